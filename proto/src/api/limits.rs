@@ -1,0 +1,35 @@
+//! The limits that are not settings.
+
+use crate::Period;
+
+pub const LABEL_CHARS: usize = 249;
+/// For an idempotency key, an ordering group and a correlation id.
+pub const KEY_BYTES: usize = 512;
+/// All of a message's properties and headers together.
+pub const PROPERTIES_BYTES: usize = 64 << 10;
+/// The default limit of one body.
+pub const MESSAGE_BYTES: u64 = 64 << 20;
+/// The most that the limit of one body can be set to.
+pub const LARGEST_MESSAGE_BYTES: u64 = 255 << 20;
+/// One commit, and so one transaction.
+pub const COMMIT_BYTES: usize = 256 << 20;
+/// Copies sent plus messages settled, in one commit.
+pub const COMMIT_MESSAGES: usize = 1_000_000;
+/// Queues that one send goes to.
+pub const DESTINATIONS: usize = 10_000;
+/// Messages in one answer to a receive or a peek.
+pub const BATCH_MESSAGES: u32 = 8192;
+/// An answer ends with the message that takes it past this.
+pub const BATCH_BYTES: usize = 2 << 20;
+/// The text of a failure is cut here.
+pub const ERROR_BYTES: usize = 2048;
+/// A message's history keeps this many events, the latest ones.
+pub const HISTORY_EVENTS: usize = 32;
+pub const CONTRACT_BYTES: usize = 1 << 20;
+/// Commits of one session whose answers the client has not confirmed.
+pub const UNCONFIRMED_COMMITS: usize = 4096;
+/// Unanswered requests on one connection.
+pub const OPEN_REQUESTS: usize = 8192;
+pub const DEFAULT_LEASE: Period = Period::seconds(60);
+/// How long a node remembers a session that stores nothing more.
+pub const SESSION_LIFETIME: Period = Period::seconds(86_400);

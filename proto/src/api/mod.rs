@@ -1,0 +1,16 @@
+//! Every command that a node takes, and what it answers. The interfaces only translate these.
+//!
+//! They travel as postcard, which has no field tags: add variants at the end of an enum.
+
+mod command;
+mod commit;
+mod delivery;
+pub mod limits;
+mod settings;
+mod views;
+
+pub use command::*;
+pub use commit::*;
+pub use delivery::*;
+pub use settings::*;
+pub use views::*;

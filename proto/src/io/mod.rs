@@ -1,0 +1,222 @@
+//! What goes into the engine and what comes out. The node and the simulator carry these.
+
+mod store;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use bytes::Bytes;
+pub use store::*;
+
+use crate::api::{
+    Caller, Command, IncidentKind, NodeCommand, QueueSettings, Reply, Transport, limits,
+};
+use crate::{Error, Host, MachineName, Period, QueueName, Timestamp};
+
+/// The time, as an input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Now {
+    /// May step either way.
+    pub wall: Timestamp,
+    /// Milliseconds from any fixed moment. It never goes back.
+    pub steady: u64,
+}
+
+/// What an engine is told when it starts.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The name in the node's certificate. Names that it had before stay as aliases.
+    pub name: MachineName,
+    /// The machine that invited this one, to which it stays connected.
+    pub inviter: Option<(MachineName, Host)>,
+    /// Told to peers, so that they can call back.
+    pub listen_port: u16,
+    /// Fresh randomness for each start.
+    pub seed: u64,
+    /// Created at the start, or set to these settings.
+    pub queues: BTreeMap<QueueName, QueueSettings>,
+    pub max_message_bytes: u64,
+    /// All stored messages together.
+    pub max_store_bytes: Option<u64>,
+    /// All that waits for any one machine.
+    pub max_outgoing_bytes: Option<u64>,
+    /// How long an idempotency key is remembered.
+    pub key_window: Period,
+    pub tuning: Tuning,
+}
+
+/// Sizes that the simulator shrinks, so that a short run reaches every path.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// Index entries in a page.
+    pub page_entries: usize,
+    /// Pages kept in memory beyond those in use.
+    pub cached_pages: usize,
+    /// Bytes of the log kept in memory beyond those in use.
+    pub cached_bytes: usize,
+    /// Log written between checkpoints.
+    pub checkpoint_bytes: u64,
+    /// Index entries changed between checkpoints.
+    pub checkpoint_entries: usize,
+    /// Idempotency keys gathered between checkpoints.
+    pub checkpoint_keys: usize,
+    /// Bytes that one lane may have unacknowledged.
+    pub lane_credit: u64,
+    /// Marks of one lane's earlier epochs kept in memory.
+    pub remembered_epochs: usize,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            page_entries: 512,
+            cached_pages: 128,
+            cached_bytes: 8 << 20,
+            checkpoint_bytes: 32 << 20,
+            checkpoint_entries: 160_000,
+            checkpoint_keys: 16_384,
+            lane_credit: 8 << 20,
+            remembered_epochs: 16,
+        }
+    }
+}
+
+impl Config {
+    /// The default settings.
+    pub fn new(name: MachineName, seed: u64) -> Self {
+        Self {
+            name,
+            inviter: None,
+            listen_port: crate::PEER_PORT,
+            seed,
+            queues: BTreeMap::new(),
+            max_message_bytes: limits::MESSAGE_BYTES,
+            max_store_bytes: None,
+            max_outgoing_bytes: None,
+            key_window: Period::seconds(86_400),
+            tuning: Tuning::default(),
+        }
+    }
+}
+
+/// A client's connection. The caller chooses it, below 2^63, and never uses one twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClientId(pub u64);
+
+/// A connection to a peer. The caller chooses it, higher for each new one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkId(pub u64);
+
+/// One try to reach a peer. The engine chooses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DialId(pub u64);
+
+#[derive(Debug)]
+pub enum Input {
+    ClientOpened {
+        client: ClientId,
+        caller: Caller,
+    },
+    /// Gets exactly one [`Output::Reply`], unless the client closes first.
+    Request {
+        client: ClientId,
+        id: u64,
+        command: Command,
+    },
+    ClientClosed {
+        client: ClientId,
+    },
+    /// TLS has proved the peer to be a member, and if it was dialled, the one that was meant.
+    LinkOpened {
+        link: LinkId,
+        opened: LinkOpened,
+    },
+    /// One frame, without its length.
+    LinkFrame {
+        link: LinkId,
+        frame: Bytes,
+    },
+    LinkClosed {
+        link: LinkId,
+        cause: String,
+    },
+    DialFailed {
+        dial: DialId,
+        failure: DialFailure,
+    },
+    Store(StoreEvent),
+    /// Something that `status` should show until it is dismissed.
+    Incident {
+        kind: IncidentKind,
+        text: String,
+    },
+    /// A problem around the engine that `status` should show, or with `None` its end.
+    Problem {
+        topic: &'static str,
+        text: Option<String>,
+    },
+    /// Fresh randomness, which parts two copies of one running node. Give it now and then.
+    Entropy(u64),
+    /// The node is stopping: ends the leases without charge and writes a last checkpoint.
+    /// [`Output::Stopped`] follows.
+    Stop,
+}
+
+#[derive(Clone, Debug)]
+pub struct LinkOpened {
+    /// The name in its certificate.
+    pub peer: MachineName,
+    /// A certificate of a higher generation displaces those below it.
+    pub generation: u64,
+    pub transport: Transport,
+    pub remote: SocketAddr,
+    /// `None` if the peer dialled.
+    pub dial: Option<DialId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DialFailure {
+    /// The name could not be looked up; the text says why.
+    Unresolved(String),
+    /// No answer, or the network refused; the text says which.
+    NoAnswer(String),
+    /// One side did not accept the other's certificate or protocol version.
+    Untrusted(String),
+    /// A member answered, but not the one that was meant.
+    WrongName(MachineName),
+}
+
+#[derive(Debug)]
+pub enum Output {
+    Reply {
+        client: ClientId,
+        id: u64,
+        result: Result<Reply, Error>,
+    },
+    /// A request that the caller may make, for the node to carry out and answer.
+    Node {
+        client: ClientId,
+        id: u64,
+        command: NodeCommand,
+    },
+    /// Look `address` up afresh and connect. It always has a port. Ends in one
+    /// [`Input::LinkOpened`] or [`Input::DialFailed`], within a minute.
+    Dial {
+        dial: DialId,
+        peer: MachineName,
+        address: Host,
+        transport: Transport,
+    },
+    /// Pieces of the link's stream, in order. The frames in them have their lengths.
+    Transmit {
+        link: LinkId,
+        pieces: Vec<Bytes>,
+    },
+    /// Send what was queued, for a moment, and close. The engine has forgotten the link.
+    CloseLink {
+        link: LinkId,
+    },
+    Store(StoreJob),
+    /// Everything is on disk after an [`Input::Stop`].
+    Stopped,
+}

@@ -1,0 +1,26 @@
+//! Waypost's types and formats, and the [`Engine`](engine::Engine) that makes every decision.
+//!
+//! Nothing here does I/O, reads a clock or starts a thread, so a node and the simulator run the
+//! same code.
+
+mod address;
+pub mod api;
+mod error;
+mod ids;
+mod message;
+mod names;
+mod text;
+mod time;
+pub mod wire;
+
+pub mod io;
+
+pub use address::{Address, Destination, Host, QueuePath};
+pub use error::{Error, ErrorCode};
+pub use ids::{Cursor, LeaseId, MessageId, SessionId};
+pub use message::{Class, Message, Priority, Properties, Receipts};
+pub use names::{MachineName, QueueName, Subqueue};
+pub use time::{Period, Timestamp};
+
+/// The UDP and TCP port on which nodes listen for each other.
+pub const PEER_PORT: u16 = 18010;

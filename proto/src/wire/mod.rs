@@ -1,0 +1,35 @@
+//! What crosses a socket. On every stream a frame is a little-endian `u32` length and that many
+//! bytes of postcard.
+
+pub mod client;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, ErrorCode};
+
+/// The ALPN name of the link protocol. Its last part is the version.
+pub const LINK_ALPN: &[u8] = b"waypost/1";
+/// No frame on a link is longer. Larger batches travel in parts.
+pub const LINK_FRAME_BYTES: usize = 512 << 10;
+
+/// Appends `value` to `buffer`, with its length before it.
+pub fn put_frame(buffer: &mut Vec<u8>, value: &impl Serialize) {
+    let start = buffer.len();
+    buffer.extend_from_slice(&[0; 4]);
+    put(buffer, value);
+    let length = (buffer.len() - start - 4) as u32;
+    buffer[start..start + 4].copy_from_slice(&length.to_le_bytes());
+}
+
+/// Reads a frame's content, which comes without its length.
+pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Error> {
+    match postcard::take_from_bytes(bytes) {
+        Ok((value, [])) => Ok(value),
+        Ok(_) => Err(Error::new(ErrorCode::Protocol, "malformed frame: bytes follow its end")),
+        Err(cause) => Err(Error::new(ErrorCode::Protocol, format!("malformed frame: {cause}"))),
+    }
+}
+
+pub(crate) fn put(buffer: &mut Vec<u8>, value: &impl Serialize) {
+    postcard::to_io(value, buffer).expect("every Waypost type encodes, and a vector takes it");
+}
