@@ -1,1 +1,42 @@
-fn main() {}
+//! The `waypost` program: the node, and the commands that talk to it.
+
+mod commands;
+mod context;
+mod outcome;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::context::Context;
+use crate::outcome::Outcome;
+
+/// Durable store-and-forward queues between machines
+#[derive(Parser)]
+#[command(name = "waypost", version, after_help = outcome::EXIT_STATUSES)]
+struct Arguments {
+    /// The node's folder [default: the platform's usual place]
+    #[arg(long, global = true, env = "WAYPOST_DATA", value_name = "DIR", display_order = 900)]
+    data: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let result = match Arguments::try_parse() {
+        Ok(arguments) => run(arguments),
+        Err(error) => return outcome::report_wrong_call(&error),
+    };
+    outcome::report(result)
+}
+
+fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
+    let context = Context::new(arguments.data);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(arguments.command.run(&context));
+    // A read of standard input cannot be cancelled, and must not keep the program alive.
+    runtime.shutdown_background();
+    result
+}

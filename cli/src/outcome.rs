@@ -1,0 +1,70 @@
+//! How a command ends: its exit status, and one line if it failed.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+
+pub(crate) const EXIT_STATUSES: &str = "Exit status: 0 done, 1 failed, 2 wrong call, \
+    3 not there in time (fewer messages than asked for, or not yet delivered).";
+const FAILED: u8 = 1;
+const WRONG_CALL: u8 = 2;
+const NOT_IN_TIME: u8 = 3;
+
+/// The end of a command that did not fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Done,
+    /// Fewer messages than asked for, or not yet delivered.
+    NotInTime,
+}
+
+/// Arguments that contradict each other in a way that the parser cannot see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct WrongCall(pub(crate) String);
+
+/// Writes one line to standard error, with control characters escaped.
+pub(crate) fn notice(text: impl AsRef<str>) {
+    // With standard error closed there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "{}", escaped(text.as_ref()));
+}
+
+/// `text` without anything that would steer a terminal, start a line or reverse its direction.
+pub(crate) fn escaped(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if letter.is_control()
+            || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        {
+            shown.extend(letter.escape_default());
+        } else {
+            shown.push(letter);
+        }
+    }
+    shown
+}
+
+pub(crate) fn report(result: anyhow::Result<Outcome>) -> ExitCode {
+    match result {
+        Ok(Outcome::Done) => ExitCode::SUCCESS,
+        Ok(Outcome::NotInTime) => NOT_IN_TIME.into(),
+        Err(error) => {
+            notice(format!("error: {error:#}"));
+            if error.is::<WrongCall>() { WRONG_CALL } else { FAILED }.into()
+        }
+    }
+}
+
+/// Help and the version are printed whole, and a bad value as one line.
+pub(crate) fn report_wrong_call(error: &clap::Error) -> ExitCode {
+    match std::error::Error::source(error) {
+        Some(cause) if error.kind() == ErrorKind::ValueValidation => {
+            let argument = error.get(clap::error::ContextKind::InvalidArg);
+            let argument = argument.map(|name| format!("{name}: ")).unwrap_or_default();
+            notice(format!("error: {argument}{cause}"));
+            WRONG_CALL.into()
+        }
+        _ => error.exit(),
+    }
+}
