@@ -1,1 +1,3 @@
 //! The Waypost client.
+
+pub mod location;

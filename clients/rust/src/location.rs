@@ -1,0 +1,105 @@
+//! Where a machine's node keeps its data, and how a program reaches it there.
+
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use interprocess::local_socket::tokio::prelude::*;
+use interprocess::local_socket::{GenericFilePath, Name};
+
+/// A connection to a node: a Unix socket or a named pipe.
+pub type Stream = interprocess::local_socket::tokio::Stream;
+
+/// The environment variable that names the data folder.
+pub const DATA_VARIABLE: &str = "WAYPOST_DATA";
+
+/// The folder of the node that a program uses when it is told of none: `WAYPOST_DATA`, else the
+/// user's own node, else the system-wide one.
+pub fn default_data() -> PathBuf {
+    let own = default_serve_data();
+    let system = system_data();
+    let chosen = variable(DATA_VARIABLE).is_some() || own.exists() || !system.exists();
+    if chosen { own } else { system }
+}
+
+/// The folder in which a node starts when it is told of none: `WAYPOST_DATA`, else the user's own.
+pub fn default_serve_data() -> PathBuf {
+    variable(DATA_VARIABLE).or_else(user_data).unwrap_or_else(system_data)
+}
+
+/// The folder of a node that runs as a service.
+pub fn system_data() -> PathBuf {
+    if cfg!(windows) {
+        variable("ProgramData").unwrap_or_else(|| r"C:\ProgramData".into()).join("Waypost")
+    } else {
+        "/var/lib/waypost".into()
+    }
+}
+
+fn user_data() -> Option<PathBuf> {
+    if cfg!(windows) {
+        Some(variable("LOCALAPPDATA")?.join("Waypost"))
+    } else if cfg!(target_os = "macos") {
+        Some(variable("HOME")?.join("Library/Application Support/Waypost"))
+    } else {
+        let in_home = || Some(variable("HOME")?.join(".local/share"));
+        let base = variable("XDG_DATA_HOME").filter(|path| path.is_absolute()).or_else(in_home)?;
+        Some(base.join("waypost"))
+    }
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// Connects to the node that runs on `data`.
+///
+/// `NotFound` and `ConnectionRefused` mean that none runs there.
+pub async fn connect(data: &Path) -> io::Result<Stream> {
+    let socket = Socket::of(data)?;
+    Stream::connect(socket.name()?).await
+}
+
+/// The place where a node listens for programs.
+#[derive(Debug)]
+pub struct Socket {
+    path: PathBuf,
+    /// Keeps a path through `/proc/self/fd` valid.
+    _folder: Option<std::fs::File>,
+}
+
+impl Socket {
+    /// `waypost.sock` in the folder.
+    #[cfg(unix)]
+    pub fn of(data: &Path) -> io::Result<Self> {
+        use std::os::fd::AsRawFd;
+        const FILE: &str = "waypost.sock";
+        /// A socket's address holds 104 to 108 bytes, by system.
+        const LONGEST_PATH_BYTES: usize = 103;
+
+        let path = data.join(FILE);
+        if path.as_os_str().len() <= LONGEST_PATH_BYTES || !cfg!(target_os = "linux") {
+            return Ok(Self { path, _folder: None });
+        }
+        let folder = std::fs::File::open(data)?;
+        let path = format!("/proc/self/fd/{}/{FILE}", folder.as_raw_fd()).into();
+        Ok(Self { path, _folder: Some(folder) })
+    }
+
+    /// The pipe `waypost-` and the CRC-32, in hexadecimal, of the folder's full path in lower case.
+    #[cfg(windows)]
+    pub fn of(data: &Path) -> io::Result<Self> {
+        let full: PathBuf = std::path::absolute(data)?.components().collect();
+        let sum = crc32fast::hash(full.to_string_lossy().to_lowercase().as_bytes());
+        Ok(Self { path: format!(r"\\.\pipe\waypost-{sum:08x}").into(), _folder: None })
+    }
+
+    /// Valid while this value lives.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The name to listen on or connect to.
+    pub fn name(&self) -> io::Result<Name<'_>> {
+        self.path.as_path().to_fs_name::<GenericFilePath>()
+    }
+}
