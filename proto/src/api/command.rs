@@ -100,7 +100,7 @@ pub enum NodeCommand {
     /// [`Reply::Invitation`]
     Invite { name: MachineName, via: Option<Host>, replace: bool },
     /// [`Reply::Done`]
-    Join { invitation: Bytes },
+    Join { invitation: Bytes, cloned: bool },
 }
 
 /// Which messages a transfer is for. Those that arrive while it runs are left alone.
