@@ -1,0 +1,229 @@
+//! The messages that a consumer has fetched, and the fetching of more.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use crate::pace::Pace;
+use crate::{
+    Address, Client, ConsumeOptions, Error, ErrorCode, MachineName, Period, Received, Result, lock,
+};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// Transactions that may await their sync after their worker has gone on.
+const COMMITTING: u32 = 1024;
+
+/// What one worker handles at a stretch.
+pub(super) enum Job {
+    One(Received),
+    /// Each must have succeeded before the next begins.
+    Sequence(Vec<Received>),
+}
+
+/// Proof of being at work. `None` only if the semaphore were closed, which it never is.
+pub(super) type Permit = Option<OwnedSemaphorePermit>;
+
+/// What only the fetching worker needs.
+#[derive(Default)]
+struct Fetching {
+    /// The connection that brought the last messages.
+    generation: Option<u64>,
+    ordered: bool,
+    /// The trouble last reported, so that it is reported once.
+    trouble: Option<Error>,
+}
+
+pub(super) struct Supply {
+    pub(super) client: Client,
+    pub(super) pace: Mutex<Pace>,
+    queue: Address,
+    options: ConsumeOptions,
+    jobs: Mutex<VecDeque<Job>>,
+    fetching: tokio::sync::Mutex<Fetching>,
+    /// Each busy worker and each transaction under way has a permit; who has all is alone.
+    activity: Arc<Semaphore>,
+    stopped: CancellationToken,
+    /// The same as `stopped`, and cheap enough to read for each message.
+    stopping: AtomicBool,
+}
+
+impl Supply {
+    pub(super) fn new(client: Client, queue: Address, options: ConsumeOptions) -> Self {
+        Self {
+            client,
+            pace: Mutex::new(Pace::new(options.receive.prefetch)),
+            queue,
+            jobs: Mutex::default(),
+            fetching: tokio::sync::Mutex::default(),
+            activity: Arc::new(Semaphore::new(permits(&options) as usize)),
+            options,
+            stopped: CancellationToken::new(),
+            stopping: AtomicBool::new(false),
+        }
+    }
+
+    pub(super) fn stop(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+        self.stopped.cancel();
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    /// Waits before another try, unless the consumer stops first.
+    pub(super) async fn pause(&self) {
+        self.stopped.run_until_cancelled(tokio::time::sleep(RETRY_PAUSE)).await;
+    }
+
+    pub(super) async fn finish(&self) {
+        lock(&self.jobs).clear();
+        self.be_alone().await;
+    }
+
+    pub(super) fn next_job(&self) -> Option<Job> {
+        if self.is_stopping() { None } else { lock(&self.jobs).pop_front() }
+    }
+
+    pub(super) fn spare_permit(&self) -> Permit {
+        self.activity.clone().try_acquire_owned().ok()
+    }
+
+    /// Waits until there is a job, and lets the caller work. `None` once the consumer stops.
+    pub(super) async fn await_job(&self) -> Result<Option<(Job, Permit)>> {
+        let mut fetching = self.fetching.lock().await;
+        let mut is_last_look = false;
+        // Nothing is fetched while a message is handled alone.
+        let mut permit = self.activity.clone().acquire_owned().await.ok();
+        while !self.is_stopping() {
+            if let Some(job) = self.next_job() {
+                return Ok(Some((job, permit)));
+            }
+            drop(permit);
+            let idle = if is_last_look { Some(Duration::ZERO) } else { self.options.until_idle };
+            let mut messages = match self.fetch(&mut fetching, idle).await {
+                Ok(messages) => messages,
+                Err(error) => {
+                    self.wait_out(error, &mut fetching).await?;
+                    permit = self.activity.clone().acquire_owned().await.ok();
+                    continue;
+                }
+            };
+            fetching.trouble = None;
+            match messages.first() {
+                None if is_last_look => self.stop(),
+                // A handler that still runs may put its message back.
+                None => drop(self.be_alone().await),
+                Some(first) => {
+                    // After a lost connection, these may be the very messages still being handled.
+                    let generation = Some(first.lease.generation());
+                    if fetching.generation != generation {
+                        fetching.generation = generation;
+                        self.be_alone().await;
+                    }
+                }
+            }
+            if messages.iter().any(|message| message.alone) {
+                messages.truncate(1);
+                return Ok(Some((Job::Sequence(messages), self.be_alone().await)));
+            }
+            is_last_look = messages.is_empty() && self.options.until_idle.is_some();
+            self.share_out(messages, fetching.ordered);
+            permit = self.activity.clone().acquire_owned().await.ok();
+        }
+        Ok(None)
+    }
+
+    async fn fetch(
+        &self,
+        fetching: &mut Fetching,
+        wait: Option<Duration>,
+    ) -> Result<Vec<Received>> {
+        if fetching.generation != Some(self.client.generation()) {
+            let Some(ordered) = self.stopped.run_until_cancelled(self.is_ordered()).await else {
+                return Ok(Vec::new());
+            };
+            fetching.ordered = ordered?;
+        }
+        let (size, wait) = (lock(&self.pace).size(), wait.map_or(Period::MAX, Period::from));
+        let take = self.options.receive.take(&self.queue, size, wait);
+        let mut taking = self.client.prefetch(take, Arc::default());
+        if let Some(answer) = self.stopped.run_until_cancelled(&mut taking).await {
+            return answer;
+        }
+        taking.cancel();
+        taking.await
+    }
+
+    /// Whether a take's messages need sorting by group.
+    async fn is_ordered(&self) -> Result<bool> {
+        let host = &self.queue.host;
+        let is_here = host.is_local() || host.name() == self.client.machine().as_str();
+        // The settings of another machine's queue cannot be read, so it may be ordered.
+        Ok(self.options.receive.ordered
+            || !is_here
+            || self.client.queue(self.queue.queue.name.clone()).await?.settings.ordered)
+    }
+
+    /// Pauses if the error may pass, and returns it if not.
+    async fn wait_out(&self, error: Error, fetching: &mut Fetching) -> Result<()> {
+        use ErrorCode::{Busy, DiskFull, QueueFaulted, StoreFailed, Unreachable};
+        if !matches!(
+            error.code(),
+            None | Some(Busy | DiskFull | QueueFaulted | StoreFailed | Unreachable)
+        ) || self.client.shared.closed.is_cancelled()
+        {
+            return Err(error);
+        }
+        if fetching.trouble.as_ref() != Some(&error) {
+            tracing::warn!("waiting to receive from {}: {error}", self.queue.queue);
+            fetching.trouble = Some(error);
+        }
+        self.pause().await;
+        Ok(())
+    }
+
+    /// Waits until no handler runs, and the node has every verdict.
+    async fn be_alone(&self) -> Permit {
+        let all = self.activity.clone().acquire_many_owned(permits(&self.options)).await.ok();
+        self.client.flush().await;
+        all
+    }
+
+    fn share_out(&self, messages: Vec<Received>, ordered: bool) {
+        let mut jobs = lock(&self.jobs);
+        if self.options.concurrency.get() == 1 {
+            jobs.extend((!messages.is_empty()).then_some(Job::Sequence(messages)));
+        } else if ordered {
+            jobs.extend(by_group(messages).into_iter().map(Job::Sequence));
+        } else {
+            jobs.extend(messages.into_iter().map(Job::One));
+        }
+    }
+}
+
+fn permits(options: &ConsumeOptions) -> u32 {
+    u32::from(options.concurrency.get()) + COMMITTING
+}
+
+/// Each group's messages, in the order of their first ones.
+fn by_group(messages: Vec<Received>) -> Vec<Vec<Received>> {
+    let mut places: HashMap<std::result::Result<&str, &MachineName>, usize> = HashMap::new();
+    let place_of_each: Vec<usize> = messages
+        .iter()
+        .map(|message| {
+            let group = message.message.properties().group.as_deref().ok_or(&message.from);
+            let next = places.len();
+            *places.entry(group).or_insert(next)
+        })
+        .collect();
+    let mut groups: Vec<Vec<Received>> = (0..places.len()).map(|_| Vec::new()).collect();
+    for (message, place) in messages.into_iter().zip(place_of_each) {
+        groups[place].push(message);
+    }
+    groups
+}

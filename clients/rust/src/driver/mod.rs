@@ -1,0 +1,309 @@
+//! The task behind a client: it transmits the outbox, gives out answers and reconnects.
+
+mod flights;
+mod renewals;
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+use std::{io, mem};
+
+use tokio::time::{self, Instant, MissedTickBehavior};
+use waypost_proto::api::Command;
+use waypost_proto::wire::client::{Request, Response};
+
+use self::flights::{Flights, Landed};
+use self::renewals::Renewals;
+use crate::call::{Asker, Call};
+use crate::client::Shared;
+use crate::connection::{Connection, Frames};
+use crate::outbox::Entry;
+use crate::{Error, Period, lock};
+
+/// No more is encoded until this much is written.
+const WRITE_BYTES: usize = 512 << 10;
+const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
+/// The client's patience is counted in this many ticks, so that time for which the program itself
+/// was suspended does not count against the node.
+const SILENT_TICKS: u32 = 4;
+const SHORTEST_TICK: Duration = Duration::from_millis(250);
+
+enum End {
+    Closed,
+    Lost(io::Error),
+    Silent,
+}
+
+pub(crate) struct Driver {
+    shared: Arc<Shared>,
+    flights: Flights,
+    calls: BTreeMap<u64, Call>,
+    renewals: Renewals,
+    /// Since when requests have waited for the node to come back.
+    down_since: Option<Instant>,
+}
+
+impl Driver {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self {
+            shared,
+            flights: Flights::default(),
+            calls: BTreeMap::new(),
+            renewals: Renewals::default(),
+            down_since: None,
+        }
+    }
+
+    pub(crate) async fn run(mut self, mut connection: Connection) {
+        loop {
+            let end = self.serve(connection).await;
+            self.forget_connection();
+            let data = self.shared.data.display();
+            match end {
+                End::Closed => return,
+                End::Lost(cause) if self.is_out_of_patience() => self.give_up(&format!(
+                    "the node in {data} keeps losing the connection ({cause}); check its log"
+                )),
+                End::Lost(cause) => tracing::debug!(%cause, "lost the connection to the node"),
+                End::Silent => self.give_up(&format!(
+                    "the node in {data} does not answer; check that it is running, and its log"
+                )),
+            }
+            match self.reconnect().await {
+                Some(next) => connection = next,
+                None => return,
+            }
+        }
+    }
+
+    async fn serve(&mut self, connection: Connection) -> End {
+        let Connection { mut frames, welcome, session } = connection;
+        let shared = self.shared.clone();
+        lock(&shared.outbox).welcome = welcome;
+        self.flights.session = Some(session);
+        self.flights.repeat(&mut frames);
+        if self.flights.is_empty() {
+            self.down_since = None;
+        }
+
+        let tick =
+            (shared.options.patience / SILENT_TICKS).clamp(SHORTEST_TICK, Period::MAX.into());
+        let mut ticks = time::interval_at(Instant::now() + tick, tick);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut silent_ticks = 0;
+        let mut renewal = pin!(time::sleep(Duration::ZERO));
+        let mut closing = pin!(shared.closing.cancelled());
+        let mut is_closing = false;
+        loop {
+            self.transmit(&mut frames);
+            if is_closing && self.is_finished() {
+                self.close_session(&mut frames).await;
+                return End::Closed;
+            }
+            let renew_at = self.renewals.earliest();
+            if let Some(due) = renew_at.filter(|due| *due != renewal.deadline()) {
+                renewal.as_mut().reset(due);
+            }
+            tokio::select! {
+                biased;
+                () = &mut renewal, if renew_at.is_some() => self.renew(&mut frames),
+                exchanged = frames.exchange() => match exchanged {
+                    Ok(Some(response)) => {
+                        silent_ticks = 0;
+                        self.handle(response);
+                    }
+                    Ok(None) => {}
+                    Err(cause) => return End::Lost(cause),
+                },
+                () = shared.work.notified() => {}
+                () = &mut closing, if !is_closing => is_closing = true,
+                _ = ticks.tick() => {
+                    if silent_ticks == SILENT_TICKS {
+                        return End::Silent;
+                    }
+                    if !self.flights.is_empty() || !self.calls.is_empty() {
+                        silent_ticks += 1;
+                        self.ask(Command::WhoAmI, Asker::Nobody, &mut frames);
+                    }
+                }
+            }
+        }
+    }
+
+    fn transmit(&mut self, frames: &mut Frames) {
+        while frames.buffered() < WRITE_BYTES {
+            let mut outbox = lock(&self.shared.outbox);
+            let is_last = outbox.entries.len() == 1;
+            let next = outbox.entries.pop_front_if(|entry| match entry {
+                Entry::Commit(batch) => self.flights.has_room_for(&batch.draft, is_last),
+                Entry::Call(_) => true,
+            });
+            drop(outbox);
+            match next {
+                Some(Entry::Commit(batch)) => self.flights.transmit(batch, frames),
+                Some(Entry::Call(call)) => self.transmit_call(call, frames),
+                None => break,
+            }
+        }
+    }
+
+    fn transmit_call(&mut self, mut call: Call, frames: &mut Frames) {
+        call.shorten_wait();
+        frames.put(&Request { id: call.id, command: call.command.clone() });
+        self.calls.insert(call.id, call);
+    }
+
+    /// A request of the driver's own, which goes ahead of the outbox.
+    fn ask(&mut self, command: Command, asker: Asker, frames: &mut Frames) {
+        self.transmit_call(Call::new(&self.shared.calls_made, command, asker), frames);
+    }
+
+    fn renew(&mut self, frames: &mut Frames) {
+        for hold in self.renewals.take_due() {
+            let leases = hold.unsettled();
+            if !leases.is_empty() {
+                let command = Command::Renew { leases, lease: hold.period() };
+                self.ask(command, Asker::Renewal(Arc::downgrade(&hold)), frames);
+            }
+        }
+    }
+
+    fn handle(&mut self, response: Response) {
+        if let Some(call) = self.calls.remove(&response.id) {
+            if let Some(hold) = call.answer(response.result.map_err(Error::from)) {
+                self.renewals.add(&hold);
+            }
+        } else {
+            self.flights.record(response.id, response.result);
+            self.give_out_answers();
+        }
+    }
+
+    fn give_out_answers(&mut self) {
+        while let Some(landed) = self.flights.next_landed() {
+            self.give_out(landed);
+        }
+    }
+
+    fn give_out(&mut self, Landed { bytes, answer, result }: Landed) {
+        let mut outbox = lock(&self.shared.outbox);
+        outbox.unanswered_bytes -= bytes;
+        outbox.send_failed |= matches!(result, Err(Error::Unknown(_)));
+        drop(outbox);
+        self.down_since = None;
+        answer.resolve(result);
+        self.shared.room.notify_waiters();
+    }
+
+    /// Whether closing now would lose nothing. A cancelled take may still bring messages, which
+    /// must be released.
+    fn is_finished(&self) -> bool {
+        self.flights.is_empty()
+            && !self.calls.values().any(Call::is_cancelled)
+            && lock(&self.shared.outbox).entries.is_empty()
+    }
+
+    async fn close_session(&mut self, frames: &mut Frames) {
+        let Some(session) = self.flights.session.filter(|_| self.flights.made > 0) else { return };
+        frames.put(&Request { id: 1, command: Command::CloseSession(session) });
+        let answered = async {
+            while let Ok(frame) = frames.exchange::<Response>().await {
+                if frame.is_some_and(|response| response.id == 1) {
+                    break;
+                }
+            }
+        };
+        // The node forgets a session by itself in the end, so this is not worth a long wait.
+        let _ = time::timeout(Duration::from_secs(1), answered).await;
+    }
+
+    /// Ends the connection's leases, and queues again the calls that can be repeated.
+    fn forget_connection(&mut self) {
+        self.shared.generation.fetch_add(1, Ordering::AcqRel);
+        self.renewals = Renewals::default();
+        for call in mem::take(&mut self.calls).into_values().rev() {
+            if call.is_repeatable() {
+                lock(&self.shared.outbox).entries.push_front(Entry::Call(call));
+            } else {
+                let cause =
+                    "the connection ended before the node answered; look whether it was done";
+                call.answer(Err(Error::Unknown(cause.into())));
+            }
+        }
+    }
+
+    /// Returns `None` if the client closes first.
+    async fn reconnect(&mut self) -> Option<Connection> {
+        let shared = self.shared.clone();
+        loop {
+            if !self.has_work() {
+                self.down_since = None;
+                tokio::select! {
+                    biased;
+                    () = shared.work.notified() => continue,
+                    () = shared.closing.cancelled() => return None,
+                }
+            }
+            self.down_since.get_or_insert_with(Instant::now);
+            time::sleep(RECONNECT_PAUSE).await;
+            match Connection::open(&shared.data, &shared.options, self.flights.session).await {
+                Ok(connection) => return Some(connection),
+                Err(cause) if self.is_out_of_patience() => self.give_up(&cause.to_string()),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Whether anything is worth connecting for. Clears out what was cancelled.
+    fn has_work(&self) -> bool {
+        let mut outbox = lock(&self.shared.outbox);
+        for entry in mem::take(&mut outbox.entries) {
+            match entry {
+                Entry::Call(Call { asker: Asker::Nobody, .. }) => {}
+                Entry::Call(call) if call.is_cancelled() => call.answer_empty(),
+                entry => outbox.entries.push_back(entry),
+            }
+        }
+        !outbox.entries.is_empty() || !self.flights.is_empty()
+    }
+
+    fn is_out_of_patience(&self) -> bool {
+        self.down_since.is_some_and(|since| since.elapsed() >= self.shared.options.patience)
+    }
+
+    /// Fails all that waits. Later requests start afresh.
+    fn give_up(&mut self, cause: &str) {
+        let error = Error::NotRunning(cause.into());
+        let mut outbox = lock(&self.shared.outbox);
+        let entries = mem::take(&mut outbox.entries);
+        // At once, so that no send slips in behind those that are about to fail.
+        outbox.send_failed |= !self.flights.is_empty()
+            || entries.iter().any(|entry| matches!(entry, Entry::Commit(_)));
+        drop(outbox);
+        self.flights.abandon(cause);
+        self.give_out_answers();
+        for entry in entries {
+            match entry {
+                Entry::Commit(batch) => self.give_out(Landed {
+                    bytes: batch.draft.bytes,
+                    answer: batch.answer,
+                    result: Err(error.clone()),
+                }),
+                Entry::Call(call) => drop(call.answer(Err(error.clone()))),
+            }
+        }
+        self.down_since = None;
+    }
+}
+
+/// Also runs when the runtime shuts down, so that no caller waits for ever.
+impl Drop for Driver {
+    fn drop(&mut self) {
+        lock(&self.shared.outbox).closed = true;
+        self.forget_connection();
+        self.give_up(&Error::closed().to_string());
+        self.shared.closed.cancel();
+    }
+}

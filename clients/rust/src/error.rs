@@ -1,0 +1,40 @@
+//! What can go wrong, told apart by what became of the request.
+
+use crate::{ErrorCode, Refusal};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// It was not carried out, and nothing was stored.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// It may have been carried out. A message with an idempotency key can safely be sent again.
+    #[error("the outcome is unknown: {0}")]
+    Unknown(String),
+    /// The node could not be reached, and nothing was stored.
+    #[error("{0}")]
+    NotRunning(String),
+}
+
+impl Error {
+    /// The reason for a refusal.
+    pub fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Refused(refusal) => Some(refusal.code),
+            Self::Unknown(_) | Self::NotRunning(_) => None,
+        }
+    }
+
+    pub(crate) fn refused(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self::Refused(Refusal::new(code, message))
+    }
+
+    pub(crate) fn closed() -> Self {
+        Self::NotRunning("the client is closed; connect again".into())
+    }
+
+    pub(crate) fn unexpected_reply() -> Self {
+        Self::Unknown("the node's reply does not fit the request; use matching versions".into())
+    }
+}

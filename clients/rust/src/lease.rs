@@ -1,0 +1,184 @@
+//! A received message, and the right to settle it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use waypost_proto::LeaseId;
+use waypost_proto::api::Settle;
+
+use crate::answer::{Answer, Waiter};
+use crate::{Client, Delivery, Error, ErrorCode, PendingSettle, Period, Verdict};
+
+/// What turns the answer to a take into received messages.
+#[derive(Debug)]
+pub(crate) struct Taker {
+    pub(crate) client: Client,
+    pub(crate) lease: Period,
+    /// Set when a message that was handed out goes back to its queue.
+    pub(crate) returned: Arc<AtomicBool>,
+}
+
+impl Taker {
+    pub(crate) fn hold(self, deliveries: Vec<Delivery>) -> (Arc<Hold>, Vec<Received>) {
+        let ids = deliveries.iter().map(|delivery| delivery.lease.unwrap_or(LeaseId(0)));
+        let leases = ids.map(|id| (id, AtomicBool::new(true))).collect();
+        let hold = Arc::new(Hold { generation: self.client.generation(), taker: self, leases });
+        let messages = deliveries.into_iter().zip(0..).map(|(delivery, index)| Received {
+            delivery,
+            lease: Lease { hold: hold.clone(), index, stage: Stage::Prefetched },
+        });
+        let messages = messages.collect();
+        (hold, messages)
+    }
+}
+
+/// The leases of one take, which are renewed together.
+#[derive(Debug)]
+pub(crate) struct Hold {
+    taker: Taker,
+    generation: u64,
+    /// Each with whether it is still held.
+    leases: Vec<(LeaseId, AtomicBool)>,
+}
+
+impl Hold {
+    pub(crate) fn period(&self) -> Period {
+        self.taker.lease
+    }
+
+    pub(crate) fn unsettled(&self) -> Vec<LeaseId> {
+        let held = self.leases.iter().filter(|(_, held)| held.load(Ordering::Relaxed));
+        held.map(|(id, _)| *id).collect()
+    }
+
+    pub(crate) fn lose(&self, mut lost: Vec<LeaseId>) {
+        lost.sort_unstable();
+        for (_, held) in self.leases.iter().filter(|(id, _)| lost.binary_search(id).is_ok()) {
+            held.store(false, Ordering::Relaxed);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    Prefetched,
+    HandedOut,
+    Settled,
+}
+
+/// The right to settle one message. It is renewed for as long as this value lives.
+///
+/// Dropping it unsettled counts as a failed attempt, and the message is delivered again.
+#[derive(Debug)]
+pub struct Lease {
+    hold: Arc<Hold>,
+    index: u32,
+    stage: Stage,
+}
+
+impl Lease {
+    /// `false` once the client knows that the lease has ended: the connection was lost, or the
+    /// message was removed. A settle would be refused.
+    pub fn is_held(&self) -> bool {
+        self.entry().1.load(Ordering::Relaxed)
+            && self.hold.generation == self.hold.taker.client.generation()
+    }
+
+    /// Queues the verdict now, to be committed with the other sends and settles of the moment.
+    pub fn settle(mut self, verdict: Verdict) -> PendingSettle {
+        PendingSettle { waiter: Waiter::new(self.queue(verdict)), lease: self.id() }
+    }
+
+    pub(crate) fn id(&self) -> LeaseId {
+        self.entry().0
+    }
+
+    pub(crate) fn generation(&self) -> u64 {
+        self.hold.generation
+    }
+
+    /// Notes that a verdict is on its way, or stored.
+    pub(crate) fn end(&mut self, verdict: &Verdict) {
+        if self.stage == Stage::HandedOut && returns_to_queue(verdict) {
+            self.hold.taker.returned.store(true, Ordering::Relaxed);
+        }
+        self.stage = Stage::Settled;
+        self.entry().1.store(false, Ordering::Relaxed);
+    }
+
+    fn queue(&mut self, verdict: Verdict) -> Arc<Answer> {
+        let was_held = self.is_held();
+        self.end(&verdict);
+        if !was_held {
+            let cause =
+                "the lease has ended, so the message is delivered again unless it was removed";
+            return Answer::failed(Error::refused(ErrorCode::LeaseLost, cause));
+        }
+        let settle = Settle { lease: self.id(), verdict };
+        self.hold.taker.client.with_outbox(|outbox| outbox.settle(settle))
+    }
+
+    fn entry(&self) -> &(LeaseId, AtomicBool) {
+        &self.hold.leases[self.index as usize]
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let verdict = match self.stage {
+            Stage::Settled => return,
+            Stage::Prefetched => Verdict::Release,
+            // Charged, or a handler that always returns early would get the message for ever.
+            Stage::HandedOut => {
+                Verdict::Fail { error: "the consumer dropped the message unsettled".into() }
+            }
+        };
+        self.queue(verdict);
+    }
+}
+
+/// Whether the message may be the next to be delivered.
+pub(crate) fn returns_to_queue(verdict: &Verdict) -> bool {
+    matches!(verdict, Verdict::Release | Verdict::Fail { .. })
+}
+
+/// A message that this program holds. No other consumer gets it until it is settled.
+#[derive(Debug)]
+pub struct Received {
+    pub delivery: Delivery,
+    pub lease: Lease,
+}
+
+impl Received {
+    /// Done: removes the message.
+    pub fn complete(self) -> PendingSettle {
+        self.lease.settle(Verdict::Complete)
+    }
+
+    /// Not tried: puts the message back in its place, and charges no attempt.
+    pub fn release(self) -> PendingSettle {
+        self.lease.settle(Verdict::Release)
+    }
+
+    /// Tried and failed: the queue's retry policy decides.
+    pub fn fail(self, error: impl ToString) -> PendingSettle {
+        self.lease.settle(Verdict::Fail { error: error.to_string() })
+    }
+
+    pub fn settle(self, verdict: Verdict) -> PendingSettle {
+        self.lease.settle(verdict)
+    }
+
+    pub(crate) fn hand_out(&mut self) {
+        self.lease.stage = Stage::HandedOut;
+    }
+}
+
+impl Deref for Received {
+    type Target = Delivery;
+
+    fn deref(&self) -> &Delivery {
+        &self.delivery
+    }
+}

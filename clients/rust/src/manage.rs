@@ -1,0 +1,142 @@
+//! Typed calls that manage queues, outgoing queues, peers and groups.
+
+use std::time::Duration;
+
+use waypost_proto::api::{
+    Action, Command, GroupView, LaneView, Outgoing, PeerView, QueueView, Reply, Select, Sighting,
+    Source, StatusView, Steer,
+};
+
+use crate::{
+    Address, Client, Destination, Error, Host, MachineName, MessageId, QueueName, QueueSettings,
+    Result,
+};
+
+/// Calls the node, and gives the content of the reply that the command names.
+macro_rules! expect {
+    ($client:expr, $command:expr, $variant:ident) => {
+        match $client.call($command).await? {
+            Reply::$variant(content) => Ok(content),
+            _ => Err(Error::unexpected_reply()),
+        }
+    };
+}
+
+impl Client {
+    /// Refused if the queue exists.
+    pub async fn create_queue(&self, name: QueueName, settings: QueueSettings) -> Result<()> {
+        self.change(Command::CreateQueue { name, settings, if_missing: false }).await
+    }
+
+    /// Creates the queue, or leaves it as it is. Returns whether it was created.
+    pub async fn ensure_queue(&self, name: QueueName, settings: QueueSettings) -> Result<bool> {
+        let created =
+            expect!(self, Command::CreateQueue { name, settings, if_missing: true }, Count);
+        Ok(created? > 0)
+    }
+
+    /// Replaces all of the queue's settings.
+    pub async fn set_queue(&self, name: QueueName, settings: QueueSettings) -> Result<()> {
+        self.change(Command::SetQueue { name, settings }).await
+    }
+
+    /// Returns how many messages went with it.
+    pub async fn delete_queue(&self, name: QueueName) -> Result<u64> {
+        expect!(self, Command::DeleteQueue(name), Count)
+    }
+
+    /// Ends the queue's leases, lifts a fault and makes its retries due.
+    pub async fn release_queue(&self, name: QueueName) -> Result<u64> {
+        expect!(self, Command::ReleaseQueue(name), Count)
+    }
+
+    /// Discards all messages of a queue or a subqueue, and returns how many.
+    pub async fn purge(&self, queue: Address) -> Result<u64> {
+        self.transfer(Source::Queue(queue), Select::All, Action::Discard).await
+    }
+
+    pub async fn queue(&self, name: QueueName) -> Result<QueueView> {
+        expect!(self, Command::ShowQueue(name), Queues)?.pop().ok_or_else(Error::unexpected_reply)
+    }
+
+    pub async fn queues(&self) -> Result<Vec<QueueView>> {
+        expect!(self, Command::ListQueues, Queues)
+    }
+
+    /// Deletes, moves, resends or redirects messages, and returns how many.
+    pub async fn transfer(&self, source: Source, select: Select, action: Action) -> Result<u64> {
+        expect!(self, Command::Transfer { source, select, action }, Count)
+    }
+
+    /// Every place on this machine where the message lies.
+    pub async fn trace(&self, id: MessageId) -> Result<Vec<Sighting>> {
+        expect!(self, Command::Trace(id), Trace)
+    }
+
+    pub async fn outgoing(&self) -> Result<Vec<LaneView>> {
+        expect!(self, Command::ListOutgoing, Outgoing)
+    }
+
+    /// Pauses, resumes or retries outgoing queues, and returns how many.
+    pub async fn steer(&self, outgoing: Outgoing, steer: Steer) -> Result<u64> {
+        expect!(self, Command::Steer { outgoing, steer }, Count)
+    }
+
+    /// Waits until all that now waits for `to` has left, for at most `wait`; with `or_blocked`,
+    /// only until it is known why the rest cannot.
+    ///
+    /// Returns the outgoing queues that have not finished, or that have given messages up.
+    pub async fn await_delivery(
+        &self,
+        to: Destination,
+        wait: Duration,
+        or_blocked: bool,
+    ) -> Result<Vec<LaneView>> {
+        expect!(self, Command::AwaitDelivery { to, wait: wait.into(), or_blocked }, Outgoing)
+    }
+
+    /// Says where to dial a machine; with `None`, by its name.
+    pub async fn set_peer(&self, name: MachineName, address: Option<Host>) -> Result<()> {
+        self.change(Command::SetPeer { name, address }).await
+    }
+
+    /// Makes `alias` another spelling of `name`, or with `None` forgets it.
+    pub async fn alias(&self, alias: Host, name: Option<MachineName>) -> Result<()> {
+        self.change(Command::Alias { alias, name }).await
+    }
+
+    pub async fn block_peer(&self, name: MachineName, blocked: bool) -> Result<()> {
+        self.change(Command::BlockPeer { name, blocked }).await
+    }
+
+    /// Forgets a machine's address and aliases. Refused while messages wait for it.
+    pub async fn remove_peer(&self, name: MachineName) -> Result<()> {
+        self.change(Command::RemovePeer(name)).await
+    }
+
+    pub async fn peers(&self) -> Result<Vec<PeerView>> {
+        expect!(self, Command::ListPeers, Peers)
+    }
+
+    /// Replaces a group's members; without any, deletes it.
+    pub async fn set_group(&self, name: MachineName, members: Vec<MachineName>) -> Result<()> {
+        self.change(Command::SetGroup { name, members }).await
+    }
+
+    pub async fn groups(&self) -> Result<Vec<GroupView>> {
+        expect!(self, Command::ListGroups, Groups)
+    }
+
+    pub async fn status(&self) -> Result<StatusView> {
+        expect!(self, Command::Status, Status).map(|status| *status)
+    }
+
+    /// Clears the incidents that the status shows, and returns how many.
+    pub async fn dismiss_incidents(&self) -> Result<u64> {
+        expect!(self, Command::DismissIncidents, Count)
+    }
+
+    async fn change(&self, command: Command) -> Result<()> {
+        self.call(command).await.map(drop)
+    }
+}

@@ -1,0 +1,219 @@
+//! What callers have asked for and the driver has not transmitted yet, in the order asked.
+//!
+//! Sends and settles join the last commit in the queue, so all that is asked for while the node
+//! is busy shares one frame and one sync.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use waypost_proto::api::{Commit, CommitMode, Sending, Settle, limits};
+use waypost_proto::wire::client::Welcome;
+
+use crate::answer::{Answer, PendingSend, Waiter};
+use crate::call::Call;
+use crate::{Destination, Error, ErrorCode, Message, Options, Result, Verdict};
+
+/// A commit takes no more once it is this large, so that the node can start on it.
+const FULL_BYTES: usize = 1 << 20;
+const FULL_ITEMS: usize = 8192;
+/// Sends are refused while this much has no answer.
+const MOST_UNANSWERED_BYTES: usize = 2 * limits::COMMIT_BYTES;
+/// About what a send or a settle takes in memory besides its content.
+const ITEM_BYTES: usize = 40;
+
+pub(crate) enum Entry {
+    Commit(Batch),
+    Call(Call),
+}
+
+/// A commit that is being put together.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Draft {
+    pub(crate) commit: Commit,
+    pub(crate) bytes: usize,
+    messages: u32,
+    /// The most copies that its sends can make.
+    copies: usize,
+}
+
+impl Draft {
+    pub(crate) fn new(mode: CommitMode, express: bool) -> Self {
+        Self { commit: Commit { mode, express, ..Commit::default() }, ..Self::default() }
+    }
+
+    /// Returns the message's index in the commit.
+    pub(crate) fn add_send(&mut self, to: &Destination, message: Message) -> u32 {
+        self.bytes += ITEM_BYTES + message.weight();
+        self.copies += most_copies(to);
+        match self.commit.sends.last_mut() {
+            Some(sending) if sending.to == *to => sending.messages.push(message),
+            _ => self.commit.sends.push(Sending { to: to.clone(), messages: vec![message] }),
+        }
+        self.messages += 1;
+        self.messages - 1
+    }
+
+    pub(crate) fn add_settle(&mut self, mut settle: Settle) {
+        self.bytes += ITEM_BYTES;
+        if let Verdict::Fail { error } | Verdict::Poison { error } | Verdict::Reject { error } =
+            &mut settle.verdict
+        {
+            error.truncate(error.floor_char_boundary(limits::ERROR_BYTES));
+            self.bytes += error.len();
+        }
+        self.commit.settles.push(settle);
+    }
+
+    pub(crate) fn items(&self) -> usize {
+        self.messages as usize + self.commit.settles.len()
+    }
+
+    /// Whether a send or a settle may still join.
+    pub(crate) fn is_open(&self) -> bool {
+        self.commit.mode != CommitMode::Transaction
+            && self.bytes < FULL_BYTES
+            && self.items() < FULL_ITEMS
+            && self.copies < limits::COMMIT_MESSAGES / 2
+    }
+}
+
+fn most_copies(to: &Destination) -> usize {
+    match to {
+        Destination::One(_) => 1,
+        Destination::List(addresses) => addresses.len(),
+        Destination::Group { .. } => limits::DESTINATIONS,
+    }
+}
+
+pub(crate) struct Batch {
+    pub(crate) draft: Draft,
+    pub(crate) answer: Arc<Answer>,
+}
+
+pub(crate) struct Outbox {
+    pub(crate) entries: VecDeque<Entry>,
+    /// Of the commits that are queued or in flight.
+    pub(crate) unanswered_bytes: usize,
+    /// Answers are given out in order, so this one is the last to come.
+    pub(crate) last_answer: Option<Arc<Answer>>,
+    pub(crate) welcome: Welcome,
+    /// A send of an in-order client has failed, so no later one may be stored.
+    pub(crate) send_failed: bool,
+    /// No more sends are taken. Settles are, so that what was received can be given back.
+    pub(crate) closing: bool,
+    /// The driver has ended.
+    pub(crate) closed: bool,
+    /// An entry was added, and the driver has not been woken for it.
+    pub(crate) grown: bool,
+    mode: CommitMode,
+    express: bool,
+}
+
+impl Outbox {
+    pub(crate) fn new(welcome: Welcome, options: &Options) -> Self {
+        Self {
+            entries: VecDeque::new(),
+            unanswered_bytes: 0,
+            last_answer: None,
+            welcome,
+            send_failed: false,
+            closing: false,
+            closed: false,
+            grown: false,
+            mode: if options.in_order { CommitMode::InOrder } else { CommitMode::Each },
+            express: options.express,
+        }
+    }
+
+    pub(crate) fn send(&mut self, to: &Destination, message: Message) -> PendingSend {
+        let (answer, index) = match self.admit(&message) {
+            Ok(()) => self.join(|draft| draft.add_send(to, message)),
+            Err(error) => {
+                self.send_failed = true;
+                (Answer::failed(error), 0)
+            }
+        };
+        PendingSend { waiter: Waiter::new(answer), index }
+    }
+
+    pub(crate) fn settle(&mut self, settle: Settle) -> Arc<Answer> {
+        if self.closed {
+            return Answer::failed(Error::closed());
+        }
+        self.join(|draft| draft.add_settle(settle)).0
+    }
+
+    pub(crate) fn transaction(&mut self, draft: Draft) -> Arc<Answer> {
+        if let Err(error) = self.check_room() {
+            return Answer::failed(error);
+        }
+        let answer = Arc::<Answer>::default();
+        self.push_batch(Batch { draft, answer: answer.clone() });
+        answer
+    }
+
+    pub(crate) fn push(&mut self, entry: Entry) {
+        self.entries.push_back(entry);
+        self.grown = true;
+    }
+
+    pub(crate) fn check_size(&self, message: &Message) -> Result<()> {
+        let (size, limit) = (message.body.len(), self.welcome.max_message_bytes);
+        if size as u64 > limit {
+            return Err(Error::refused(
+                ErrorCode::TooLarge,
+                format!(
+                    "the message has {size} bytes, which is over the node's limit of {limit}; \
+                     split it, or raise the limit in the node's settings"
+                ),
+            ));
+        }
+        if message.weight() - size > limits::PROPERTIES_BYTES {
+            message.properties().check()?;
+        }
+        Ok(())
+    }
+
+    fn admit(&self, message: &Message) -> Result<()> {
+        if self.send_failed && self.mode == CommitMode::InOrder {
+            let cause = "an earlier send failed, and this one must not overtake it; connect again";
+            return Err(Error::refused(ErrorCode::EarlierRefused, cause));
+        }
+        self.check_room()?;
+        self.check_size(message)
+    }
+
+    fn check_room(&self) -> Result<()> {
+        if self.closing || self.closed {
+            return Err(Error::closed());
+        }
+        if self.unanswered_bytes >= MOST_UNANSWERED_BYTES {
+            let cause = "too many sends are unconfirmed; await them, or `Client::ready`, first";
+            return Err(Error::refused(ErrorCode::Busy, cause));
+        }
+        Ok(())
+    }
+
+    /// Adds to the last commit if that is still open, and else to a new one.
+    fn join<T>(&mut self, add: impl FnOnce(&mut Draft) -> T) -> (Arc<Answer>, T) {
+        if let Some(Entry::Commit(batch)) = self.entries.back_mut()
+            && batch.draft.is_open()
+        {
+            let before = batch.draft.bytes;
+            let added = add(&mut batch.draft);
+            self.unanswered_bytes += batch.draft.bytes - before;
+            return (batch.answer.clone(), added);
+        }
+        let mut draft = Draft::new(self.mode, self.express);
+        let added = add(&mut draft);
+        let answer = Arc::<Answer>::default();
+        self.push_batch(Batch { draft, answer: answer.clone() });
+        (answer, added)
+    }
+
+    fn push_batch(&mut self, batch: Batch) {
+        self.unanswered_bytes += batch.draft.bytes;
+        self.last_answer = Some(batch.answer.clone());
+        self.push(Entry::Commit(batch));
+    }
+}
