@@ -56,6 +56,10 @@ impl Flights {
         self.flights.is_empty()
     }
 
+    pub(super) fn contains(&self, id: u64) -> bool {
+        self.flights.iter().any(|flight| flight.request.id == id)
+    }
+
     /// `is_last`: nothing waits behind the draft.
     pub(super) fn has_room_for(&self, draft: &Draft, is_last: bool) -> bool {
         let limit = if is_last && draft.is_open() { FEW_COMMITS } else { MOST_COMMITS };
@@ -124,7 +128,7 @@ impl Flights {
 /// Whether a commit that got this error may be stored all the same.
 fn leaves_doubt(code: ErrorCode, repeated: bool) -> bool {
     match code {
-        ErrorCode::SessionExpired | ErrorCode::StoreFailed => true,
+        ErrorCode::SessionExpired => true,
         ErrorCode::Busy => repeated,
         _ => false,
     }

@@ -20,7 +20,7 @@ use crate::call::{Asker, Call};
 use crate::client::Shared;
 use crate::connection::{Connection, Frames};
 use crate::outbox::Entry;
-use crate::{Error, Period, lock};
+use crate::{Error, ErrorCode, Period, lock};
 
 /// No more is encoded until this much is written.
 const WRITE_BYTES: usize = 512 << 10;
@@ -64,7 +64,7 @@ impl Driver {
             match end {
                 End::Closed => return,
                 End::Lost(cause) if self.is_out_of_patience() => self.give_up(&format!(
-                    "the node in {data} keeps losing the connection ({cause}); check its log"
+                    "the node in {data} keeps failing ({cause}); check its log"
                 )),
                 End::Lost(cause) => tracing::debug!(%cause, "lost the connection to the node"),
                 End::Silent => self.give_up(&format!(
@@ -110,6 +110,12 @@ impl Driver {
                 biased;
                 () = &mut renewal, if renew_at.is_some() => self.renew(&mut frames),
                 exchanged = frames.exchange() => match exchanged {
+                    // The commit may be stored. Only a repeat, once the store is back, can tell.
+                    Ok(Some(Response { id, result: Err(refusal) }))
+                        if refusal.code == ErrorCode::StoreFailed && self.flights.contains(id) =>
+                    {
+                        return End::Lost(io::Error::other(refusal));
+                    }
                     Ok(Some(response)) => {
                         silent_ticks = 0;
                         self.handle(response);
