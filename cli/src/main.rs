@@ -1,8 +1,13 @@
 //! The `waypost` program: the node, and the commands that talk to it.
 
+mod choosing;
 mod commands;
 mod context;
 mod outcome;
+mod output;
+mod printing;
+mod progress;
+mod signals;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,12 +1,51 @@
 //! A file for each command. Each has its `Arguments` and a `run`.
 
 mod address;
+mod delete;
+mod group;
+mod r#move;
+mod outgoing;
+mod peek;
+mod peer;
+mod queue;
+mod receive;
+mod resend;
+mod run;
+mod send;
+mod status;
+mod trace;
 
 use crate::context::Context;
 use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Send a message, whether or not its destination can be reached
+    Send(Box<send::Arguments>),
+    /// Print messages and remove them
+    Receive(receive::Arguments),
+    /// Print messages and leave them
+    Peek(peek::Arguments),
+    /// Run a command for each message
+    Run(run::Arguments),
+    /// Create, change, show and delete this machine's queues
+    Queue(queue::Arguments),
+    /// Show what waits for other machines and why; pause, purge or redirect it
+    Outgoing(outgoing::Arguments),
+    /// Show the node's health, peers and disk, and anything that needs a person
+    Status(status::Arguments),
+    /// Say where a message is now, and why
+    Trace(trace::Arguments),
+    /// Return dead letters or poison messages to their destination
+    Resend(resend::Arguments),
+    /// Move messages to another queue or subqueue
+    Move(r#move::Arguments),
+    /// Delete messages by id
+    Delete(delete::Arguments),
+    /// Say where other machines are, and who is shut out
+    Peer(peer::Arguments),
+    /// Name groups of machines, for one send to many
+    Group(group::Arguments),
     /// Show how an address is read; needs no node
     Address(address::Arguments),
 }
@@ -14,7 +53,20 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         match self {
-            Self::Address(arguments) => address::run(arguments, context).await,
+            Self::Send(arguments) => send::run(*arguments, context).await,
+            Self::Receive(arguments) => receive::run(arguments, context).await,
+            Self::Peek(arguments) => peek::run(arguments, context).await,
+            Self::Run(arguments) => run::run(arguments, context).await,
+            Self::Queue(arguments) => queue::run(arguments, context).await,
+            Self::Outgoing(arguments) => outgoing::run(arguments, context).await,
+            Self::Status(arguments) => status::run(arguments, context).await,
+            Self::Trace(arguments) => trace::run(arguments, context).await,
+            Self::Resend(arguments) => resend::run(arguments, context).await,
+            Self::Move(arguments) => r#move::run(arguments, context).await,
+            Self::Delete(arguments) => delete::run(arguments, context).await,
+            Self::Peer(arguments) => peer::run(arguments, context).await,
+            Self::Group(arguments) => group::run(arguments, context).await,
+            Self::Address(arguments) => address::run(&arguments),
         }
     }
 }

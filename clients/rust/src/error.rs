@@ -26,6 +26,14 @@ impl Error {
         }
     }
 
+    /// Whether the same request may succeed later, with nothing changed by the program.
+    pub fn may_pass(&self) -> bool {
+        use ErrorCode::{Busy, DiskFull, QueueFaulted, QueueFull, StoreFailed, Unreachable};
+        self.code().is_none_or(|code| {
+            matches!(code, Busy | DiskFull | QueueFaulted | QueueFull | StoreFailed | Unreachable)
+        })
+    }
+
     pub(crate) fn refused(code: ErrorCode, message: impl Into<String>) -> Self {
         Self::Refused(Refusal::new(code, message))
     }

@@ -9,9 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::pace::Pace;
-use crate::{
-    Address, Client, ConsumeOptions, Error, ErrorCode, MachineName, Period, Received, Result, lock,
-};
+use crate::{Address, Client, ConsumeOptions, Error, MachineName, Period, Received, Result, lock};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// Transactions that may await their sync after their worker has gone on.
@@ -171,12 +169,7 @@ impl Supply {
 
     /// Pauses if the error may pass, and returns it if not.
     async fn wait_out(&self, error: Error, fetching: &mut Fetching) -> Result<()> {
-        use ErrorCode::{Busy, DiskFull, QueueFaulted, StoreFailed, Unreachable};
-        if !matches!(
-            error.code(),
-            None | Some(Busy | DiskFull | QueueFaulted | StoreFailed | Unreachable)
-        ) || self.client.shared.closed.is_cancelled()
-        {
+        if !error.may_pass() || self.client.shared.closed.is_cancelled() {
             return Err(error);
         }
         if fetching.trouble.as_ref() != Some(&error) {

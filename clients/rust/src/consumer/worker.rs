@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::supply::{Job, Supply};
 use crate::lease::returns_to_queue;
-use crate::{Delivery, ErrorCode, Handled, Lease, Received, Result, Transaction, lock};
+use crate::{Delivery, Error, Handled, Lease, Received, Result, Transaction, lock};
 
 pub(super) async fn work<H, F>(supply: Arc<Supply>, handler: Arc<H>) -> Result<()>
 where
@@ -113,11 +113,10 @@ impl<H: Fn(Delivery) -> F, F: Future<Output = Handled>> Worker<'_, H> {
 /// Returns whether the transaction is known to be stored. A lack of room is waited out, because it
 /// is not the message's fault.
 async fn commit(supply: Arc<Supply>, transaction: Transaction) -> bool {
-    use ErrorCode::{Busy, DiskFull, QueueFull};
     let mut has_waited = false;
     while !(has_waited && supply.is_stopping()) {
         match transaction.attempt().await {
-            Err(error) if matches!(error.code(), Some(Busy | DiskFull | QueueFull)) => {
+            Err(error @ Error::Refused(_)) if error.may_pass() => {
                 if !has_waited {
                     tracing::warn!("waiting to commit a handler's sends: {error}");
                 }

@@ -63,9 +63,8 @@ impl Driver {
             let data = self.shared.data.display();
             match end {
                 End::Closed => return,
-                End::Lost(cause) if self.is_out_of_patience() => self.give_up(&format!(
-                    "the node in {data} keeps failing ({cause}); check its log"
-                )),
+                End::Lost(cause) if self.is_out_of_patience() => self
+                    .give_up(&format!("the node in {data} keeps failing ({cause}); check its log")),
                 End::Lost(cause) => tracing::debug!(%cause, "lost the connection to the node"),
                 End::Silent => self.give_up(&format!(
                     "the node in {data} does not answer; check that it is running, and its log"

@@ -1,0 +1,156 @@
+//! `waypost outgoing`: what waits for whom, since when and why, and what can be done about it.
+
+use anyhow::bail;
+use waypost_client::api::{self, LaneState, LaneView, Outgoing, Select, Source, Steer};
+use waypost_client::{Address, Host, MachineName, MessageId, Refusal};
+
+use super::{group, peek};
+use crate::choosing::transfer;
+use crate::context::Context;
+use crate::outcome::Outcome;
+use crate::output::{Format, Table, counted, relative, size, word};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// List also the outgoing queues in which nothing waits
+    #[arg(long)]
+    all: bool,
+    /// List only the members of this group, to see which are behind
+    #[arg(long, value_name = "NAME")]
+    group: Option<MachineName>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print waiting messages, and leave them
+    Peek {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        options: peek::Options,
+    },
+    /// Stop forwarding; sends still pile up
+    Pause(Target),
+    /// Forward again after a pause
+    Resume(Target),
+    /// Dial now, without waiting for the next try
+    Retry(Target),
+    /// Give waiting messages up; they become dead letters
+    Purge {
+        #[command(flatten)]
+        chosen: Chosen,
+        /// Delete them for good instead
+        #[arg(long)]
+        discard: bool,
+    },
+    /// Send waiting messages to the same queue on another machine
+    Redirect {
+        #[command(flatten)]
+        chosen: Chosen,
+        /// The other machine
+        #[arg(value_name = "NEW_HOST")]
+        to: Host,
+    },
+}
+
+#[derive(clap::Args)]
+struct Target {
+    /// A machine, one queue on it, or that queue's address
+    #[arg(value_name = "HOST[/QUEUE]", value_parser = read_outgoing)]
+    outgoing: Outgoing,
+}
+
+#[derive(clap::Args)]
+struct Chosen {
+    #[command(flatten)]
+    target: Target,
+    /// Only the message with this id; repeat it for more
+    #[arg(long, value_delimiter = ',')]
+    id: Vec<MessageId>,
+}
+
+impl Chosen {
+    fn with(self, action: api::Action) -> (Source, Select, api::Action) {
+        let select = if self.id.is_empty() { Select::All } else { Select::Ids(self.id) };
+        (Source::Outgoing(self.target.outgoing), select, action)
+    }
+}
+
+fn read_outgoing(text: &str) -> Result<Outgoing, Refusal> {
+    if text.contains("://") || text.contains('\\') {
+        let Address { host, queue } = text.parse()?;
+        // No outgoing queue is bound for a subqueue, and its name must not pass for its parent's.
+        return Ok(Outgoing { host, queue: Some(queue.to_string().parse()?) });
+    }
+    Ok(match text.split_once('/') {
+        Some((host, queue)) => Outgoing { host: host.parse()?, queue: Some(queue.parse()?) },
+        None => Outgoing { host: text.parse()?, queue: None },
+    })
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
+    let format = arguments.format;
+    let (target, steer, done) = match arguments.action {
+        None => return list(&arguments, context).await,
+        Some(Action::Peek { target, options }) => {
+            return peek::show(Source::Outgoing(target.outgoing), options, format.json, context)
+                .await;
+        }
+        Some(Action::Purge { chosen, discard: true }) => {
+            return transfer(context, chosen.with(api::Action::Discard), "discarded", format).await;
+        }
+        Some(Action::Purge { chosen, discard: false }) => {
+            let change = chosen.with(api::Action::DeadLetter);
+            return transfer(context, change, "made dead letters of", format).await;
+        }
+        Some(Action::Redirect { chosen, to }) => {
+            let change = chosen.with(api::Action::Redirect(to));
+            return transfer(context, change, "redirected", format).await;
+        }
+        Some(Action::Pause(target)) => (target, Steer::Pause, "paused"),
+        Some(Action::Resume(target)) => (target, Steer::Resume, "resumed"),
+        Some(Action::Retry(target)) => (target, Steer::Retry, "retrying"),
+    };
+    let host = target.outgoing.host.clone();
+    let count = context.client().await?.steer(target.outgoing, steer).await?;
+    format.print_count(count, format!("{done} {} to {host}", counted(count, "outgoing queue")))
+}
+
+async fn list(arguments: &Arguments, context: &Context) -> anyhow::Result<Outcome> {
+    let client = context.client().await?;
+    let mut lanes = client.outgoing().await?;
+    lanes.retain(|lane| arguments.all || lane.messages > 0 || lane.state == LaneState::Paused);
+    if let Some(name) = &arguments.group {
+        let members = group::members_of(&client, name).await?;
+        if members.is_empty() {
+            bail!("there is no group {name}; see `waypost group list`");
+        }
+        lanes.retain(|lane| members.iter().any(|member| member.as_str() == lane.to.host.name()));
+    }
+    arguments.format.print(lanes.as_slice(), describe)
+}
+
+fn describe(lanes: &[LaneView]) -> Table {
+    if lanes.is_empty() {
+        return Table::line("nothing waits");
+    }
+    let mut table = Table::new("TO PRIORITY MESSAGES SIZE OLDEST STATE SINCE RETRY REASON");
+    for lane in lanes {
+        table.row(&[
+            &lane.to,
+            &lane.priority.get(),
+            &lane.messages,
+            &size(lane.bytes),
+            &relative(lane.oldest_at),
+            &word(lane.state),
+            &relative(lane.since),
+            &relative(lane.next_try),
+            &lane.reason,
+        ]);
+    }
+    table
+}

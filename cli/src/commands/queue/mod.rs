@@ -1,0 +1,108 @@
+//! `waypost queue`: this machine's private queues.
+
+mod settings;
+mod views;
+
+use anyhow::ensure;
+use waypost_client::{Address, Client, QueueName, QueueSettings};
+
+use self::settings::Settings;
+use crate::context::Context;
+use crate::outcome::Outcome;
+use crate::output::{Format, counted};
+use crate::progress;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Create a queue
+    Create {
+        name: Address,
+        /// If the queue exists, leave it as it is and succeed
+        #[arg(long)]
+        if_missing: bool,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Change the settings that are given, and keep the others
+    Set {
+        name: Address,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Show a queue's counts and settings, and what holds it up
+    Show { name: Address },
+    /// List the queues
+    List,
+    /// Delete all messages of a queue or a subqueue
+    Purge { name: Address },
+    /// Delete a queue with its subqueues and messages
+    Delete { name: Address },
+    /// End a queue's leases, lift its fault and make its retries due
+    Release { name: Address },
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
+    let client = context.client().await?;
+    let format = arguments.format;
+    let (count, line) = match arguments.action.unwrap_or(Action::List) {
+        Action::List => return format.print(client.queues().await?.as_slice(), views::list),
+        Action::Show { name } => {
+            // A subqueue is shown with its queue.
+            let name = own_queue(&client, Address { queue: name.queue.name.into(), ..name })?;
+            return format.print(&client.queue(name).await?, views::show);
+        }
+        Action::Create { name, if_missing, settings } => {
+            let name = own_queue(&client, name)?;
+            let settings = settings.applied_to(QueueSettings::default())?;
+            if !if_missing {
+                client.create_queue(name.clone(), settings).await?;
+            } else if !client.ensure_queue(name.clone(), settings).await? {
+                return format.print_count(0, format!("{name} exists, and is left as it is"));
+            }
+            (1, format!("created {name}"))
+        }
+        Action::Set { name, settings } => {
+            let name = own_queue(&client, name)?;
+            let settings = settings.applied_to(client.queue(name.clone()).await?.settings)?;
+            client.set_queue(name.clone(), settings).await?;
+            (1, format!("set {name}"))
+        }
+        Action::Purge { name } => {
+            let count = progress::during("purging", client.purge(name.clone())).await?;
+            (count, format!("purged {} from {}", counted(count, "message"), name.queue))
+        }
+        Action::Delete { name } => {
+            let name = own_queue(&client, name)?;
+            let count = progress::during("deleting", client.delete_queue(name.clone())).await?;
+            (count, format!("deleted {name} with {}", counted(count, "message")))
+        }
+        Action::Release { name } => {
+            let name = own_queue(&client, name)?;
+            let count = client.release_queue(name.clone()).await?;
+            (count, format!("released {} in {name}", counted(count, "message")))
+        }
+    };
+    format.print_count(count, line)
+}
+
+fn own_queue(client: &Client, Address { host, queue }: Address) -> anyhow::Result<QueueName> {
+    let machine = client.machine();
+    ensure!(
+        host.is_local() || host.name() == machine.as_str(),
+        "this machine is {machine}, not {host}; manage a queue on its own machine"
+    );
+    ensure!(
+        queue.subqueue.is_none(),
+        "{queue} is a subqueue, which exists while it holds messages; name the queue {}",
+        queue.name
+    );
+    Ok(queue.name)
+}

@@ -1,0 +1,118 @@
+//! A flag for each setting of a queue.
+
+use std::str::FromStr;
+
+use bytesize::ByteSize;
+use waypost_client::api::{Machines, OnError};
+use waypost_client::{Period, QueueSettings, Refusal};
+
+use crate::outcome::WrongCall;
+
+#[derive(clap::Args)]
+pub(super) struct Settings {
+    /// A description, of up to 124 characters
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
+    /// Further attempts that follow a failure at once [default: 5]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    retries: Option<u32>,
+    /// Times that a failing message rests in ";retry" and starts over [default: 2]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    retry_cycles: Option<u32>,
+    /// How long it rests [default: 30m]
+    #[arg(long, value_name = "D")]
+    retry_delay: Option<Period>,
+    /// What becomes of a message that has failed every attempt [default: move]
+    #[arg(long, value_name = "POLICY", ignore_case = true)]
+    on_error: Option<Policy>,
+    /// The most that the queue holds, such as 500MiB, or "none"; senders wait [default: none]
+    #[arg(long, value_name = "SIZE")]
+    quota: Option<Limit<ByteSize>>,
+    /// Keep a copy of each settled message in ";journal"
+    #[arg(long)]
+    journal: bool,
+    /// Keep no more copies
+    #[arg(long, conflicts_with = "journal")]
+    no_journal: bool,
+    /// Drop the journal's oldest copies above this size, or "none" [default: 1GiB]
+    #[arg(long, value_name = "SIZE")]
+    journal_size: Option<Limit<ByteSize>>,
+    /// Drop the journal's copies at this age, or "none" [default: none]
+    #[arg(long, value_name = "D")]
+    journal_age: Option<Limit<Period>>,
+    /// Deliver each group's messages strictly one after another, also across retries
+    #[arg(long)]
+    ordered: bool,
+    /// Leave it to consumers to ask for order
+    #[arg(long, conflicts_with = "ordered")]
+    no_ordered: bool,
+    /// Machines that may send: names with commas between, "all" or "none" [default: all]
+    #[arg(long, value_name = "NAMES", value_parser = read_machines)]
+    allow_send: Option<Machines>,
+    /// Machines that may receive and peek remotely, given likewise [default: none]
+    #[arg(long, value_name = "NAMES", value_parser = read_machines)]
+    allow_read: Option<Machines>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Policy {
+    /// To ";poison"
+    Move,
+    /// Back to its sender's dead-letter queue
+    Reject,
+    /// It stays, and the queue stops until it is moved, deleted or released
+    Fault,
+    /// It is deleted
+    Drop,
+}
+
+/// A value, or the word `none`.
+#[derive(Clone)]
+struct Limit<T>(Option<T>);
+
+impl<T: FromStr<Err: ToString>> FromStr for Limit<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().eq_ignore_ascii_case("none") {
+            return Ok(Self(None));
+        }
+        let value = text.trim().parse().map_err(|cause: T::Err| cause.to_string())?;
+        Ok(Self(Some(value)))
+    }
+}
+
+fn read_machines(text: &str) -> Result<Machines, Refusal> {
+    match text.trim().to_lowercase().as_str() {
+        "all" | "*" => Ok(Machines::All),
+        "none" => Ok(Machines::Only(Vec::new())),
+        names => names.split(',').map(str::parse).collect::<Result<_, _>>().map(Machines::Only),
+    }
+}
+
+impl Settings {
+    pub(super) fn applied_to(self, old: QueueSettings) -> Result<QueueSettings, WrongCall> {
+        let bytes = |limit: Limit<ByteSize>| limit.0.map(|size| size.0);
+        let settings = QueueSettings {
+            label: self.label.unwrap_or(old.label),
+            retries: self.retries.unwrap_or(old.retries),
+            retry_cycles: self.retry_cycles.unwrap_or(old.retry_cycles),
+            retry_delay: self.retry_delay.unwrap_or(old.retry_delay),
+            on_error: self.on_error.map_or(old.on_error, |policy| match policy {
+                Policy::Move => OnError::Move,
+                Policy::Reject => OnError::Reject,
+                Policy::Fault => OnError::Fault,
+                Policy::Drop => OnError::Drop,
+            }),
+            quota_bytes: self.quota.map_or(old.quota_bytes, bytes),
+            journal: self.journal || old.journal && !self.no_journal,
+            journal_bytes: self.journal_size.map_or(old.journal_bytes, bytes),
+            journal_age: self.journal_age.map_or(old.journal_age, |limit| limit.0),
+            ordered: self.ordered || old.ordered && !self.no_ordered,
+            allow_send: self.allow_send.unwrap_or(old.allow_send),
+            allow_read: self.allow_read.unwrap_or(old.allow_read),
+        };
+        settings.check().map_err(|refusal| WrongCall(refusal.message))?;
+        Ok(settings)
+    }
+}

@@ -1,0 +1,184 @@
+//! `waypost receive`: prints messages, and removes them once they are written.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use bytes::Bytes;
+use waypost_client::api::{Take, limits};
+use waypost_client::{Address, Client, Error, PendingSettle, Period, Received};
+
+use crate::choosing::{Matching, conclude};
+use crate::context::Context;
+use crate::outcome::{Outcome, notice};
+use crate::output::counted;
+use crate::printing::{self, Style};
+use crate::signals;
+
+/// Each file needs a sync, so fewer messages are held at a time.
+const FILES_AT_ONCE: u32 = 64;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+#[command(after_help = "A message is removed once it is written. A pipe's reader can still drop \
+    what it was given: to remove a message only when a program has handled it, use `waypost run`.")]
+pub(crate) struct Arguments {
+    /// A queue's name or address
+    queue: Address,
+    /// Take this many messages, each ended by a newline
+    #[arg(long, short = 'n', value_name = "N", group = "amount")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    count: Option<u64>,
+    /// Take messages until there are none, each ended by a newline
+    #[arg(long, group = "amount")]
+    all: bool,
+    /// Take messages as they arrive, each ended by a newline, until stopped
+    #[arg(long, short, group = "amount")]
+    follow: bool,
+    /// Wait this long for each message that is not there yet
+    #[arg(long, value_name = "D")]
+    wait: Option<Period>,
+    /// Print an object a line, with the properties and `body` or `body_base64`
+    #[arg(long)]
+    json: bool,
+    /// Write each body to a file named by its id, and print the file's path
+    #[arg(long, value_name = "DIR")]
+    out_dir: Option<PathBuf>,
+    /// Pass over groups of which another consumer holds a message
+    #[arg(long)]
+    ordered: bool,
+    #[command(flatten)]
+    matching: Matching,
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
+    let client = context.client().await?;
+    let outcome = receive(arguments, &client).await;
+    client.close().await;
+    outcome
+}
+
+async fn receive(arguments: Arguments, client: &Client) -> anyhow::Result<Outcome> {
+    let Arguments { queue, count, all, follow, wait, json, out_dir, ordered, matching } = arguments;
+    let several = all || follow || count.is_some();
+    let wanted = if several { count } else { Some(1) };
+    let wait = wait.unwrap_or(if follow { Period::MAX } else { Period::ZERO });
+    let take = Take { wait, ordered, filter: matching.into(), ..Take::one(queue) };
+    let most = if out_dir.is_some() { FILES_AT_ONCE } else { limits::BATCH_MESSAGES };
+    let output = Output { style: Style::choose(json, several), folder: out_dir };
+    let stop = signals::stop_token()?;
+    let progress = printing::counter("received", wanted);
+    let mut settles = Settles::default();
+    let mut found = 0;
+    while wanted != Some(found) {
+        let max = wanted.map_or(u64::MAX, |wanted| wanted - found).min(most.into()) as u32;
+        let taking = stop.run_until_cancelled(next(client, Take { max, ..take.clone() }, follow));
+        let (messages, ()) = tokio::join!(taking, settles.confirm());
+        let messages = messages.transpose()?.unwrap_or_default();
+        if messages.is_empty() {
+            break;
+        }
+        if let Err(cause) = output.write(&messages).await {
+            let stay = counted(messages.len() as u64, "message");
+            messages.into_iter().for_each(|message| drop(message.release()));
+            bail!("{cause:#}; {stay} went back to the queue");
+        }
+        found += messages.len() as u64;
+        progress.set_position(found);
+        settles.pending.extend(messages.into_iter().map(Received::complete));
+    }
+    settles.confirm().await;
+    drop(progress);
+    if settles.failed > 0 && !follow {
+        bail!("{} may be received again", counted(settles.failed, "written message"));
+    }
+    Ok(conclude(found, wanted))
+}
+
+/// With `follow`, waits for a node that is away, however long.
+async fn next(client: &Client, take: Take, follow: bool) -> Result<Vec<Received>, Error> {
+    let mut has_told = false;
+    loop {
+        match client.take(take.clone()).await {
+            Err(error) if follow && error.may_pass() => {
+                if !std::mem::replace(&mut has_told, true) {
+                    notice(format!("waiting: {error}"));
+                }
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
+            result => return result,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Settles {
+    pending: Vec<PendingSettle>,
+    failed: u64,
+}
+
+impl Settles {
+    async fn confirm(&mut self) {
+        let (mut failed, mut cause) = (0, None);
+        for settle in self.pending.drain(..) {
+            if let Err(error) = settle.await {
+                (failed, cause) = (failed + 1, Some(error));
+            }
+        }
+        if let Some(cause) = cause {
+            notice(format!("wrote {} but could not settle: {cause}", counted(failed, "message")));
+            self.failed += failed;
+        }
+    }
+}
+
+struct Output {
+    style: Style,
+    folder: Option<PathBuf>,
+}
+
+impl Output {
+    async fn write(&self, messages: &[Received]) -> anyhow::Result<()> {
+        let mut text = Vec::new();
+        if let Some(folder) = self.folder.clone() {
+            let name = |message: &Received| folder.join(message.id.to_string());
+            let files: Vec<(PathBuf, Bytes)> = messages
+                .iter()
+                .map(|message| (name(message), message.message.body.clone()))
+                .collect();
+            for (path, _) in &files {
+                writeln!(text, "{}", path.display())?;
+            }
+            let failure = format!("cannot write to {}", folder.display());
+            tokio::task::spawn_blocking(move || save(&folder, &files)).await?.context(failure)?;
+        }
+        if self.folder.is_none() || matches!(self.style, Style::Json) {
+            text = self.style.render(messages.iter().map(|message| &message.delivery))?;
+        }
+        printing::write_out(text).await.context("cannot write to standard output")
+    }
+}
+
+/// Each file appears whole, and is on disk with its name when this returns.
+fn save(folder: &Path, files: &[(PathBuf, Bytes)]) -> io::Result<()> {
+    let folder = std::path::absolute(folder)?;
+    let missing = folder.ancestors().take_while(|path| !path.exists()).count();
+    fs::create_dir_all(&folder)?;
+    let unfinished = folder.join(format!(".waypost-{}.part", std::process::id()));
+    for (path, body) in files {
+        let mut file = File::create(&unfinished)?;
+        file.write_all(body)?;
+        file.sync_all()?;
+        drop(file);
+        fs::rename(&unfinished, path)?;
+    }
+    // Windows cannot open a folder as a file, and journals its names by itself.
+    if cfg!(unix) {
+        for changed in folder.ancestors().take(missing + 1) {
+            File::open(changed)?.sync_all()?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! Running the command for one message.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, ChildStderr, Command};
+use tokio::sync::watch;
+use tokio::time;
+use waypost_client::{Address, Class, Delivery, Period, location};
+
+use crate::output::word;
+
+/// This much of the end of standard error is kept with a failure.
+const KEPT_ERROR_BYTES: usize = 1024;
+/// A process that the command left behind may keep standard error open for ever.
+const LAST_WORDS: Duration = Duration::from_millis(200);
+
+pub(super) struct Trigger {
+    pub(super) command: Vec<OsString>,
+    pub(super) timeout: Option<Period>,
+    pub(super) queue: Address,
+    pub(super) data: PathBuf,
+}
+
+impl Trigger {
+    /// The inner error is the message's failure. The outer one means that the command cannot run.
+    pub(super) async fn handle(&self, delivery: &Delivery) -> anyhow::Result<Result<(), String>> {
+        let mut running = match self.command_for(delivery).spawn() {
+            Err(cause) if cause.kind() == io::ErrorKind::ArgumentListTooLong => {
+                return Ok(Err("its properties are too large for the environment".into()));
+            }
+            spawned => Running(
+                spawned.with_context(|| format!("cannot run {}", self.command[0].display()))?,
+            ),
+        };
+        let (mut input, body) = (running.0.stdin.take(), delivery.message.body.clone());
+        // A command need not read its input.
+        let feeding = tokio::spawn(async move { input.as_mut()?.write_all(&body).await.ok() });
+        let (tail, last_words) = watch::channel(Vec::new());
+        let copying = tokio::spawn(copy_errors(running.0.stderr.take(), tail));
+
+        let limit = self.timeout.unwrap_or(Period::MAX);
+        let ended = time::timeout(limit.into(), running.0.wait()).await;
+        drop(running);
+        feeding.abort();
+        let _ = time::timeout(LAST_WORDS, copying).await;
+        let end = match ended {
+            Ok(status) => match status.context("cannot wait for the command")? {
+                status if status.success() => return Ok(Ok(())),
+                status => status.to_string(),
+            },
+            Err(_) => format!("killed at the time limit of {limit}"),
+        };
+        Ok(Err(match String::from_utf8_lossy(&last_words.borrow()).trim() {
+            "" => end,
+            words => format!("{end}: {words}"),
+        }))
+    }
+
+    fn command_for(&self, delivery: &Delivery) -> Command {
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).stdin(Stdio::piped()).stderr(Stdio::piped());
+        // Ctrl-C then reaches only this program, which lets running commands finish.
+        #[cfg(unix)]
+        command.process_group(0);
+        command.env(location::DATA_VARIABLE, &self.data);
+        for (name, value) in self.variables(delivery) {
+            // The environment cannot hold a zero byte.
+            command.env(name, value.unwrap_or_default().replace('\0', "\u{fffd}"));
+        }
+        command
+    }
+
+    /// Those without a value are set empty, so that none is inherited.
+    fn variables(&self, delivery: &Delivery) -> [(&'static str, Option<String>); 16] {
+        let properties = delivery.message.properties();
+        let class = Some(delivery.class()).filter(|class| *class != Class::Normal);
+        let error = delivery.history.as_ref().and_then(|history| history.last_error());
+        [
+            ("WAYPOST_QUEUE", Some(self.queue.to_string())),
+            ("WAYPOST_MESSAGE_ID", Some(delivery.id.to_string())),
+            ("WAYPOST_FROM", Some(delivery.from.to_string())),
+            ("WAYPOST_LABEL", Some(properties.label.clone())),
+            ("WAYPOST_SENT_AT", Some(delivery.sent_at.to_string())),
+            ("WAYPOST_ATTEMPTS", Some(delivery.attempts.to_string())),
+            ("WAYPOST_PRIORITY", Some(properties.priority.get().to_string())),
+            ("WAYPOST_CORRELATION_ID", properties.correlation_id.clone()),
+            ("WAYPOST_REPLY_TO", properties.reply_to.as_ref().map(Address::to_string)),
+            ("WAYPOST_CONTENT_TYPE", properties.content_type.clone()),
+            ("WAYPOST_ORDER_GROUP", properties.group.clone()),
+            ("WAYPOST_KEY", properties.key.clone()),
+            ("WAYPOST_APP_SPECIFIC", Some(properties.app_specific.to_string())),
+            ("WAYPOST_HEADERS", serde_json::to_string(&properties.headers).ok()),
+            ("WAYPOST_CLASS", class.map(|class| word(class).replace(' ', "_"))),
+            ("WAYPOST_LAST_ERROR", error.map(String::from)),
+        ]
+    }
+}
+
+/// Passes standard error on, and keeps its end.
+async fn copy_errors(errors: Option<ChildStderr>, tail: watch::Sender<Vec<u8>>) -> Option<()> {
+    let (mut errors, mut own) = (errors?, tokio::io::stderr());
+    let mut buffer = [0; 4096];
+    loop {
+        let count = errors.read(&mut buffer).await.ok().filter(|count| *count > 0)?;
+        tail.send_modify(|tail| {
+            tail.extend_from_slice(&buffer[..count]);
+            tail.drain(..tail.len().saturating_sub(KEPT_ERROR_BYTES));
+        });
+        // The command must not block or die because nobody reads this program's standard error.
+        let _ = own.write_all(&buffer[..count]).await.and(own.flush().await);
+    }
+}
+
+/// Kills the command, and on Unix all that it started, unless it has ended.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Either call fails only if the process has just ended by itself.
+        #[cfg(unix)]
+        if let Some(group) = self.0.id().and_then(|id| rustix::process::Pid::from_raw(id as i32)) {
+            let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
+        }
+        let _ = self.0.start_kill();
+    }
+}

@@ -1,0 +1,89 @@
+//! `waypost run`: a trigger, which runs a command for each message.
+
+mod child;
+
+use std::ffi::OsString;
+use std::num::NonZeroU16;
+use std::sync::{Arc, OnceLock};
+
+use tracing::Level;
+use waypost_client::{Address, ConsumeOptions, Delivery, Handled, Period, ReceiveOptions, Verdict};
+
+use self::child::Trigger;
+use crate::choosing::Matching;
+use crate::context::Context;
+use crate::outcome::{Outcome, WrongCall, notice};
+use crate::signals;
+
+#[derive(clap::Args)]
+#[command(after_help = "The command gets the body on standard input, and the properties in \
+    WAYPOST_MESSAGE_ID, WAYPOST_FROM, WAYPOST_LABEL and more. Exit status 0 settles the message; \
+    any other counts as a failed attempt. No shell is involved.")]
+pub(crate) struct Arguments {
+    /// A queue's name or address
+    queue: Address,
+    /// Commands that run at once
+    #[arg(long, short = 'j', value_name = "N", default_value = "1")]
+    concurrency: NonZeroU16,
+    /// Kill a command that runs longer, and count a failed attempt
+    #[arg(long, value_name = "D", visible_alias = "time-limit")]
+    timeout: Option<Period>,
+    /// Handle each group's messages one after another, also among several consumers
+    #[arg(long)]
+    ordered: bool,
+    /// Stop once the queue has had nothing to deliver for this long
+    #[arg(long, value_name = "D")]
+    until_idle: Option<Period>,
+    #[command(flatten)]
+    matching: Matching,
+    /// The program
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
+    let Arguments { queue, concurrency, timeout, ordered, until_idle, matching, command } =
+        arguments;
+    if timeout == Some(Period::ZERO) {
+        Err(WrongCall("a --timeout of 0 would kill every command; leave it out for none".into()))?;
+    }
+    let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(Level::WARN);
+    logs.without_time().with_level(false).with_target(false).with_ansi(false).init();
+    let client = context.client().await?;
+    let stop = signals::stop_token()?;
+    let trigger =
+        Arc::new(Trigger { command, timeout, queue: queue.clone(), data: context.data()? });
+    let cannot_start = Arc::new(OnceLock::new());
+
+    let shared = (trigger, cannot_start.clone(), stop.clone());
+    let handler = move |delivery: Delivery| {
+        let (trigger, cannot_start, stop) = shared.clone();
+        async move {
+            match trigger.handle(&delivery).await {
+                Ok(Ok(())) => Handled::complete(),
+                Ok(Err(failure)) => {
+                    notice(format!(
+                        "attempt {} at {} failed: {failure}",
+                        delivery.attempts, delivery.id
+                    ));
+                    Handled::fail(failure)
+                }
+                // No message is to blame, and going on would poison them all.
+                Err(cause) => {
+                    cannot_start.get_or_init(|| format!("{cause:#}"));
+                    stop.cancel();
+                    Verdict::Release.into()
+                }
+            }
+        }
+    };
+    let receive = ReceiveOptions { ordered, filter: matching.into(), ..ReceiveOptions::default() };
+    let options = ConsumeOptions { concurrency, receive, until_idle: until_idle.map(Into::into) };
+    let consumed = client.consume(queue, options, handler, stop.cancelled()).await;
+    client.close().await;
+    consumed?;
+    match cannot_start.get() {
+        Some(cause) => anyhow::bail!("{cause}; check the command. No message was charged for it"),
+        None => Ok(Outcome::Done),
+    }
+}

@@ -1,0 +1,113 @@
+//! What becomes of messages after they are stored: delivered, waiting or given up.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use waypost_client::api::LaneView;
+use waypost_client::{Client, Destination, MessageId, Period, Timestamp};
+
+use crate::outcome::{Outcome, notice};
+use crate::output::{counted, word};
+use crate::progress;
+
+/// Enough for a machine nearby to answer, and little enough for a script that sends in a loop.
+const BRIEF_WAIT: Duration = Duration::from_millis(500);
+const LANES_NAMED: usize = 10;
+
+/// A send that has been stored.
+pub(super) struct Stored {
+    pub(super) to: Destination,
+    /// Known if it was one message.
+    pub(super) id: Option<MessageId>,
+    pub(super) begun_at: Timestamp,
+}
+
+impl Stored {
+    /// Says what is left waiting, and why. The send has succeeded whatever this finds.
+    pub(super) async fn mention_waiting(&self, client: &Client) {
+        if matches!(&self.to, Destination::One(address) if address.host.is_local()) {
+            return;
+        }
+        // A node that has just gone away is not waited for.
+        let asking = client.await_delivery(self.to.clone(), BRIEF_WAIT, true);
+        if let Ok(Ok(lanes)) = tokio::time::timeout(4 * BRIEF_WAIT, asking).await {
+            name_waiting(&lanes);
+            if let Err(loss) = self.check_not_given_up(client, &lanes, false).await {
+                notice(format!("{loss:#}"));
+            }
+        }
+    }
+
+    pub(super) async fn await_delivery(
+        &self,
+        client: &Client,
+        wait: Period,
+    ) -> anyhow::Result<Outcome> {
+        let waiting = client.await_delivery(self.to.clone(), wait.into(), false);
+        let lanes = match progress::during("waiting for delivery", waiting).await {
+            Ok(lanes) => lanes,
+            Err(error) => {
+                notice(format!("stored, but not known to be delivered: {error}"));
+                return Ok(Outcome::NotInTime);
+            }
+        };
+        self.check_not_given_up(client, &lanes, true).await?;
+        Ok(if name_waiting(&lanes) { Outcome::NotInTime } else { Outcome::Done })
+    }
+
+    /// With `thorough`, also looks for a message that died before this run, or on this machine.
+    async fn check_not_given_up(
+        &self,
+        client: &Client,
+        lanes: &[LaneView],
+        thorough: bool,
+    ) -> anyhow::Result<()> {
+        let begun_at = Some(self.begun_at);
+        let lossy = lanes.iter().find(|lane| lane.last_given_up >= begun_at);
+        if let Some(id) = self.id.filter(|_| thorough || lossy.is_some()) {
+            let sightings = client.trace(id).await.context("stored, but cannot be traced")?;
+            for sighting in sightings.iter().filter(|sighting| !sighting.outgoing) {
+                if let Some(history) = &sighting.message.history
+                    && let Some(reason) = history.reason
+                {
+                    let (reason, queue) = (word(reason), &sighting.place.queue);
+                    bail!(
+                        "the message became a dead letter ({reason}), and is in {queue}; `waypost resend` sends it again"
+                    );
+                }
+            }
+            // What was given up was another message, if this one still waits or any has arrived.
+            if !sightings.is_empty() || lossy.is_some_and(|lane| lane.last_progress >= begun_at) {
+                return Ok(());
+            }
+        }
+        if let Some(lane) = lossy {
+            bail!(
+                "messages for {} were given up and not delivered; look for dead letters with \
+                 `waypost peek 'system$;deadletter' --table`",
+                lane.to
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Returns whether anything waits.
+fn name_waiting(lanes: &[LaneView]) -> bool {
+    let waiting: Vec<&LaneView> = lanes.iter().filter(|lane| lane.messages > 0).collect();
+    for lane in waiting.iter().take(LANES_NAMED) {
+        let why = if lane.reason.is_empty() { word(lane.state) } else { lane.reason.clone() };
+        notice(format!(
+            "stored; {} waiting for {}: {why}",
+            counted(lane.messages, "message"),
+            lane.to
+        ));
+    }
+    if waiting.len() > LANES_NAMED {
+        notice(format!(
+            "and for {} more queues; see `waypost outgoing`",
+            waiting.len() - LANES_NAMED
+        ));
+    }
+    !waiting.is_empty()
+}

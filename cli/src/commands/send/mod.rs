@@ -1,0 +1,127 @@
+//! `waypost send`: hands messages to this machine's node.
+
+mod delivery;
+mod input;
+mod lines;
+mod properties;
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, bail};
+use waypost_client::{
+    Client, Destination, Error, MachineName, Message, Options, Period, Properties,
+};
+
+use self::delivery::Stored;
+use self::input::Input;
+use self::properties::PropertyFlags;
+use crate::context::Context;
+use crate::outcome::{Outcome, WrongCall, notice};
+use crate::output::{self, Format, Table, counted};
+use crate::signals;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A queue's name or address, or full addresses with commas between
+    #[arg(value_name = "ADDRESS")]
+    to: Destination,
+    /// The message [default: standard input]
+    #[arg(allow_negative_numbers = true)]
+    body: Option<String>,
+    /// Read the message from this file
+    #[arg(long, value_name = "F", conflicts_with = "body")]
+    file: Option<PathBuf>,
+    /// Make a message of each line; a failure says which lines were stored
+    #[arg(long)]
+    lines: bool,
+    /// Store all the lines or none
+    #[arg(long)]
+    transaction: bool,
+    /// Send to the queue named ADDRESS on every machine of this group
+    #[arg(long, value_name = "NAME")]
+    group: Option<MachineName>,
+    /// Wait until it is in its queue; exit 3 if it still waits after this long
+    #[arg(long, value_name = "D")]
+    wait_delivered: Option<Period>,
+    /// Confirm before the sync; a power cut can then lose the message
+    #[arg(long)]
+    express: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    properties: PropertyFlags,
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
+    let options =
+        Options { in_order: arguments.lines, express: arguments.express, ..Options::default() };
+    let client = context.client_with(options).await?;
+    let outcome = send(arguments, &client).await;
+    client.close().await;
+    outcome
+}
+
+async fn send(arguments: Arguments, client: &Client) -> anyhow::Result<Outcome> {
+    let to = destination(arguments.to, arguments.group)?;
+    let properties = Properties::try_from(arguments.properties)?;
+    let input = Input::open(arguments.body, arguments.file.as_deref())?;
+    let limit = client.max_message_bytes();
+    let mut stored = Stored { to, id: None, begun_at: output::now() };
+    let stop = signals::stop_token()?;
+    // Once it is stored the send has succeeded, and a failure would make a script send it again.
+    let printed = if arguments.lines {
+        let batches = input.lines(properties, limit);
+        let tally = if arguments.transaction {
+            lines::transaction(client, &stored.to, batches, &stop).await?
+        } else {
+            lines::stream(client, &stored.to, batches, &stop).await?
+        };
+        arguments.format.print(&tally, |tally| {
+            let sent = counted(tally.sent, "message");
+            Table::line(match tally.duplicates {
+                0 => format!("sent {sent}"),
+                before => format!("sent {sent}; {before} had been sent before"),
+            })
+        })
+    } else {
+        let Some(body) = stop.run_until_cancelled(input.whole(limit)).await else {
+            bail!("nothing was stored: stopped by a signal");
+        };
+        let message = Message::new(body?).with_properties(properties);
+        let sent = match client.send(&stored.to, message).await {
+            Err(error @ Error::Unknown(_)) => Err(error)
+                .context("the message may be stored (with --key, sending it again is safe)")?,
+            result => result?,
+        };
+        if sent.duplicate {
+            notice("this key was sent before, so nothing new was stored");
+        }
+        stored.id = Some(sent.id);
+        arguments.format.print(&sent, |sent| Table::line(sent.id))
+    };
+    if let Err(cause) = printed {
+        notice(format!("stored, but {cause:#}"));
+    }
+    match arguments.wait_delivered {
+        Some(wait) => {
+            let waiting = stop.run_until_cancelled(stored.await_delivery(client, wait));
+            waiting.await.unwrap_or(Ok(Outcome::NotInTime))
+        }
+        None => {
+            stored.mention_waiting(client).await;
+            Ok(Outcome::Done)
+        }
+    }
+}
+
+fn destination(to: Destination, group: Option<MachineName>) -> Result<Destination, WrongCall> {
+    match (to, group) {
+        (to, None) => Ok(to),
+        (Destination::One(address), Some(group))
+            if address.host.is_local() && address.queue.subqueue.is_none() =>
+        {
+            Ok(Destination::Group { group, queue: address.queue.name })
+        }
+        _ => Err(WrongCall("with --group, give only a queue's name, such as prices".into())),
+    }
+}

@@ -1,0 +1,64 @@
+//! `waypost status`: health, peers, disk, and anything that needs a person.
+
+use anyhow::bail;
+use waypost_client::api::StatusView;
+
+use super::peer;
+use crate::context::Context;
+use crate::outcome::Outcome;
+use crate::output::{Format, Table, counted, relative, size, word};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Exit with status 1 if there is a problem or an incident
+    #[arg(long)]
+    check: bool,
+    /// Clear the incidents after showing them
+    #[arg(long)]
+    dismiss: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
+    let client = context.client().await?;
+    let status = client.status().await?;
+    arguments.format.print(&status, describe)?;
+    if arguments.dismiss {
+        client.dismiss_incidents().await?;
+    }
+    if let Some(trouble) = trouble(&status).filter(|_| arguments.check) {
+        bail!("the node has {trouble}");
+    }
+    Ok(Outcome::Done)
+}
+
+fn trouble(status: &StatusView) -> Option<String> {
+    let (problems, incidents) = (status.problems.len() as u64, status.incidents.len() as u64);
+    (problems + incidents > 0)
+        .then(|| format!("{} and {}", counted(problems, "problem"), counted(incidents, "incident")))
+}
+
+fn describe(status: &StatusView) -> Table {
+    let mut table = Table::default();
+    table.row(&[&"node", &format!("{} (Waypost {})", status.name, status.version)]);
+    table.row(&[&"health", &trouble(status).unwrap_or_else(|| "ok".into())]);
+    table.row(&[&"started", &relative(Some(status.started_at))]);
+    table.row(&[&"queued", &format!("{} in {}", status.queued, counted(status.queues, "queue"))]);
+    table.row(&[&"outgoing", &status.outgoing]);
+    table.row(&[&"dead letters", &status.dead_letters]);
+    let (files, messages) = (size(status.disk_bytes), size(status.message_bytes));
+    table.row(&[&"disk", &format!("{files}, of which {messages} are messages")]);
+    table.row(&[&"clients", &status.clients]);
+    for problem in &status.problems {
+        table.row(&[&"problem", problem]);
+    }
+    for incident in &status.incidents {
+        let text = format!("{} {}: {}", incident.at, word(incident.kind), incident.text);
+        table.row(&[&"incident", &text]);
+    }
+    if !status.peers.is_empty() {
+        table.append(&peer::list(&status.peers));
+    }
+    table
+}

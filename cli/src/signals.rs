@@ -1,0 +1,34 @@
+//! Stopping in good order on Ctrl-C or SIGTERM.
+
+use std::{io, process};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::outcome::FAILED;
+
+/// A token that the first signal cancels. A second signal ends the program at once.
+pub(crate) fn stop_token() -> io::Result<CancellationToken> {
+    #[cfg(unix)]
+    let (mut interrupt, mut terminate) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
+    let (mut interrupt, mut terminate) =
+        (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?);
+    let token = CancellationToken::new();
+    let stop = token.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            if stop.is_cancelled() {
+                process::exit(FAILED.into());
+            }
+            stop.cancel();
+        }
+    });
+    Ok(token)
+}
