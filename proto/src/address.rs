@@ -78,6 +78,10 @@ impl Host {
         matches!(self.name(), "localhost" | "127.0.0.1" | "[::1]")
     }
 
+    pub(crate) fn is_ip_address(&self) -> bool {
+        self.name.starts_with('[') || self.name.parse::<std::net::Ipv4Addr>().is_ok()
+    }
+
     pub(crate) fn with_port(&self, port: Option<u16>) -> Self {
         Self { name: self.name.clone(), port }
     }

@@ -5,15 +5,22 @@
 
 mod address;
 pub mod api;
+mod backlog;
+pub mod engine;
 mod error;
 mod ids;
+pub mod io;
+mod lane;
+mod log;
 mod message;
 mod names;
+mod peer;
+mod queue;
+mod record;
+mod state;
 mod text;
 mod time;
 pub mod wire;
-
-pub mod io;
 
 pub use address::{Address, Destination, Host, QueuePath};
 pub use error::{Error, ErrorCode};

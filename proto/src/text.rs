@@ -63,3 +63,17 @@ pub(crate) fn quoted(text: &str) -> String {
 pub(crate) fn trimmed(text: &str) -> &str {
     text.trim_matches(|letter: char| letter.is_whitespace() || letter == '\u{feff}')
 }
+
+/// A name as it is typed in a command that a message suggests.
+pub(crate) fn argument(name: &str) -> String {
+    if name.chars().all(|letter| letter.is_alphanumeric() || "-_./".contains(letter)) {
+        name.into()
+    } else {
+        format!("'{}'", name.replace('\'', r"'\''"))
+    }
+}
+
+/// Text from another machine, made safe for a log line or a table.
+pub(crate) fn one_line(text: &str) -> String {
+    text.chars().take(1000).map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
+}

@@ -155,3 +155,13 @@ pub enum Reply {
     /// The secret file's content.
     Invitation(Bytes),
 }
+
+/// For the log of who did what.
+impl std::fmt::Display for NodeCommand {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Invite { name, .. } => write!(f, "invite {name}"),
+            Self::Join { .. } => f.write_str("join a network"),
+        }
+    }
+}

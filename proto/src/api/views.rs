@@ -15,6 +15,8 @@ pub struct QueueView {
     pub leased: u64,
     /// Stopped by a fault, or passed over by consumers because their group is busy.
     pub held: u64,
+    /// A message that failed every attempt stops the queue, or one of its subqueues.
+    pub faulted: bool,
     /// In `;retry`.
     pub retrying: u64,
     /// In `;delayed`.
@@ -28,7 +30,7 @@ pub struct QueueView {
     pub subqueues: Vec<SubqueueView>,
     /// Takes that wait for a message.
     pub waiting_consumers: u32,
-    /// What the queue waits for. Filled in by `ShowQueue`; a listing has only faults.
+    /// What the queue waits for. Only `ShowQueue` fills it in.
     pub blockers: Vec<Blocker>,
     pub has_contract: bool,
     /// Since the node started.

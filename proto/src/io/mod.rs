@@ -131,7 +131,7 @@ pub enum Input {
         link: LinkId,
         opened: LinkOpened,
     },
-    /// One frame, without its length.
+    /// One frame, without its length. An empty one only says that bytes are arriving.
     LinkFrame {
         link: LinkId,
         frame: Bytes,

@@ -10,6 +10,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::{Error, ErrorCode};
+
 /// The store puts a header of this size before each frame's payload.
 pub const FRAME_HEADER_BYTES: u64 = 20;
 /// No frame's payload is longer.
@@ -140,4 +142,18 @@ pub enum ReadFailure {
     Missing(String),
     /// It may work later. The text names the file and the system's cause.
     Io(String),
+}
+
+impl From<ReadFailure> for Error {
+    fn from(failure: ReadFailure) -> Self {
+        match failure {
+            ReadFailure::Missing(cause) => {
+                let remedy = "stop the node and run `waypost check --repair`";
+                Self::new(ErrorCode::Damaged, format!("stored data is missing ({cause}); {remedy}"))
+            }
+            ReadFailure::Io(cause) => {
+                Self::new(ErrorCode::StoreFailed, format!("cannot read the store: {cause}"))
+            }
+        }
+    }
 }

@@ -2,6 +2,7 @@
 //! bytes of postcard.
 
 pub mod client;
+pub(crate) mod link;
 
 use serde::{Deserialize, Serialize};
 

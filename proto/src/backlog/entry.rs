@@ -1,0 +1,205 @@
+//! One message's place in a backlog, and all that the engine needs without reading the message.
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::io::Span;
+use crate::record::envelope::Envelope;
+use crate::state::Sender;
+use crate::{Period, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) position: u64,
+    /// Its envelope in the log.
+    pub(crate) message: Span,
+    pub(crate) body_len: u32,
+    pub(crate) arrived: Timestamp,
+    pub(crate) from: Sender,
+    /// Of its id.
+    pub(crate) tag: u32,
+    /// Of its id.
+    pub(crate) block: u32,
+    /// Its sender's number, or a hash of its group with the top bit set. Two groups with one hash
+    /// only wait for each other.
+    pub(crate) group: u32,
+    /// On a lane, how far back its transaction begins.
+    pub(crate) unit_offset: u32,
+    #[serde(skip)]
+    pub(crate) leased: bool,
+    pub(crate) extra: Option<Box<Extra>>,
+}
+
+/// What a plain message does without.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Extra {
+    /// Its `History` in the log.
+    pub(crate) history: Option<Span>,
+    /// On the timer clock.
+    pub(crate) expires: Option<u64>,
+    /// When it leaves `;retry` or `;delayed`.
+    pub(crate) due: Option<u64>,
+    /// Its place in an ordered queue, while it rests in `;retry` and holds back its group.
+    pub(crate) home: Option<u64>,
+    /// A hash of its correlation id.
+    pub(crate) correlation: Option<u32>,
+    /// Failed attempts in all.
+    pub(crate) attempts: u32,
+    /// Failed attempts in this cycle.
+    pub(crate) strikes: u32,
+    pub(crate) cycles: u32,
+    pub(crate) moves: u32,
+    /// Its sender wants receipts or has its own dead-letter queue, so its fate needs its properties.
+    pub(crate) watched: bool,
+    /// Its sender wants a copy in the source journal.
+    pub(crate) journal: bool,
+    /// A dead letter. It causes no further receipt, and is not returned again.
+    pub(crate) dead: bool,
+    /// A consumer died holding it among others.
+    pub(crate) suspect: bool,
+    /// It was handed out by itself, and no verdict has come.
+    pub(crate) trying: bool,
+    /// It failed every attempt, and stops its queue.
+    pub(crate) faulted: bool,
+}
+
+static NO_EXTRA: Extra = Extra {
+    history: None,
+    expires: None,
+    due: None,
+    home: None,
+    correlation: None,
+    attempts: 0,
+    strikes: 0,
+    cycles: 0,
+    moves: 0,
+    watched: false,
+    journal: false,
+    dead: false,
+    suspect: false,
+    trying: false,
+    faulted: false,
+};
+
+/// Which of a message's timers run where it is stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Outgoing,
+    Delayed,
+    Queued,
+}
+
+pub(crate) fn text_hash(text: &str) -> u32 {
+    xxh3_64(text.as_bytes()) as u32
+}
+
+impl Entry {
+    /// For a message that has just been stored at `at`. Its position and arrival are still to set.
+    pub(crate) fn new(
+        envelope: &Envelope,
+        at: u64,
+        from: Sender,
+        stage: Stage,
+        shift: i64,
+    ) -> Self {
+        let mut entry = Self {
+            message: Span { at, len: envelope.len() as u32 },
+            body_len: envelope.body.len() as u32,
+            from,
+            tag: envelope.id.tag(),
+            block: envelope.id.block(),
+            group: from.0,
+            ..Self::default()
+        };
+        let Some(properties) = &envelope.properties else { return entry };
+        if let Some(group) = &properties.group {
+            entry.group = text_hash(group) | 1 << 31;
+        }
+        let start = envelope.timers_from.saturating_add_signed(shift);
+        let end = |period: Period| start.saturating_add(period.0);
+        let to_reach = properties.time_to_reach_queue.filter(|_| stage == Stage::Outgoing);
+        let extra = Extra {
+            expires: [to_reach, properties.time_to_be_received]
+                .into_iter()
+                .flatten()
+                .min()
+                .map(end),
+            due: properties.delay.filter(|_| stage == Stage::Delayed).map(end),
+            correlation: properties.correlation_id.as_deref().map(text_hash),
+            watched: properties.admin_queue.is_some() || properties.dead_letter_queue.is_some(),
+            journal: properties.journal && stage == Stage::Outgoing,
+            ..Extra::default()
+        };
+        entry.extra = (extra != NO_EXTRA).then(|| Box::new(extra));
+        entry
+    }
+
+    pub(crate) fn extra(&self) -> &Extra {
+        self.extra.as_deref().unwrap_or(&NO_EXTRA)
+    }
+
+    pub(crate) fn extra_mut(&mut self) -> &mut Extra {
+        self.extra.get_or_insert_default()
+    }
+
+    pub(crate) fn mark_dead(&mut self) {
+        let extra = self.extra_mut();
+        *extra = Extra {
+            expires: None,
+            due: None,
+            watched: false,
+            journal: false,
+            dead: true,
+            ..extra.clone()
+        };
+    }
+
+    /// When one of its timers runs out.
+    pub(crate) fn wake(&self) -> Option<u64> {
+        let extra = self.extra.as_deref()?;
+        [extra.expires, extra.due].into_iter().flatten().min()
+    }
+
+    pub(crate) fn has_expired(&self, clock: u64) -> bool {
+        self.extra().expires.is_some_and(|expires| expires <= clock)
+    }
+
+    /// The stretches of the log that it keeps alive.
+    pub(crate) fn spans(&self) -> impl Iterator<Item = Span> + use<> {
+        std::iter::once(self.message).chain(self.extra().history)
+    }
+
+    /// The same for all entries that one transaction put on a lane.
+    pub(crate) fn unit(&self) -> u64 {
+        self.position.wrapping_sub(self.unit_offset.into())
+    }
+
+    pub(super) fn numbers(&self) -> [u64; 10] {
+        let Self {
+            position, message, body_len, arrived, from, tag, block, group, unit_offset, ..
+        } = *self;
+        let small = [message.len, body_len, from.0, tag, block, group, unit_offset].map(u64::from);
+        let [a, b, c, d, e, f, g] = small;
+        [position, message.at, arrived.0, a, b, c, d, e, f, g]
+    }
+
+    pub(super) fn from_numbers(numbers: [u64; 10], extra: Option<Box<Extra>>) -> Self {
+        let [position, at, arrived, small @ ..] = numbers;
+        let [len, body_len, from, tag, block, group, unit_offset] =
+            small.map(|number| number as u32);
+        let (message, arrived, from) = (Span { at, len }, Timestamp(arrived), Sender(from));
+        Self {
+            position,
+            message,
+            body_len,
+            arrived,
+            from,
+            tag,
+            block,
+            group,
+            unit_offset,
+            leased: false,
+            extra,
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! A page of a backlog's index. Its summary always stays in memory; its entries are stored in the
+//! log at a checkpoint, and read back when they are needed.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, Extra};
+use crate::io::Span;
+use crate::record::blob;
+use crate::{Error, Timestamp};
+
+/// Each entry as its difference from the one before, which is mostly one byte a field.
+type Stored<E> = Vec<([i64; 10], Option<E>)>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Page {
+    pub(crate) stored: Option<Span>,
+    /// Positions removed from the stored copy, less the page's key. A removal rewrites no page.
+    gone: Vec<u32>,
+    /// Where the log ended when it was last stored with new entries.
+    pub(crate) since: u64,
+    pub(crate) count: u32,
+    /// No entry has a higher position.
+    pub(crate) last: u64,
+    oldest: Timestamp,
+    /// No timer of its entries runs out earlier.
+    pub(crate) wake: Option<u64>,
+    /// Set if all entries are of one group.
+    pub(crate) only_group: Option<u32>,
+    /// All that its entries point to lies between these log positions.
+    pub(crate) reach: (u64, u64),
+    #[serde(skip)]
+    pub(crate) cache: Cached,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Cached {
+    pub(crate) entries: Option<VecDeque<Entry>>,
+    /// The next checkpoint must store it.
+    pub(crate) dirty: bool,
+    /// It has entries that its stored copy lacks.
+    pub(crate) grown: bool,
+    /// A page with leased entries stays in memory.
+    pub(crate) leased: u32,
+    /// The round of reads in which it was last needed.
+    pub(crate) touched: u64,
+    /// It is in the line for eviction.
+    pub(crate) listed: bool,
+}
+
+static NO_ENTRIES: VecDeque<Entry> = VecDeque::new();
+
+impl Page {
+    pub(super) fn empty() -> Self {
+        let cache = Cached { entries: Some(VecDeque::new()), ..Cached::default() };
+        Self { cache, ..Self::default() }
+    }
+
+    pub(crate) fn is_loaded(&self) -> bool {
+        self.cache.entries.is_some()
+    }
+
+    /// Empty unless the page is loaded.
+    pub(crate) fn entries(&self) -> &VecDeque<Entry> {
+        self.cache.entries.as_ref().unwrap_or(&NO_ENTRIES)
+    }
+
+    pub(crate) fn entries_from(&self, position: u64) -> impl Iterator<Item = &Entry> {
+        let entries = self.entries();
+        entries.range(entries.partition_point(|entry| entry.position < position)..)
+    }
+
+    pub(crate) fn index_of(&self, position: u64) -> Result<usize, usize> {
+        let entries = self.entries();
+        // Positions are mostly consecutive.
+        let guess =
+            entries.front().map_or(0, |first| position.wrapping_sub(first.position)) as usize;
+        match entries.get(guess) {
+            Some(entry) if entry.position == position => Ok(guess),
+            _ => entries.binary_search_by_key(&position, |entry| entry.position),
+        }
+    }
+
+    pub(crate) fn oldest(&self) -> Timestamp {
+        self.entries().front().map_or(self.oldest, |entry| entry.arrived)
+    }
+
+    /// Adds `entry`, or replaces and returns the one at its position.
+    pub(super) fn put(&mut self, mut entry: Entry) -> Option<Entry> {
+        self.summarize(&entry, self.count == 0);
+        let after_all = self.entries().back().is_none_or(|back| back.position < entry.position);
+        let place =
+            if after_all { Err(self.entries().len()) } else { self.index_of(entry.position) };
+        let entries = self.cache.entries.as_mut().expect("a page is loaded before it changes");
+        match place {
+            Ok(index) => {
+                entry.leased = entries[index].leased;
+                Some(std::mem::replace(&mut entries[index], entry))
+            }
+            Err(index) => {
+                entry.leased = false;
+                entries.insert(index, entry);
+                self.count += 1;
+                self.cache.grown = true;
+                None
+            }
+        }
+    }
+
+    /// Returns whether so much is gone that the page should be stored again.
+    pub(super) fn remove(
+        &mut self,
+        key: u64,
+        first: u64,
+        last: u64,
+        mut removed: impl FnMut(&Entry),
+    ) -> bool {
+        let entries = self.cache.entries.as_mut().expect("a page is loaded before it changes");
+        let start = entries.partition_point(|entry| entry.position < first);
+        let end = entries.partition_point(|entry| entry.position <= last);
+        let mut too_far = false;
+        for entry in entries.drain(start..end.max(start)) {
+            self.count -= 1;
+            self.cache.leased -= u32::from(entry.leased);
+            match u32::try_from(entry.position - key) {
+                Ok(offset) if !self.cache.dirty => self.gone.push(offset),
+                Ok(_) => {}
+                Err(_) => too_far = true,
+            }
+            removed(&entry);
+        }
+        self.oldest = self.oldest();
+        too_far || self.gone.len() > self.count as usize
+    }
+
+    fn summarize(&mut self, entry: &Entry, first: bool) {
+        if first {
+            self.oldest = entry.arrived;
+            self.only_group = Some(entry.group);
+            self.reach = (u64::MAX, 0);
+        }
+        self.last = self.last.max(entry.position);
+        self.only_group = self.only_group.filter(|group| *group == entry.group);
+        for span in entry.spans() {
+            self.reach = (self.reach.0.min(span.at), self.reach.1.max(span.end()));
+        }
+    }
+
+    /// Appends the stored form to `buffer`, whose end is at log position `at`.
+    pub(crate) fn store(&mut self, buffer: &mut Vec<u8>, at: u64) -> Span {
+        let entries = self.cache.entries.take().expect("a dirty page is loaded");
+        let mut before = [0; 10];
+        let mut stored: Stored<&Extra> = Vec::with_capacity(entries.len());
+        for (index, entry) in entries.iter().enumerate() {
+            self.summarize(entry, index == 0);
+            let numbers = entry.numbers();
+            let steps =
+                std::array::from_fn(|field| numbers[field].wrapping_sub(before[field]) as i64);
+            stored.push((steps, entry.extra.as_deref()));
+            before = numbers;
+        }
+        let start = buffer.len();
+        blob::put(buffer, at, &stored);
+        self.cache.entries = Some(entries);
+        if std::mem::take(&mut self.cache.grown) {
+            self.since = at;
+        }
+        self.cache.dirty = false;
+        self.gone = Vec::new();
+        *self.stored.insert(Span { at, len: (buffer.len() - start) as u32 })
+    }
+
+    pub(crate) fn load(&mut self, key: u64, span: Span, bytes: &[u8]) -> Result<(), Error> {
+        let mut entries = decode(span, bytes)?;
+        self.gone.sort_unstable();
+        let is_gone = |offset: u32| self.gone.binary_search(&offset).is_ok();
+        entries.retain(|entry| !u32::try_from(entry.position.wrapping_sub(key)).is_ok_and(is_gone));
+        self.count = entries.len() as u32;
+        self.cache.entries = Some(entries.into());
+        Ok(())
+    }
+}
+
+/// The entries of a stored page, removed ones too.
+pub(crate) fn decode(span: Span, bytes: &[u8]) -> Result<Vec<Entry>, Error> {
+    let stored: Stored<Box<Extra>> = blob::open("an index page", span.at, bytes)?;
+    let mut numbers = [0u64; 10];
+    let entries = stored.into_iter().map(|(steps, extra)| {
+        numbers = std::array::from_fn(|field| numbers[field].wrapping_add_signed(steps[field]));
+        Entry::from_numbers(numbers, extra)
+    });
+    Ok(entries.collect())
+}

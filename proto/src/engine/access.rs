@@ -1,0 +1,229 @@
+//! Who may do what, and the tokens that say so.
+
+use super::Engine;
+use crate::api::{Action, Caller, Command, Reply, Rights, Source, TokenHash, TokenView};
+use crate::io::ClientId;
+use crate::record::Change;
+use crate::text::quoted;
+use crate::{Address, Destination, Error, ErrorCode, MachineName, QueueName};
+
+const TOKENS: usize = 10_000;
+
+#[derive(Clone, Copy)]
+enum Right {
+    Send,
+    Receive,
+    Manage,
+    /// Any of the three.
+    Look,
+}
+
+fn forbidden(text: String) -> Error {
+    Error::new(ErrorCode::Forbidden, text)
+}
+
+impl TokenView {
+    /// Without a queue, the right must hold for all of them.
+    fn permits(&self, right: Right, queue: Option<&QueueName>) -> Result<(), Error> {
+        let Rights { send, receive, manage, queues } = &self.rights;
+        let (has, verb) = match right {
+            Right::Send => (*send, "send to"),
+            Right::Receive => (*receive, "receive from"),
+            Right::Manage => (*manage, "manage"),
+            Right::Look => (true, "see"),
+        };
+        if has
+            && queues
+                .as_ref()
+                .is_none_or(|queues| queue.is_some_and(|queue| queues.contains(queue)))
+        {
+            return Ok(());
+        }
+        let what = queue.map_or("the whole node".into(), |queue| format!("queue {queue}"));
+        Err(forbidden(format!(
+            "token {} may not {verb} {what}; create one with that right",
+            quoted(&self.name)
+        )))
+    }
+
+    fn permits_sending(&self, to: &Destination) -> Result<(), Error> {
+        let one = |address: &Address| self.permits(Right::Send, Some(&address.queue.name));
+        match to {
+            Destination::One(address) => one(address),
+            Destination::List(addresses) => addresses.iter().try_for_each(one),
+            Destination::Group { queue, .. } => self.permits(Right::Send, Some(queue)),
+        }
+    }
+
+    fn permits_command(&self, command: &Command) -> Result<(), Error> {
+        fn queue_of(source: &Source) -> Option<&QueueName> {
+            match source {
+                Source::Queue(address) => Some(&address.queue.name),
+                Source::Outgoing(outgoing) => outgoing.queue.as_ref(),
+            }
+        }
+        match command {
+            Command::Commit(commit) => commit.sends.iter().try_for_each(|sending| {
+                // A node writes to these on the sender's behalf.
+                for properties in
+                    sending.messages.iter().filter_map(|message| message.properties.as_deref())
+                {
+                    let admin = properties.admin_queue.as_ref().map(|address| &address.queue.name);
+                    let mut named = admin.into_iter().chain(&properties.dead_letter_queue);
+                    named.try_for_each(|queue| self.permits(Right::Send, Some(queue)))?;
+                }
+                self.permits_sending(&sending.to)
+            }),
+            Command::AwaitDelivery { to, .. } => self.permits_sending(to),
+            Command::Take(take) => self.permits(Right::Receive, Some(&take.queue.queue.name)),
+            Command::Peek(peek) => self.permits(Right::Receive, queue_of(&peek.source)),
+            Command::ShowQueue(name) => self.permits(Right::Look, Some(name)),
+            Command::ReadContract(address) => self.permits(Right::Look, Some(&address.queue.name)),
+            Command::PublishContract { queue, .. } => self.permits(Right::Receive, Some(queue)),
+            Command::CreateQueue { name, .. }
+            | Command::SetQueue { name, .. }
+            | Command::DeleteQueue(name)
+            | Command::ReleaseQueue(name) => self.permits(Right::Manage, Some(name)),
+            Command::Transfer { source, action, .. } => {
+                if let Action::Move(to) = action {
+                    self.permits(Right::Manage, Some(&to.queue.name))?;
+                }
+                self.permits(Right::Manage, queue_of(source))
+            }
+            Command::Steer { outgoing, .. } => self.permits(Right::Manage, outgoing.queue.as_ref()),
+            Command::Status | Command::ListPeers | Command::ListGroups => {
+                self.permits(Right::Look, None)
+            }
+            // Listings, traces and leases are checked item by item.
+            Command::ListQueues
+            | Command::ListOutgoing
+            | Command::Trace(_)
+            | Command::Renew { .. } => Ok(()),
+            Command::Cancel { .. }
+            | Command::OpenSession
+            | Command::CloseSession(_)
+            | Command::WhoAmI => Ok(()),
+            _ => self.permits(Right::Manage, None),
+        }
+    }
+}
+
+impl Engine {
+    pub(crate) fn authorize(&self, client: ClientId, command: &Command) -> Result<(), Error> {
+        match self.caller(client) {
+            Some(Caller::Local(_)) => Ok(()),
+            Some(Caller::Machine(machine)) => match command {
+                Command::Take(take) => self.machine_may_read(machine, &take.queue),
+                Command::Peek(crate::api::Peek { source: Source::Queue(queue), .. }) => {
+                    self.machine_may_read(machine, queue)
+                }
+                Command::ReadContract(address) if address.host.is_local() => Ok(()),
+                Command::Commit(commit)
+                    if commit.sends.is_empty() && commit.numbering.is_none() =>
+                {
+                    Ok(())
+                }
+                Command::Renew { .. } | Command::Cancel { .. } => Ok(()),
+                _ => Err(forbidden("another machine can only read queues and contracts".into())),
+            },
+            Some(Caller::Token(_)) | None => {
+                self.token_of(client).ok_or_else(unauthorized)?.permits_command(command)
+            }
+        }
+    }
+
+    fn machine_may_read(&self, machine: &MachineName, address: &Address) -> Result<(), Error> {
+        let name = &address.queue.name;
+        if address.host.is_local() && self.queue(name)?.settings.allow_read.allows(machine) {
+            return Ok(());
+        }
+        let here = self.state.name();
+        Err(forbidden(format!(
+            "{machine} may not read queue {name} on {here}; there, run `waypost queue set {name} --allow-read {machine}`"
+        )))
+    }
+
+    pub(super) fn token_of(&self, client: ClientId) -> Option<&TokenView> {
+        match self.caller(client)? {
+            Caller::Token(hash) => self.state.tokens.get(hash),
+            Caller::Local(_) | Caller::Machine(_) => None,
+        }
+    }
+
+    pub(crate) fn may_see(&self, client: ClientId, queue: &QueueName) -> bool {
+        self.token_of(client).is_none_or(|token| token.permits(Right::Look, Some(queue)).is_ok())
+    }
+
+    /// Whether `client` may see the messages of a queue here, and settle them.
+    pub(crate) fn may_receive(&self, client: ClientId, queue: &QueueName) -> Result<(), Error> {
+        match self.caller(client) {
+            Some(Caller::Local(_)) => Ok(()),
+            Some(Caller::Machine(machine)) => {
+                self.machine_may_read(machine, &Address::local(queue.clone().into()))
+            }
+            Some(Caller::Token(_)) | None => {
+                self.token_of(client).ok_or_else(unauthorized)?.permits(Right::Receive, Some(queue))
+            }
+        }
+    }
+
+    pub(super) fn list_tokens(&self) -> Vec<TokenView> {
+        let mut tokens: Vec<TokenView> = self.state.tokens.values().cloned().collect();
+        tokens.sort_by(|a, b| a.name.cmp(&b.name));
+        tokens
+    }
+
+    pub(super) fn create_token(
+        &mut self,
+        name: &str,
+        hash: TokenHash,
+        rights: &Rights,
+    ) -> Result<Reply, Error> {
+        let name = crate::text::trimmed(name);
+        let cause = if name.is_empty()
+            || name.chars().count() > 124
+            || name.chars().any(char::is_control)
+        {
+            "a token's name has 1 to 124 characters, and no control characters".into()
+        } else if !(rights.send || rights.receive || rights.manage)
+            || rights.queues.as_ref().is_some_and(Vec::is_empty)
+        {
+            "this token would allow nothing; give it a right and a queue".into()
+        } else if self
+            .state
+            .tokens
+            .iter()
+            .any(|(known, token)| token.name == name || *known == hash)
+        {
+            format!("there is a token named {}; revoke it, or choose another name", quoted(name))
+        } else if self.state.tokens.len() >= TOKENS {
+            format!("a node keeps at most {TOKENS} tokens; revoke some")
+        } else {
+            let token =
+                TokenView { name: name.into(), rights: rights.clone(), created_at: self.now.wall };
+            self.record(Change::Token { hash, token: Some(token) });
+            return Ok(Reply::Done);
+        };
+        Err(Error::invalid(cause))
+    }
+
+    pub(super) fn revoke_token(&mut self, name: &str) -> Result<Reply, Error> {
+        let found =
+            self.state.tokens.iter().find(|(_, token)| token.name == crate::text::trimmed(name));
+        let Some(hash) = found.map(|(hash, _)| *hash) else {
+            return Err(Error::new(
+                ErrorCode::NotFound,
+                format!("there is no token named {}", quoted(name)),
+            ));
+        };
+        self.record(Change::Token { hash, token: None });
+        Ok(Reply::Done)
+    }
+}
+
+fn unauthorized() -> Error {
+    Error::new(
+        ErrorCode::Unauthorized,
+        "the token is unknown or revoked; make one with `waypost token create NAME`",
+    )
+}

@@ -1,0 +1,217 @@
+//! Looking at messages without taking them: peeks, look-ups and traces.
+
+use super::{Engine, Stall, Step};
+use crate::api::{Delivery, Filter, Peek, Sighting, limits};
+use crate::backlog::{BacklogId, Entry, PageId, Place, text_hash};
+use crate::io::ClientId;
+use crate::log::Probe;
+use crate::{Address, Cursor, MessageId};
+
+impl Filter {
+    /// False if the entry alone shows that its message does not match.
+    pub(crate) fn may_match(&self, entry: &Entry, correlation: Option<u32>) -> bool {
+        match self {
+            Self::Any | Self::Label(_) => true,
+            Self::Id(id) => entry.tag == id.tag(),
+            Self::CorrelationId(_) => entry.extra().correlation == correlation,
+            Self::LookupId(position) => entry.position == *position,
+        }
+    }
+
+    pub(crate) fn correlation(&self) -> Option<u32> {
+        if let Self::CorrelationId(text) = self { Some(text_hash(text)) } else { None }
+    }
+
+    pub(crate) fn matches(&self, delivery: &Delivery) -> bool {
+        match self {
+            Self::Any | Self::LookupId(_) => true,
+            Self::Id(id) => delivery.id == *id,
+            Self::CorrelationId(text) => {
+                delivery.message.properties().correlation_id.as_ref() == Some(text)
+            }
+            Self::Label(text) => delivery.message.properties().label.contains(text),
+        }
+    }
+
+    pub(crate) fn is_look_up(&self) -> bool {
+        !matches!(self, Self::Any | Self::Label(_))
+    }
+}
+
+/// An answer being filled.
+pub(crate) struct Haul {
+    pub(crate) deliveries: Vec<Delivery>,
+    max: usize,
+    bytes: usize,
+}
+
+impl Haul {
+    pub(crate) fn new(max: u32) -> Self {
+        Self { deliveries: Vec::new(), max: max.min(limits::BATCH_MESSAGES) as usize, bytes: 0 }
+    }
+
+    pub(crate) fn push(&mut self, delivery: Delivery) {
+        let history = delivery.history.iter().flat_map(|history| &history.events);
+        self.bytes +=
+            64 + delivery.message.weight() + history.map(|event| event.text.len()).sum::<usize>();
+        self.deliveries.push(delivery);
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.deliveries.len() >= self.max || self.bytes >= limits::BATCH_BYTES
+    }
+
+    /// Takes nothing more.
+    pub(crate) fn close(&mut self) {
+        self.max = 0;
+    }
+
+    /// What was gathered before a wait or a failure is still worth handing out.
+    pub(crate) fn finish(self, gathering: Step<()>) -> Step<Vec<Delivery>> {
+        match gathering {
+            Err(stall) if self.deliveries.is_empty() => Err(stall),
+            _ => Ok(self.deliveries),
+        }
+    }
+}
+
+impl Engine {
+    /// The pages of a backlog that may match a look-up, in order.
+    pub(crate) fn pages_matching(&mut self, backlog: BacklogId, filter: &Filter) -> Step<Vec<u64>> {
+        let probe = match filter {
+            Filter::Id(id) => Probe::IdBlock(id.block()),
+            Filter::CorrelationId(text) => Probe::Correlation(text_hash(text)),
+            Filter::LookupId(position) => {
+                return Ok(self.state.backlogs[&backlog].page_of(*position).into_iter().collect());
+            }
+            Filter::Any | Filter::Label(_) => return Ok(Vec::new()),
+        };
+        Ok(self.pages_with(probe, Some(backlog))?.into_iter().map(|(_, key)| key).collect())
+    }
+
+    /// `backlogs` are in rising order. The cursor moves past what does not match, so that a search
+    /// by label goes on where it had to wait.
+    pub(crate) fn peek(&mut self, backlogs: &[BacklogId], peek: &mut Peek) -> Step<Vec<Delivery>> {
+        let mut haul = Haul::new(peek.max);
+        let gathering =
+            backlogs.iter().try_for_each(|backlog| self.peek_backlog(*backlog, peek, &mut haul));
+        haul.finish(gathering)
+    }
+
+    fn peek_backlog(&mut self, backlog: BacklogId, peek: &mut Peek, haul: &mut Haul) -> Step<()> {
+        let mut from = match peek.after {
+            Some(after) if after.backlog > backlog.0 => return Ok(()),
+            Some(after) if after.backlog == backlog.0 => after.position.saturating_add(1),
+            _ => 0,
+        };
+        let mut listed = self.pages_matching(backlog, &peek.filter)?.into_iter();
+        while !haul.is_full() {
+            let next = if peek.filter.is_look_up() {
+                listed.next()
+            } else {
+                self.load_from(backlog, from)?
+            };
+            let Some(key) = next else { break };
+            self.load((backlog, key))?;
+            if let Err(stall) = self.peek_page((backlog, key), &mut from, peek, haul) {
+                // A page of a listing should not come short only because it is not in memory.
+                let ahead = if peek.max > 1 || matches!(peek.filter, Filter::Label(_)) {
+                    usize::MAX
+                } else {
+                    0
+                };
+                self.read_ahead(backlog, from, ahead);
+                return Err(stall);
+            }
+            from = from.max(self.state.backlogs[&backlog].pages[&key].last + 1);
+        }
+        Ok(())
+    }
+
+    fn peek_page(
+        &mut self,
+        (id, key): PageId,
+        from: &mut u64,
+        peek: &mut Peek,
+        haul: &mut Haul,
+    ) -> Step<()> {
+        let mut reader = self.reader();
+        let (backlog, correlation) = (&reader.state.backlogs[&id], peek.filter.correlation());
+        for entry in backlog.pages[&key].entries_from(*from) {
+            if haul.is_full() || !backlog.is_visible(entry.position) {
+                break;
+            }
+            if !peek.filter.may_match(entry, correlation) {
+                continue;
+            }
+            *from = entry.position;
+            let mut delivery = reader.delivery(id, entry)?;
+            if !peek.filter.matches(&delivery) {
+                if haul.deliveries.is_empty() && !peek.filter.is_look_up() {
+                    peek.after = Some(Cursor { backlog: id.0, position: entry.position });
+                }
+                continue;
+            }
+            if let Some(limit) = peek.body_limit.filter(|limit| delivery.size > u64::from(*limit)) {
+                delivery.message.body =
+                    bytes::Bytes::copy_from_slice(&delivery.message.body[..limit as usize]);
+            }
+            if let Place::Lane(lane) = &backlog.place {
+                let bound_for =
+                    Address { host: lane.host.clone(), queue: lane.queue.clone().into() };
+                delivery.history.get_or_insert_default().destination.get_or_insert(bound_for);
+            }
+            haul.push(delivery);
+        }
+        Ok(())
+    }
+
+    /// Every copy of a message, in `backlogs` or anywhere.
+    pub(super) fn locate(
+        &mut self,
+        id: MessageId,
+        backlogs: Option<&[BacklogId]>,
+    ) -> Step<Vec<Delivery>> {
+        let only =
+            backlogs.and_then(|backlogs| if let [only] = backlogs { Some(*only) } else { None });
+        let mut pages = self.pages_with(Probe::IdBlock(id.block()), only)?;
+        pages.retain(|(backlog, _)| backlogs.is_none_or(|backlogs| backlogs.contains(backlog)));
+        let mut peek = Peek {
+            filter: Filter::Id(id),
+            body_limit: Some(0),
+            ..Peek::first(crate::api::Source::Queue(
+                Address::local(crate::QueuePath::dead_letter()),
+            ))
+        };
+        let mut haul = Haul::new(u32::MAX);
+        let mut waiting = false;
+        for page in pages {
+            match self.load(page).and_then(|()| self.peek_page(page, &mut 0, &mut peek, &mut haul))
+            {
+                Err(Stall::Wait) => waiting = true,
+                other => other?,
+            }
+        }
+        if waiting { Err(Stall::Wait) } else { Ok(haul.deliveries) }
+    }
+
+    pub(super) fn trace(&mut self, client: ClientId, id: MessageId) -> Step<Vec<Sighting>> {
+        let sightings = self.locate(id, None)?.into_iter().map(|message| {
+            let backlog = BacklogId(message.backlog);
+            match &self.state.backlogs[&backlog].place {
+                Place::Lane(key) => {
+                    let place = Address { host: key.host.clone(), queue: key.queue.clone().into() };
+                    Sighting { place, outgoing: true, why: self.lane_condition(backlog).1, message }
+                }
+                Place::Queue(path) => {
+                    let place =
+                        Address { host: self.state.name().clone().into(), queue: path.clone() };
+                    Sighting { place, outgoing: false, why: self.why_queued(&message), message }
+                }
+            }
+        });
+        Ok(sightings
+            .filter(|sighting| self.may_receive(client, &sighting.place.queue.name).is_ok())
+            .collect())
+    }
+}

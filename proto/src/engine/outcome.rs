@@ -1,0 +1,343 @@
+//! What becomes of a stored message: moves, dead letters, receipts and journals.
+//!
+//! A move writes no body, only the entry and its history. Dead letters and receipts ask for no
+//! receipts and have no timers, so neither can loop.
+
+use std::collections::BTreeMap;
+
+use super::{Engine, Stall, Step, Task};
+use crate::api::{Event, EventKind, History, limits};
+use crate::backlog::{BacklogId, Entry, Extra, Place, priority_of};
+use crate::log::Purpose;
+pub(crate) use crate::peer::Target;
+use crate::record::Change;
+use crate::state::Sender;
+use crate::{
+    Address, Class, Message, MessageId, Priority, Properties, QueueName, QueuePath, Subqueue,
+    Timestamp,
+};
+
+const TRIMMED_PER_TURN: usize = 8192;
+
+/// An entry with all that its fate needs from the disk. Its page is loaded.
+pub(crate) struct Subject {
+    pub(crate) backlog: BacklogId,
+    pub(crate) entry: Entry,
+    pub(crate) history: History,
+    /// Only if the entry is watched.
+    pub(crate) message: Option<(MessageId, Message)>,
+}
+
+impl Subject {
+    pub(crate) fn note(&mut self, at: Timestamp, kind: EventKind, text: &str) {
+        let text = text[..text.floor_char_boundary(limits::ERROR_BYTES)].to_owned();
+        let events = &mut self.history.events;
+        events.push(Event { at, kind, text });
+        events.drain(..events.len().saturating_sub(limits::HISTORY_EVENTS));
+        self.rewrite_history();
+    }
+
+    fn rewrite_history(&mut self) {
+        self.entry.extra_mut().history = None;
+    }
+
+    /// What moving it adds to the log, roughly.
+    pub(crate) fn weight(&self) -> u64 {
+        let receipt = self.message.as_ref().map_or(0, |(_, message)| message.weight() as u64);
+        512 + receipt + self.entry.extra().history.map_or(0, |span| span.len.into())
+    }
+}
+
+impl Engine {
+    pub(crate) fn subject(&mut self, backlog: BacklogId, entry: Entry) -> Step<Subject> {
+        let mut reader = self.reader();
+        let (message, history) =
+            (entry.extra().watched.then(|| reader.envelope(&entry)), reader.history(&entry));
+        let message = message
+            .transpose()?
+            .map(|(envelope, bytes)| (envelope.id, envelope.into_message(&bytes)));
+        Ok(Subject {
+            backlog,
+            history: history?.map(|history| *history).unwrap_or_default(),
+            entry,
+            message,
+        })
+    }
+
+    /// Like `subject`, once there is room to move it.
+    pub(crate) fn movable(&mut self, backlog: BacklogId, entry: Entry) -> Step<Subject> {
+        let subject = self.subject(backlog, entry)?;
+        self.room_in_turn(subject.weight(), Purpose::Rearrange)?;
+        Ok(subject)
+    }
+
+    pub(crate) fn open_backlog(&mut self, place: Place) -> BacklogId {
+        let known = match &place {
+            Place::Queue(path) => self.state.backlog_of(path),
+            Place::Lane(key) => self
+                .state
+                .derived
+                .lanes
+                .get(&key.host)
+                .and_then(|lanes| lanes.get(key)?.last().copied()),
+        };
+        known.unwrap_or_else(|| {
+            let backlog = BacklogId(self.state.next_backlog);
+            self.record(Change::BacklogOpened { backlog, place });
+            backlog
+        })
+    }
+
+    pub(crate) fn open_queue(&mut self, path: QueuePath) -> BacklogId {
+        self.open_backlog(Place::Queue(path))
+    }
+
+    /// Stores the changes to `subject` where it is.
+    pub(crate) fn amend(&mut self, subject: Subject) {
+        let (backlog, entry) =
+            (subject.backlog, self.with_history(subject.entry, &subject.history));
+        self.record(Change::Put { backlog, entry });
+    }
+
+    pub(crate) fn with_history(&mut self, mut entry: Entry, history: &History) -> Entry {
+        if entry.extra().history.is_none() && *history != History::default() {
+            entry.extra_mut().history = Some(self.tail.blob(history));
+        }
+        entry
+    }
+
+    pub(crate) fn remove(&mut self, backlog: BacklogId, position: u64) {
+        self.record(Change::Remove { backlog, first: position, last: position });
+    }
+
+    /// Puts `entry` at the end of a backlog, and returns its position.
+    pub(crate) fn append_entry(
+        &mut self,
+        backlog: BacklogId,
+        priority: Priority,
+        entry: Entry,
+    ) -> u64 {
+        let position = self.state.backlogs[&backlog].next_position(priority);
+        self.record(Change::Put { backlog, entry: Entry { position, ..entry } });
+        position
+    }
+
+    /// Takes `subject` out of its backlog, ready to be put elsewhere.
+    pub(crate) fn lift(&mut self, subject: Subject) -> Entry {
+        let mut entry = self.with_history(subject.entry, &subject.history);
+        self.remove(subject.backlog, entry.position);
+        entry.unit_offset = 0;
+        if let Some(extra) = &mut entry.extra {
+            **extra = Extra {
+                due: None,
+                home: None,
+                strikes: 0,
+                trying: false,
+                faulted: false,
+                ..Extra::clone(extra)
+            };
+        }
+        entry
+    }
+
+    /// Moves `subject` to the end of a queue or subqueue here. `change` has the last word.
+    pub(crate) fn move_to(
+        &mut self,
+        subject: Subject,
+        to: QueuePath,
+        change: impl FnOnce(&mut Extra),
+    ) {
+        let mut entry = self.lift(subject);
+        entry.extra_mut().moves += 1;
+        change(entry.extra_mut());
+        let backlog = self.open_queue(to);
+        self.append_entry(backlog, priority_of(entry.position), entry);
+    }
+
+    /// Removes `subject` for good.
+    pub(crate) fn discard(&mut self, subject: Subject, class: Class) {
+        self.remove(subject.backlog, subject.entry.position);
+        self.totals.discarded += 1;
+        self.report_fate(&subject, class);
+    }
+
+    pub(crate) fn report_fate(&mut self, subject: &Subject, class: Class) {
+        if let Some((id, message)) = &subject.message {
+            self.send_receipt(*id, message, class, subject.history.outcome_unknown);
+        }
+    }
+
+    /// Makes `subject` a dead letter at its sender.
+    pub(crate) fn dead_letter(&mut self, mut subject: Subject, class: Class, why: &str) {
+        let place = self.state.backlogs[&subject.backlog].place.clone();
+        if place == Place::Queue(QueuePath::dead_letter()) {
+            return self.discard(subject, class);
+        }
+        let was_dead = subject.entry.extra().dead;
+        if !was_dead {
+            subject.history.reason = Some(class);
+            subject.history.destination = Some(match &place {
+                Place::Lane(key) => {
+                    Address { host: key.host.clone(), queue: key.queue.clone().into() }
+                }
+                Place::Queue(path) => Address {
+                    host: self.state.name().clone().into(),
+                    queue: path.name.clone().into(),
+                },
+            });
+            self.totals.dead_lettered += 1;
+        }
+        subject.note(self.now.wall, EventKind::Died, why);
+        self.report_fate(&subject, class);
+        let chosen = subject
+            .message
+            .as_ref()
+            .and_then(|(_, message)| message.properties().dead_letter_queue.clone());
+        let returns =
+            !was_dead && subject.entry.from != Sender::LOCAL && matches!(place, Place::Queue(_));
+        let mut entry = self.lift(subject);
+        let priority = priority_of(entry.position);
+        let backlog = if returns {
+            let host = self.state.sender_name(entry.from).clone().into();
+            self.open_target(
+                &Target::Lane { host, queue: QueueName::system(), port: None },
+                priority,
+                false,
+            )
+        } else {
+            self.dead_letter_queue(chosen, entry.message.len.into())
+        };
+        entry.mark_dead();
+        self.append_entry(backlog, priority, entry);
+    }
+
+    /// The queue that a sender chose, or the system's if that one is gone or full.
+    pub(crate) fn dead_letter_queue(&mut self, chosen: Option<QueueName>, bytes: u64) -> BacklogId {
+        let takes_it = |name: &QueueName| {
+            !name.is_system()
+                && self.queue(name).is_ok()
+                && self.quota_left(name).is_none_or(|left| left >= bytes)
+        };
+        let path = chosen.filter(takes_it).map_or_else(QueuePath::dead_letter, QueuePath::from);
+        self.open_queue(path)
+    }
+
+    /// Tells the sender of `message` what became of it, if it asked.
+    pub(crate) fn send_receipt(
+        &mut self,
+        id: MessageId,
+        message: &Message,
+        class: Class,
+        outcome_unknown: bool,
+    ) {
+        let Some(asked) =
+            message.properties.as_deref().filter(|asked| class.is_wanted(asked.receipts))
+        else {
+            return;
+        };
+        let Some(admin_queue) = &asked.admin_queue else { return };
+        let mut properties = Properties {
+            label: asked.label.clone(),
+            correlation_id: Some(id.to_string()),
+            app_specific: asked.app_specific,
+            class,
+            ..Properties::default()
+        };
+        let mut receipt = Message::default();
+        if !matches!(class, Class::Arrived | Class::Received) {
+            receipt.body = message.body.clone();
+            (properties.content_type, properties.body_type) =
+                (asked.content_type.clone(), asked.body_type);
+        }
+        if outcome_unknown {
+            properties.headers = BTreeMap::from([("outcome".into(), "unknown".into())]);
+        }
+        let receipt = receipt.with_properties(properties);
+        let (id, target) = (self.new_ids(1), self.target(admin_queue));
+        // A receipt whose queue here is gone is kept with the dead letters.
+        self.store_run(
+            &[(id, &receipt)],
+            &[target.unwrap_or(Target::Queue(QueueName::system()))],
+            None,
+        );
+    }
+
+    /// Copies the loaded entry at `position` into the source journal.
+    pub(crate) fn journal_sent(&mut self, backlog: BacklogId, position: u64, destination: Address) {
+        if let Some(entry) = self.state.backlogs[&backlog].entry(position).cloned() {
+            let history =
+                self.tail.blob(&History { destination: Some(destination), ..History::default() });
+            self.journal(QueueName::system(), entry, Some(history));
+        }
+    }
+
+    /// The copy shares the message's body. A journal is in the order of time, whatever the priority.
+    pub(crate) fn journal(
+        &mut self,
+        queue: QueueName,
+        mut entry: Entry,
+        history: Option<crate::io::Span>,
+    ) {
+        let extra = Extra {
+            history,
+            correlation: entry.extra().correlation,
+            attempts: entry.extra().attempts,
+            ..Extra::default()
+        };
+        entry.extra = (extra != Extra::default()).then(|| Box::new(extra));
+        let journal =
+            self.open_queue(QueuePath { name: queue, subqueue: Some(Subqueue::journal()) });
+        self.append_entry(
+            journal,
+            Priority::default(),
+            Entry { arrived: self.now.wall, unit_offset: 0, ..entry },
+        );
+        self.schedule.now(Task::Journal(journal));
+    }
+
+    pub(crate) fn trim_journals(&mut self) {
+        for queue in self.state.queues.values() {
+            if let Some(journal) = queue.backlogs.get(&Some(Subqueue::journal())) {
+                self.schedule.now(Task::Journal(*journal));
+            }
+        }
+    }
+
+    /// Removes the oldest copies while the journal is over its size or age.
+    pub(super) fn trim_journal(&mut self, id: BacklogId) -> Step<()> {
+        for _ in 0..TRIMMED_PER_TURN.div_ceil(self.config.tuning.page_entries) {
+            let Some(journal) = self.state.backlogs.get(&id) else { return Ok(()) };
+            let Some(queue) = journal.path().and_then(|path| self.state.queues.get(&path.name))
+            else {
+                return Ok(());
+            };
+            let mut excess =
+                journal.bytes.saturating_sub(queue.settings.journal_bytes.unwrap_or(u64::MAX));
+            let age = queue.settings.journal_age.map_or(u64::MAX, |age| age.0);
+            let now = self.now;
+            let left =
+                |arrived: Timestamp| arrived.0.saturating_add(age).saturating_sub(now.wall.0);
+            let oldest_left = journal.oldest().map_or(u64::MAX, left);
+            if excess == 0 && oldest_left > 0 {
+                if journal.count > 0 && age != u64::MAX {
+                    self.schedule.at(now.steady + oldest_left.min(60_000), Task::Journal(id));
+                }
+                return Ok(());
+            }
+            let Ok(Some(key)) = Stall::sift(self.load_from(id, 0))? else { return Ok(()) };
+            let doomed =
+                self.state.backlogs[&id].pages[&key].entries().iter().take_while(|entry| {
+                    let over = excess > 0;
+                    excess = excess.saturating_sub(entry.message.len.into());
+                    !entry.leased && (over || left(entry.arrived) == 0)
+                });
+            let Some(last) = doomed.last().map(|entry| entry.position) else {
+                self.schedule.at(now.steady + 1000, Task::Journal(id));
+                return Ok(());
+            };
+            self.record(Change::Remove { backlog: id, first: key, last });
+        }
+        self.schedule.next_turn(Task::Journal(id));
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! Expiry, delayed delivery and the end of a retry's rest.
+//!
+//! Each page of the index knows its earliest timer, so a million timers cost one alarm for each
+//! page, and nothing at a start.
+
+use super::{Engine, Stall, Step, Task};
+use crate::backlog::{BacklogId, Entry, PageId, Place, priority_of};
+use crate::record::Change;
+use crate::{Class, Subqueue};
+
+const PAGES_PER_TURN: usize = 16;
+/// A message that is leased or in flight, or has no room to move, is looked at again after this.
+const AGAIN_MS: u64 = 500;
+
+impl Engine {
+    pub(super) fn set_timer_alarm(&mut self) {
+        if let Some((wake, _)) =
+            self.state.derived.wakes.first().filter(|_| !self.schedule.is_stalled(&Task::Timers))
+        {
+            // At least each second, since the wall clock may step forward.
+            self.schedule.at(
+                self.now.steady + wake.saturating_sub(self.time.clock()).min(1000),
+                Task::Timers,
+            );
+        }
+    }
+
+    pub(super) fn fire_timers(&mut self) -> Step<()> {
+        let clock = self.time.clock();
+        let due = self.state.derived.wakes.iter().take_while(|(wake, _)| *wake <= clock);
+        let pages: Vec<PageId> = due.map(|(_, page)| *page).take(PAGES_PER_TURN).collect();
+        // Asks for all that are missing in one round.
+        pages.iter().for_each(|page| drop(self.load(*page)));
+        for page in pages {
+            if let Err(error) = Stall::sift(self.fire_page(page, clock))? {
+                self.note_failure(&error);
+                self.state.set_wake(page, Some(clock + 4 * AGAIN_MS));
+            }
+        }
+        Ok(())
+    }
+
+    fn fire_page(&mut self, page: PageId, clock: u64) -> Step<()> {
+        self.load(page)?;
+        let entries = self.state.page(page).into_iter().flat_map(|page| page.entries());
+        let due: Vec<Entry> = entries
+            .filter(|entry| entry.wake().is_some_and(|wake| wake <= clock))
+            .cloned()
+            .collect();
+        for (index, entry) in due.iter().enumerate() {
+            if entry.leased || self.is_in_flight(page.0, entry.position) {
+                continue;
+            }
+            let fired = if entry.has_expired(clock) {
+                self.expire(page.0, entry.clone())
+            } else {
+                self.end_rest(page.0, entry.clone())
+            };
+            if let Err(stall) = fired {
+                let needed = due[index..]
+                    .iter()
+                    .flat_map(|entry| entry.spans().skip(usize::from(!entry.extra().watched)));
+                needed.for_each(|span| self.reader().prefetch(span));
+                return Err(stall);
+            }
+        }
+        let entries = self.state.page(page).into_iter().flat_map(|page| page.entries());
+        let wakes = entries
+            .filter_map(Entry::wake)
+            .map(|wake| if wake <= clock { clock + AGAIN_MS } else { wake });
+        self.state.set_wake(page, wakes.min());
+        Ok(())
+    }
+
+    fn expire(&mut self, backlog: BacklogId, entry: Entry) -> Step<()> {
+        let subject = self.movable(backlog, entry)?;
+        match &self.state.backlogs[&backlog].place {
+            Place::Lane(_) => {
+                let why = format!(
+                    "its time ran out before it reached the queue: {}",
+                    self.lane_condition(backlog).1
+                );
+                self.give_up(subject, Class::ReachQueueTimeout, &why);
+            }
+            Place::Queue(path) => {
+                let why = format!(
+                    "its time ran out in {path} on {} before it was received",
+                    self.state.name()
+                );
+                self.dead_letter(subject, Class::ReceiveTimeout, &why);
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves an entry from `;retry` or `;delayed` into its queue: to its old place if it holds back
+    /// its group, and otherwise to the end.
+    pub(super) fn end_rest(&mut self, backlog: BacklogId, entry: Entry) -> Step<()> {
+        let resting = &self.state.backlogs[&backlog];
+        let Some(queue) = resting.path().map(|path| path.name.clone()) else { return Ok(()) };
+        let is_retry = resting.is_subqueue(&Subqueue::retry());
+        self.room_in_turn(128, crate::log::Purpose::Rearrange)?;
+        let (queue, home) = (self.open_queue(queue.into()), entry.extra().home);
+        if let Some(home) = home {
+            self.entry(queue, home)?;
+        }
+        // Its history stays as it is, so it need not be read.
+        let mut entry = self.lift(super::Subject {
+            backlog,
+            entry,
+            history: Default::default(),
+            message: None,
+        });
+        entry.extra_mut().moves += u32::from(is_retry);
+        match home {
+            Some(position) => {
+                self.record(Change::Put { backlog: queue, entry: Entry { position, ..entry } })
+            }
+            None => drop(self.append_entry(queue, priority_of(entry.position), entry)),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,277 @@
+//! Making a lane's next batch. The envelopes go out as they lie in the log.
+
+use bytes::Bytes;
+
+use super::outbound::{Flight, Phase};
+use crate::api::History;
+use crate::backlog::{BacklogId, Entry};
+use crate::engine::{Engine, Stall, Step};
+use crate::io::LinkId;
+use crate::state::Mark;
+use crate::wire;
+use crate::wire::link::{Batch, Need, Parcel, UNANNOUNCED_BYTES};
+
+/// Smaller envelopes are copied together, so that a batch is a few pieces.
+const COPIED_BYTES: usize = 16 << 10;
+
+/// One transaction's messages on a lane, or one message.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Unit {
+    pub(super) first: u64,
+    pub(super) last: u64,
+    pub(super) need: Need,
+    /// Of the last message's id.
+    tag: u32,
+    /// When the first of them expires.
+    expires: u64,
+}
+
+/// A batch whose messages are being read.
+pub(super) struct Building {
+    flight: Flight,
+    /// The next position to read.
+    position: u64,
+    count: u32,
+    histories: Vec<(u32, History)>,
+    pieces: Vec<Bytes>,
+    copied: Vec<u8>,
+}
+
+impl Unit {
+    fn of(entry: &Entry) -> Self {
+        let bytes = entry.spans().map(|span| u64::from(span.len)).sum();
+        let (need, expires) = (
+            Need { bytes, largest_body: entry.body_len.into() },
+            entry.extra().expires.unwrap_or(u64::MAX),
+        );
+        Self { first: entry.position, last: entry.position, need, tag: entry.tag, expires }
+    }
+
+    fn joined(self, next: Self) -> Self {
+        let need = Need {
+            bytes: self.need.bytes + next.need.bytes,
+            largest_body: self.need.largest_body.max(next.need.largest_body),
+        };
+        Self { first: self.first, need, expires: self.expires.min(next.expires), ..next }
+    }
+}
+
+impl Engine {
+    /// Shows `visit` each whole unit that is on disk from `position` on, until it returns false.
+    fn visit_units(
+        &mut self,
+        lane: BacklogId,
+        mut position: u64,
+        mut visit: impl FnMut(Unit) -> bool,
+    ) -> Step<()> {
+        let mut open: Option<(u64, Unit)> = None;
+        while let Some(key) = self.load_from(lane, position)? {
+            let backlog = &self.state.backlogs[&lane];
+            for entry in backlog.pages[&key].entries_from(position) {
+                if !backlog.is_visible(entry.position) {
+                    open.filter(|(id, _)| *id != entry.unit()).map(|(_, unit)| visit(unit));
+                    return Ok(());
+                }
+                open = Some(match open {
+                    Some((id, unit)) if id == entry.unit() => (id, unit.joined(Unit::of(entry))),
+                    Some((_, unit)) if !visit(unit) => return Ok(()),
+                    _ => (entry.unit(), Unit::of(entry)),
+                });
+            }
+            position = backlog.pages[&key].last + 1;
+        }
+        open.map(|(_, unit)| visit(unit));
+        Ok(())
+    }
+
+    pub(super) fn unit_from(&mut self, lane: BacklogId, position: u64) -> Step<Option<Unit>> {
+        let mut first = None;
+        self.visit_units(lane, position, |unit| first.replace(unit).is_some())?;
+        Ok(first)
+    }
+
+    /// A lane to the same queue that must send first: one of a higher priority, or an older one
+    /// that an alias has led here.
+    pub(super) fn lane_ahead(&self, lane: BacklogId) -> Option<BacklogId> {
+        self.siblings(lane).take_while(|other| *other != lane).find(|other| {
+            let (backlog, outbound) = (&self.state.backlogs[other], self.lanes.outbound.get(other));
+            if self.key_of(*other).priority == self.key_of(lane).priority {
+                return backlog.count > 0;
+            }
+            let has_failed =
+                outbound.is_some_and(|outbound| matches!(outbound.phase, Phase::Failed(..)));
+            let is_unsent = |(_, page): (&u64, &crate::backlog::Page)| {
+                page.last >= outbound.map_or(0, |outbound| outbound.next)
+            };
+            !has_failed && backlog.pages.last_key_value().is_some_and(is_unsent)
+        })
+    }
+
+    /// The lane's next parcel, of about `size` bytes. It is larger only if `may_be_large`.
+    pub(crate) fn next_batch(
+        &mut self,
+        link: LinkId,
+        lane: BacklogId,
+        size: u64,
+        may_be_large: bool,
+    ) -> Step<Option<Vec<Bytes>>> {
+        let made =
+            self.plan_batch(link, lane, size, may_be_large).and_then(|()| self.fill_batch(lane));
+        Ok(Stall::sift(made)?.unwrap_or_else(|error| {
+            self.fail_lane(lane, error);
+            None
+        }))
+    }
+
+    fn plan_batch(
+        &mut self,
+        link: LinkId,
+        lane: BacklogId,
+        size: u64,
+        may_be_large: bool,
+    ) -> Step<()> {
+        let may_start = self.may_start_batch(lane) && self.lane_ahead(lane).is_none();
+        let synced = self.tail.synced;
+        let outbound = self.outbound(lane);
+        let Phase::Flowing { credit, largest_body, after } = outbound.phase else { return Ok(()) };
+        if outbound.building.is_some()
+            || !may_start
+            || after > synced
+            || outbound.link != Some(link)
+        {
+            return Ok(());
+        }
+        let room = credit.saturating_sub(outbound.flights.iter().map(|flight| flight.bytes).sum());
+        let (announced, is_quiet, next) = (
+            outbound.announced,
+            outbound.flights.is_empty() && outbound.stored.is_empty(),
+            outbound.next,
+        );
+        let (clock, progress) = (self.time.clock(), self.state.progress[&lane].clone());
+        let epoch_of = |position: u64| progress.ranges().find(|(_, range)| position < range.end);
+
+        let (mut batch, mut unfit): (Option<(Unit, u64)>, _) = (None, None);
+        let visited = self.visit_units(lane, next, |unit| {
+            let whole = batch.map_or(unit, |(batch, _)| batch.joined(unit));
+            let fits = whole.need.bytes <= room.min(UNANNOUNCED_BYTES)
+                && unit.need.largest_body <= largest_body;
+            match batch {
+                // The timers remove it first.
+                _ if unit.expires <= clock => return false,
+                Some((_, end)) if !fits || whole.need.bytes > size || unit.first >= end => {
+                    return false;
+                }
+                Some((_, end)) => batch = Some((whole, end)),
+                None if unit.need.bytes > size && !may_be_large => return false,
+                None if fits || announced == Some(unit) => {
+                    batch = Some((unit, epoch_of(unit.first).map_or(0, |(_, range)| range.end)))
+                }
+                None => unfit = Some(unit),
+            }
+            batch.is_some()
+        });
+        let Some((batch, _)) = batch else {
+            if let Some(unit) = unfit.filter(|_| is_quiet) {
+                self.open_lane(lane, link, Some(unit));
+            }
+            return visited;
+        };
+        let epoch = epoch_of(batch.first).map_or(self.state.epoch(), |(epoch, _)| epoch);
+        let flight = Flight {
+            first: batch.first,
+            mark: Mark { epoch, position: batch.last, tag: batch.tag },
+            bytes: batch.need.bytes,
+        };
+        let (histories, pieces, copied) = Default::default();
+        let outbound = self.outbound(lane);
+        (outbound.announced, outbound.next) = (None, batch.last + 1);
+        outbound.building =
+            Some(Building { flight, position: batch.first, count: 0, histories, pieces, copied });
+        self.wake_siblings(lane);
+        Ok(())
+    }
+
+    fn fill_batch(&mut self, lane: BacklogId) -> Step<Option<Vec<Bytes>>> {
+        let Some(mut building) = self.outbound(lane).building.take() else { return Ok(None) };
+        if let Err(stall) = self.read_batch(lane, &mut building) {
+            self.read_ahead(lane, building.position, usize::MAX);
+            // What was read before a damaged message is sent, if it is whole transactions.
+            if let (Stall::Refused(_), Some(mark)) = (&stall, self.mark_before(lane, &building)) {
+                building.flight.mark = mark;
+                self.outbound(lane).next = mark.position + 1;
+            } else if matches!(stall, Stall::Refused(_)) && !self.outbound(lane).flights.is_empty()
+            {
+                self.outbound(lane).next = building.flight.first;
+                return Ok(None);
+            } else {
+                self.outbound(lane).building = Some(building);
+                return Err(stall);
+            }
+        }
+        let Building { flight, histories, pieces, copied, .. } = building;
+        let clock = self.time.clock();
+        let outbound = self.outbound(lane);
+        let previous = outbound.marks.insert(flight.mark.epoch, flight.mark.position);
+        let mut head = Vec::new();
+        wire::put(
+            &mut head,
+            &Parcel::Batch(Batch {
+                round: outbound.round,
+                previous,
+                mark: flight.mark,
+                clock,
+                histories,
+            }),
+        );
+        outbound.flights.push_back(flight);
+        Ok(Some([head.into()].into_iter().chain(pieces).chain([copied.into()]).collect()))
+    }
+
+    fn mark_before(&self, lane: BacklogId, building: &Building) -> Option<Mark> {
+        let backlog = &self.state.backlogs[&lane];
+        let (before, stuck) =
+            (backlog.entry(building.position - 1)?, backlog.entry(building.position)?);
+        (building.count > 0 && before.unit() != stuck.unit()).then_some(Mark {
+            position: before.position,
+            tag: before.tag,
+            ..building.flight.mark
+        })
+    }
+
+    fn read_batch(&mut self, lane: BacklogId, building: &mut Building) -> Step<()> {
+        let (last, doubled_below) =
+            (building.flight.mark.position, self.state.progress[&lane].doubled_below);
+        while building.position <= last {
+            let Some(key) = self.load_from(lane, building.position)? else { break };
+            let mut reader = self.reader();
+            for entry in reader.state.backlogs[&lane].pages[&key].entries_from(building.position) {
+                if entry.position > last {
+                    return Ok(());
+                }
+                let (opened, history) = (reader.envelope(entry), reader.history(entry));
+                let ((_, bytes), mut history) = (opened?, history?);
+                if entry.position < doubled_below {
+                    history.get_or_insert_default().possibly_doubled = true;
+                }
+                building.histories.extend(history.map(|history| (building.count, *history)));
+                building.push(bytes);
+                building.position = entry.position + 1;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Building {
+    fn push(&mut self, envelope: Bytes) {
+        self.count += 1;
+        if envelope.len() >= COPIED_BYTES {
+            self.pieces.extend([std::mem::take(&mut self.copied).into(), envelope]);
+            return;
+        }
+        if self.count == 1 {
+            self.copied.reserve(self.flight.bytes.min(UNANNOUNCED_BYTES) as usize);
+        }
+        self.copied.extend_from_slice(&envelope);
+    }
+}

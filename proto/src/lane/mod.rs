@@ -1,0 +1,37 @@
+//! Lanes: the messages for one queue on another machine, at one priority.
+//!
+//! The sender forwards only what it has synced, and forgets a message only when the receiver has
+//! said that it is on disk. The receiver stores each batch together with its mark, so whatever is
+//! lost in between, the marks say where to go on.
+
+mod batches;
+mod inbound;
+mod marks;
+mod outbound;
+mod view;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) use inbound::Inbound;
+use outbound::Outbound;
+use view::Watcher;
+
+use crate::backlog::BacklogId;
+use crate::io::{ClientId, LinkId};
+
+/// What a restart forgets about the lanes.
+#[derive(Default)]
+pub(crate) struct Lanes {
+    outbound: BTreeMap<BacklogId, Outbound>,
+    /// Other machines' lanes that have no `Go` yet.
+    parked: BTreeSet<(LinkId, u32)>,
+    /// The bytes of announced transfers that other machines may send now.
+    promised: BTreeMap<(LinkId, u32), u64>,
+    watchers: Vec<Watcher>,
+}
+
+impl Lanes {
+    pub(crate) fn drop_watchers(&mut self, client: ClientId) {
+        self.watchers.retain(|watcher| watcher.asker.client != client);
+    }
+}

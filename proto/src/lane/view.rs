@@ -1,0 +1,235 @@
+//! Why outgoing messages wait: the listing, the wait for delivery, and an operator's controls.
+
+use std::collections::BTreeMap;
+
+use super::outbound::Phase;
+use crate::api::{LaneState, LaneView, Outgoing, Reply, Steer};
+use crate::backlog::BacklogId;
+use crate::engine::{Asker, Engine, Target, Task};
+use crate::io::ClientId;
+use crate::record::Change;
+use crate::{Address, Destination, Error, Host, Period, QueueName, Timestamp};
+
+/// How many messages wait, since when, and when one last left.
+type Tally = (u64, Option<Timestamp>, Option<Timestamp>);
+
+/// A client that awaits delivery.
+pub(super) struct Watcher {
+    pub(super) asker: Asker,
+    /// Each lane with the position that it has to reach.
+    lanes: Vec<(BacklogId, u64)>,
+    deadline: u64,
+    or_blocked: bool,
+}
+
+impl Engine {
+    /// In rising order.
+    pub(crate) fn lanes_of(&self, outgoing: &Outgoing) -> Vec<BacklogId> {
+        let mut lanes =
+            self.state.lanes_to(&self.lane_host(&outgoing.host), outgoing.queue.as_ref());
+        lanes.sort_unstable();
+        lanes
+    }
+
+    /// A lane's state, and its cause and remedy in one line.
+    pub(crate) fn lane_condition(&self, lane: BacklogId) -> (LaneState, String) {
+        let host = &self.key_of(lane).host;
+        if self.state.backlogs[&lane].count == 0 && !self.is_paused(lane) {
+            return (LaneState::Idle, "nothing waits".into());
+        }
+        if self.is_paused(lane) {
+            return (
+                LaneState::Paused,
+                format!("it is paused; go on with `waypost outgoing resume {host}`"),
+            );
+        }
+        let Some(peer) = self.member(host) else {
+            let reason = match self.is_here(host) {
+                true => format!(
+                    "{host} is this machine now; deliver them here with `waypost outgoing redirect {host} localhost`"
+                ),
+                false => format!(
+                    "{host} is not a member's name; say which machine it is with `waypost peer alias {host} NAME`"
+                ),
+            };
+            return (LaneState::UnknownHost, reason);
+        };
+        if let Some(condition) = self.peer_condition(&peer) {
+            return condition;
+        }
+        match (
+            self.lanes.outbound.get(&lane).map(|outbound| &outbound.phase),
+            self.lane_ahead(lane),
+        ) {
+            (Some(Phase::Parked(state, reason)), _) => (*state, reason.clone()),
+            (Some(Phase::Failed(error, _)), _) => (LaneState::Damaged, error.message.clone()),
+            (_, Some(ahead)) => self.lane_condition(ahead),
+            (_, None) => (LaneState::Sending, format!("it is being sent to {peer}")),
+        }
+    }
+
+    fn lane_view(&self, lane: BacklogId) -> LaneView {
+        let (key, backlog, outbound) =
+            (self.key_of(lane), &self.state.backlogs[&lane], self.lanes.outbound.get(&lane));
+        let (state, reason) = self.lane_condition(lane);
+        let down = self
+            .member(&key.host)
+            .filter(|peer| self.link_to(peer).is_none())
+            .map(|peer| self.peer_times(&peer));
+        let (since, next_try) =
+            down.unwrap_or((outbound.and_then(|outbound| outbound.since), None));
+        LaneView {
+            to: Address {
+                host: key.host.clone(),
+                queue: match key.queue.is_system() {
+                    true => crate::QueuePath::dead_letter(),
+                    false => key.queue.clone().into(),
+                },
+            },
+            priority: key.priority,
+            messages: backlog.count,
+            bytes: backlog.bytes,
+            oldest_at: backlog.oldest(),
+            state,
+            reason,
+            since: since.or(backlog.oldest()),
+            next_try: next_try.filter(|_| self.wants_to_send(lane)),
+            last_progress: outbound.and_then(|outbound| outbound.last_progress),
+            delivered_total: outbound.map_or(0, |outbound| outbound.delivered_total),
+            last_given_up: outbound.and_then(|outbound| outbound.last_given_up),
+        }
+    }
+
+    fn all_lanes(&self) -> impl Iterator<Item = BacklogId> {
+        self.state.derived.lanes.values().flat_map(BTreeMap::values).flatten().copied()
+    }
+
+    /// The lanes that hold messages, are paused, or have been used since the start.
+    pub(crate) fn list_outgoing(&self, client: ClientId) -> Vec<LaneView> {
+        let seen = self.all_lanes().filter(|lane| self.may_see(client, &self.key_of(*lane).queue));
+        let is_news = |view: &LaneView| {
+            view.state != LaneState::Idle
+                || view.delivered_total > 0
+                || view.last_given_up.is_some()
+        };
+        seen.map(|lane| self.lane_view(lane)).filter(is_news).collect()
+    }
+
+    /// One line for each cause that holds messages up.
+    pub(crate) fn lane_problems(&self) -> impl Iterator<Item = String> {
+        let mut causes: BTreeMap<(Host, String), Tally> = BTreeMap::new();
+        let filled = self.all_lanes().filter(|lane| self.state.backlogs[lane].count > 0);
+        for view in filled.map(|lane| self.lane_view(lane)).filter(|view| view.state.is_blocked()) {
+            let (count, oldest, progress) = causes.entry((view.to.host, view.reason)).or_default();
+            *count += view.messages;
+            *oldest = oldest.iter().chain(&view.oldest_at).min().copied();
+            *progress = view.last_progress.max(*progress);
+        }
+        causes.into_iter().map(|((host, reason), (count, oldest, progress))| {
+            let ago =
+                |then: Timestamp| Period::seconds(self.now.wall.0.saturating_sub(then.0) / 1000);
+            let progress = progress.map_or("none delivered since the node started".into(), |at| {
+                format!("last delivery {} ago", ago(at))
+            });
+            let (oldest, waits) = (
+                ago(oldest.unwrap_or(self.now.wall)),
+                if count == 1 { "message waits" } else { "messages wait" },
+            );
+            format!("{count} {waits} for {host} (oldest {oldest}, {progress}): {reason}")
+        })
+    }
+
+    pub(crate) fn watch(
+        &mut self,
+        asker: Asker,
+        to: &Destination,
+        wait: Period,
+        or_blocked: bool,
+    ) -> Result<(), Error> {
+        let mut lanes = Vec::new();
+        for target in self.targets(to)? {
+            if let Target::Lane { host, queue, .. } = target {
+                let end = |lane: BacklogId| {
+                    (lane, self.state.backlogs[&lane].next_position(self.key_of(lane).priority))
+                };
+                lanes.extend(self.state.lanes_to(&host, Some(&queue)).into_iter().map(end));
+            }
+        }
+        self.lanes.watchers.push(Watcher {
+            asker,
+            lanes,
+            deadline: self.deadline(wait),
+            or_blocked,
+        });
+        self.wake_watchers();
+        Ok(())
+    }
+
+    pub(crate) fn wake_watchers(&mut self) {
+        if !self.lanes.watchers.is_empty() {
+            self.schedule.now(Task::Watchers);
+        }
+    }
+
+    pub(crate) fn answer_watchers(&mut self) {
+        for watcher in std::mem::take(&mut self.lanes.watchers) {
+            let is_behind = |(lane, end): &(BacklogId, u64)| {
+                let first = self.state.backlogs[lane].pages.first_key_value();
+                first.is_some_and(|(key, page)| {
+                    page.entries().front().map_or(*key, |entry| entry.position) < *end
+                })
+            };
+            let is_moving = |(lane, _): &(BacklogId, u64)| {
+                !watcher.or_blocked || !self.lane_condition(*lane).0.is_blocked()
+            };
+            if self.now.steady < watcher.deadline
+                && watcher.lanes.iter().any(|lane| is_behind(lane) && is_moving(lane))
+            {
+                self.schedule.at(watcher.deadline, Task::Watchers);
+                self.lanes.watchers.push(watcher);
+                continue;
+            }
+            let views = watcher.lanes.iter().filter_map(|lane| match self.lane_view(lane.0) {
+                view if is_behind(lane) => Some(view),
+                view => view.last_given_up.map(|_| LaneView {
+                    messages: 0,
+                    bytes: 0,
+                    state: LaneState::Idle,
+                    ..view
+                }),
+            });
+            self.answer(watcher.asker, Ok(Reply::Outgoing(views.collect())));
+        }
+    }
+
+    pub(crate) fn steer(&mut self, outgoing: &Outgoing, steer: Steer) -> Result<Reply, Error> {
+        let (host, lanes) = (self.lane_host(&outgoing.host), self.lanes_of(outgoing));
+        let queue: Option<QueueName> = outgoing.queue.clone();
+        if self.is_here(&host) && lanes.is_empty() {
+            return Err(Error::invalid(format!(
+                "{host} is this machine, and nothing is forwarded to it"
+            )));
+        }
+        if steer == Steer::Resume
+            && queue.is_some()
+            && self.state.paused.contains(&(host.clone(), None))
+        {
+            return Err(Error::invalid(format!(
+                "all of {host} is paused; resume it with `waypost outgoing resume {host}`"
+            )));
+        }
+        if steer != Steer::Retry {
+            self.record(Change::Paused {
+                host: host.clone(),
+                queue,
+                paused: steer == Steer::Pause,
+            });
+        }
+        if let Some(peer) = self.member(&host).filter(|_| steer != Steer::Pause) {
+            self.dial_afresh(&peer);
+        }
+        lanes.iter().for_each(|lane| self.wake_lane(*lane));
+        self.wake_watchers();
+        Ok(Reply::Count(lanes.len() as u64))
+    }
+}

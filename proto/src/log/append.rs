@@ -1,0 +1,212 @@
+//! Appending to the log. All changes of one turn share a frame.
+//!
+//! A change takes effect in memory at once, but nothing that rests on it leaves the node before
+//! its sync: no confirmation, no acknowledgment, and no message.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use crate::api::Reply;
+use crate::backlog::{BacklogId, Place};
+use crate::engine::{Asker, Engine, Task};
+use crate::io::{FRAME_HEADER_BYTES, LinkId, LogJob, Output, Span, StoreJob};
+use crate::record::{Change, Payload, blob};
+use crate::wire::link::Frame;
+use crate::{Error, wire};
+
+/// Above this, writers wait for the disk.
+const UNSYNCED_BYTES: u64 = 32 << 20;
+/// Changes that nobody waits for are synced at the latest when there are this many bytes of them.
+const LAZY_BYTES: u64 = 1 << 20;
+/// After this long without a write, an empty frame states that the last one was synced.
+const PROVE_AFTER_MS: u64 = 200;
+
+/// The log's end.
+#[derive(Default)]
+pub(crate) struct Tail {
+    /// Where the open frame's header goes.
+    at: u64,
+    pub(super) buffer: Vec<u8>,
+    /// Somebody waits for the open frame's sync.
+    urgent: bool,
+    sync_asked: u64,
+    pub(crate) synced: u64,
+    /// The end of the last frame with content.
+    written: u64,
+    /// The last frame states that this much was synced.
+    proven: u64,
+    written_at: u64,
+    waiting: VecDeque<(u64, AfterSync)>,
+}
+
+pub(crate) enum AfterSync {
+    Reply {
+        asker: Asker,
+        result: Result<Reply, Error>,
+    },
+    Frame {
+        link: LinkId,
+        frame: Frame,
+    },
+    /// The positions below these can be seen.
+    Visible {
+        backlog: BacklogId,
+        below: [u64; 8],
+    },
+    Run(Task),
+}
+
+impl Tail {
+    pub(crate) fn new(end: u64) -> Self {
+        Self { at: end, sync_asked: end, synced: end, ..Self::default() }
+    }
+
+    /// The log position of the open frame's first byte of payload.
+    pub(super) fn base(&self) -> u64 {
+        self.at + FRAME_HEADER_BYTES
+    }
+
+    /// The end of all that has been appended.
+    pub(crate) fn head(&self) -> u64 {
+        if self.buffer.is_empty() { self.at } else { self.base() + self.buffer.len() as u64 }
+    }
+
+    pub(crate) fn open(&self) -> Payload<'_> {
+        Payload { at: self.base(), bytes: &self.buffer }
+    }
+
+    pub(crate) fn is_backed_up(&self) -> bool {
+        self.head() - self.synced > UNSYNCED_BYTES
+    }
+
+    /// Whether damage to the last change could be told from a torn write.
+    pub(crate) fn is_proven(&self) -> bool {
+        self.proven >= self.written && self.synced == self.head()
+    }
+
+    /// Appends what `fill` adds to the buffer as data. It is also told the buffer's log position.
+    pub(crate) fn data(&mut self, fill: impl FnOnce(&mut Vec<u8>, u64)) -> Span {
+        wire::put(&mut self.buffer, &Change::Data { len: 0 });
+        let (start, base) = (self.buffer.len(), self.base());
+        fill(&mut self.buffer, base);
+        let len = (self.buffer.len() - start) as u32;
+        self.buffer[start - 4..start].copy_from_slice(&len.to_le_bytes());
+        Span { at: base + start as u64, len }
+    }
+
+    pub(crate) fn blob(&mut self, value: &impl Serialize) -> Span {
+        self.data(|buffer, base| blob::put(buffer, base + buffer.len() as u64, value))
+    }
+}
+
+impl Engine {
+    /// Logs `change` and applies it. The pages that it touches must be loaded.
+    pub(crate) fn record(&mut self, change: Change) {
+        if self.state.time != self.time {
+            self.append(Change::Time(self.time));
+        }
+        self.append(change);
+    }
+
+    fn append(&mut self, change: Change) {
+        wire::put(&mut self.tail.buffer, &change);
+        self.remember(change);
+    }
+
+    /// Applies a change that a crash may lose without harm.
+    pub(crate) fn remember(&mut self, change: Change) {
+        self.state.apply(change, self.tail.open()).expect("the engine checks what it records");
+    }
+
+    /// Does `action` once everything recorded so far is on disk.
+    pub(crate) fn after_sync(&mut self, action: AfterSync) {
+        self.announce();
+        self.enqueue(action);
+    }
+
+    fn enqueue(&mut self, action: AfterSync) {
+        let head = self.tail.head();
+        if head <= self.tail.synced {
+            return self.release(action);
+        }
+        self.tail.urgent |= head > self.tail.sync_asked;
+        self.tail.waiting.push_back((head, action));
+    }
+
+    /// Arranges for new entries to become visible, ahead of any reply that tells of them.
+    fn announce(&mut self) {
+        while let Some(backlog) = self.state.news.grown.pop_first() {
+            if let Some(below) = self.state.backlogs.get(&backlog).map(|backlog| backlog.next) {
+                self.enqueue(AfterSync::Visible { backlog, below });
+            }
+        }
+    }
+
+    /// Hands the open frame to the store.
+    pub(crate) fn seal(&mut self) {
+        self.announce();
+        let tail = &mut self.tail;
+        if tail.buffer.is_empty() && !tail.urgent {
+            return;
+        }
+        let (at, base) = (tail.at, tail.base());
+        let expected = tail.buffer.len().clamp(256, 1 << 20);
+        let mut buffer = std::mem::replace(&mut tail.buffer, Vec::with_capacity(expected));
+        buffer.shrink_to_fit();
+        let payload = Bytes::from(buffer);
+        tail.at = base + payload.len() as u64;
+        tail.proven = tail.synced;
+        let sync = std::mem::take(&mut tail.urgent) || tail.at - tail.sync_asked > LAZY_BYTES;
+        if sync {
+            tail.sync_asked = tail.at;
+        }
+        if !payload.is_empty() {
+            tail.written = tail.at;
+            tail.written_at = self.now.steady;
+            self.cache.keep_written(base, payload.clone());
+            self.schedule.at(self.now.steady + PROVE_AFTER_MS, Task::Prove);
+            self.expect_garbage();
+        }
+        self.outputs.push_back(Output::Store(StoreJob::Log(LogJob::Write { at, payload, sync })));
+    }
+
+    /// Like `seal`, with a sync.
+    pub(super) fn seal_synced(&mut self) {
+        self.tail.urgent = true;
+        self.seal();
+    }
+
+    pub(crate) fn prove(&mut self) {
+        if self.tail.is_proven() {
+            return;
+        }
+        let idle = self.now.steady >= self.tail.written_at + PROVE_AFTER_MS || self.is_stopping();
+        self.tail.urgent |= idle && self.tail.synced >= self.tail.sync_asked;
+        self.schedule.at(self.now.steady + PROVE_AFTER_MS, Task::Prove);
+    }
+
+    pub(crate) fn on_synced(&mut self, through: u64) {
+        self.tail.synced = self.tail.synced.max(through);
+        while let Some((_, action)) = self.tail.waiting.pop_front_if(|(head, _)| *head <= through) {
+            self.release(action);
+        }
+    }
+
+    fn release(&mut self, action: AfterSync) {
+        match action {
+            AfterSync::Reply { asker, result } => self.answer(asker, result),
+            AfterSync::Frame { link, frame } => self.send_frame(link, &frame),
+            AfterSync::Run(task) => self.schedule.now(task),
+            AfterSync::Visible { backlog: id, below } => {
+                let Some(backlog) = self.state.backlogs.get_mut(&id) else { return };
+                let before = std::mem::replace(&mut backlog.visible, below);
+                match backlog.place {
+                    Place::Queue(_) => self.on_queue_grown(id, before, below),
+                    Place::Lane(_) => self.wake_lane(id),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! When to write a checkpoint, and which segments that frees.
+//!
+//! A segment goes only when the last two checkpoints both do without it, so recovery can always
+//! fall back to the older one.
+
+use crate::engine::Engine;
+use crate::io::{LogJob, Output, StoreJob};
+use crate::record::Change;
+use crate::wire;
+
+#[derive(Default)]
+pub(crate) struct Checkpoints {
+    /// The segments that the checkpoint being written does without.
+    writing: Option<Vec<u64>>,
+    /// Those that the last anchored one does without.
+    unneeded: Vec<u64>,
+    /// Those that neither needs.
+    free: Vec<u64>,
+    /// Where the last one ends.
+    pub(super) end: u64,
+    /// Write one even though little has changed.
+    pub(crate) wanted: bool,
+}
+
+impl Checkpoints {
+    pub(crate) fn new(end: u64) -> Self {
+        Self { end, ..Self::default() }
+    }
+
+    pub(crate) fn is_writing(&self) -> bool {
+        self.writing.is_some()
+    }
+}
+
+impl Engine {
+    /// The segments below the log's end in which nothing is live.
+    pub(super) fn dead_segments(&self) -> impl Iterator<Item = u64> {
+        let usage = &self.state.usage;
+        let sealed = self.space.segments.range(..self.tail.head() / usage.segment_bytes).copied();
+        sealed.filter(|segment| {
+            usage.live_bytes(*segment) == 0 && !self.checkpoints.free.contains(segment)
+        })
+    }
+
+    /// Called between frames.
+    pub(crate) fn checkpoint_if_due(&mut self) {
+        let (tuning, derived) = (self.config.tuning, &self.state.derived);
+        // A large state is written less often, so that checkpoints stay a small share of the log.
+        let worthwhile = self.tail.head() - self.checkpoints.end >= 4 * derived.checkpoint_bytes;
+        let long_tail = self.tail.head() - self.checkpoints.end >= tuning.checkpoint_bytes
+            || derived.removed_entries >= 4 * tuning.checkpoint_entries;
+        let much_in_memory = derived.dirty_entries >= tuning.checkpoint_entries
+            || self.state.facts.recent.len() >= tuning.checkpoint_keys;
+        let due = self.checkpoints.wanted || long_tail && worthwhile || much_in_memory;
+        if !due || self.checkpoints.is_writing() {
+            return;
+        }
+        let through = self.tail.head() + self.state.checkpoint_estimate();
+        if through > self.space.capacity {
+            self.checkpoints.wanted &= !self.space.is_short();
+            return self.allocate(through);
+        }
+        if self.state.time != self.time {
+            self.record(Change::Time(self.time));
+        }
+        self.seal();
+        let checkpoint = self.tail.head();
+        let (nonce, mut state) = (self.rng.u64(..), None);
+        self.tail.data(|buffer, base| state = Some(self.state.checkpoint(buffer, base, nonce)));
+        wire::put(&mut self.tail.buffer, &Change::Checkpoint { state: state.unwrap_or_default() });
+        let first_needed = checkpoint / self.state.usage.segment_bytes;
+        let unneeded = self.dead_segments().take_while(|segment| *segment < first_needed).collect();
+        self.seal_synced();
+        self.checkpoints.writing = Some(unneeded);
+        self.checkpoints.end = self.tail.head();
+        self.checkpoints.wanted = false;
+        self.outputs.push_back(Output::Store(StoreJob::Log(LogJob::Anchor { checkpoint })));
+    }
+
+    pub(crate) fn on_anchored(&mut self) {
+        let Checkpoints { writing, unneeded, free, .. } = &mut self.checkpoints;
+        let mut newest = writing.take().unwrap_or_default();
+        free.extend(newest.extract_if(.., |segment| unneeded.binary_search(segment).is_ok()));
+        *unneeded = newest;
+        self.give_back();
+        self.lookups.behind = true;
+        self.choose_victims();
+        self.checkpoints.wanted |= self.space.is_short() && !self.checkpoints.unneeded.is_empty();
+    }
+
+    /// Releases the free segments, unless the tables may be reading from them.
+    pub(super) fn give_back(&mut self) {
+        if !self.checkpoints.free.is_empty() && !self.lookups.is_indexing() {
+            let mut segments = std::mem::take(&mut self.checkpoints.free);
+            segments.sort_unstable();
+            self.release_segments(segments);
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Asking the look-up tables, and keeping them up to date.
+//!
+//! What the tables do not have yet is still in memory, so an answer is theirs and memory's
+//! together. Only while they are caught up after a start or a failure does a look-up wait.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::rows::{Probe, fact_query};
+use crate::backlog::{BacklogId, PageId};
+use crate::engine::{Engine, Stall, Step, Task};
+use crate::io::{IndexJob, Output, Query, Row, RowSource, Stamp, StoreJob, TablesJob};
+use crate::state::{Fact, FactKey, State};
+use crate::{Error, ErrorCode};
+
+const RETRY_MS: u64 = 1000;
+/// After this many failures in a row, look-ups are refused instead of kept waiting.
+const PATIENCE: u32 = 3;
+const KEPT_ANSWERS: usize = 1024;
+
+#[derive(Default)]
+pub(crate) struct Lookups {
+    tables: Tables,
+    /// A checkpoint is on disk that the tables lack.
+    pub(super) behind: bool,
+    indexing: Option<Stamp>,
+    wanted: BTreeSet<Query>,
+    asking: bool,
+    answers: BTreeMap<Query, Vec<Row>>,
+    /// The cause, how often in a row, and when to try again.
+    failure: Option<(String, u32, u64)>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Tables {
+    /// All is in memory so far, and they have not been opened.
+    #[default]
+    Unused,
+    Doubtful,
+    Sound,
+}
+
+impl Lookups {
+    pub(crate) fn new(state: &State) -> Self {
+        let behind = sources(state).next().is_some();
+        Self {
+            tables: if behind { Tables::Doubtful } else { Tables::Unused },
+            behind,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn is_indexing(&self) -> bool {
+        self.indexing.is_some()
+    }
+
+    pub(crate) fn problem(&self) -> Option<Error> {
+        let (cause, ..) = self.failure.as_ref().filter(|(_, failures, _)| *failures >= PATIENCE)?;
+        let text = format!("the look-up tables for keys and ids cannot be built: {cause}");
+        Some(Error::new(ErrorCode::StoreFailed, text))
+    }
+
+    fn rows(&mut self, query: Query) -> Step<&[Row]> {
+        match self.tables {
+            Tables::Unused => Ok(&[]),
+            Tables::Doubtful => Err(self.problem().map_or(Stall::Wait, Stall::Refused)),
+            Tables::Sound => match self.answers.get(&query) {
+                Some(rows) => Ok(rows),
+                None => {
+                    self.wanted.insert(query);
+                    Err(Stall::Wait)
+                }
+            },
+        }
+    }
+}
+
+fn sources(state: &State) -> impl Iterator<Item = RowSource> {
+    let blocks = state.facts.blocks.iter().map(|block| RowSource {
+        span: block.span,
+        since: block.since,
+        page: None,
+    });
+    blocks.chain(state.pages().filter_map(|((backlog, key), page)| {
+        Some(RowSource { span: page.stored?, since: page.since, page: Some((backlog.0, key)) })
+    }))
+}
+
+impl Engine {
+    pub(crate) fn fact(&mut self, key: &FactKey) -> Step<Option<Fact>> {
+        let facts = &self.state.facts;
+        let fact = match facts.in_memory(key) {
+            None if !facts.blocks.is_empty() => {
+                self.lookups.rows(fact_query(key))?.first().and_then(Row::fact)
+            }
+            known => known,
+        };
+        Ok(fact.filter(|fact| fact.expires() > self.time.clock()))
+    }
+
+    /// The pages that may hold a match, of one backlog or of all.
+    pub(crate) fn pages_with(
+        &mut self,
+        probe: Probe,
+        backlog: Option<BacklogId>,
+    ) -> Step<BTreeSet<PageId>> {
+        let range = backlog
+            .map_or((BacklogId(0), 0)..=(BacklogId(u32::MAX), 0), |id| (id, 0)..=(id, u64::MAX));
+        let mut pages: BTreeSet<PageId> =
+            self.state.derived.unindexed.range(range).copied().collect();
+        let all_at_hand = backlog
+            .and_then(|id| self.state.backlogs.get(&id))
+            .is_some_and(|backlog| backlog.pages.len() == pages.len());
+        if !all_at_hand {
+            let rows = self.lookups.rows(probe.query(backlog))?;
+            pages.extend(
+                rows.iter().filter_map(Row::page).filter(|id| self.state.page(*id).is_some()),
+            );
+        }
+        Ok(pages)
+    }
+
+    /// Sends the tables their next jobs.
+    pub(crate) fn flush_lookups(&mut self) {
+        let lookups = &mut self.lookups;
+        if !lookups.wanted.is_empty() && !lookups.asking && lookups.tables == Tables::Sound {
+            lookups.asking = true;
+            let queries = std::mem::take(&mut lookups.wanted).into_iter().collect();
+            self.outputs.push_back(Output::Store(StoreJob::Tables(TablesJob::LookUp(queries))));
+        } else if !lookups.asking
+            && lookups.answers.len() > KEPT_ANSWERS
+            && !self.schedule.has_stalled()
+        {
+            lookups.answers.clear();
+        }
+        let resting =
+            lookups.failure.as_ref().is_some_and(|(_, _, until)| self.now.steady < *until);
+        // Sources must be on disk, and a checkpoint being written has some that are not.
+        let on_disk = !self.checkpoints.is_writing()
+            && self.state.facts.blocks.iter().all(|block| block.span.end() <= self.tail.synced);
+        if !lookups.behind || lookups.is_indexing() || resting || !on_disk {
+            return;
+        }
+        lookups.behind = false;
+        let sources: Vec<RowSource> = sources(&self.state).collect();
+        if sources.is_empty() && lookups.tables == Tables::Unused {
+            return;
+        }
+        lookups.indexing = self.state.stamps.last().copied();
+        let job = IndexJob {
+            lineage: self.state.stamps.clone(),
+            sources,
+            live_pages: self.state.pages().map(|((backlog, key), _)| (backlog.0, key)).collect(),
+            clock: self.time.clock(),
+        };
+        self.outputs.push_back(Output::Store(StoreJob::Tables(TablesJob::Index(Arc::new(job)))));
+    }
+
+    pub(crate) fn on_indexed(&mut self, result: Result<(), String>) {
+        let reached = self.lookups.indexing.take().map_or(0, |stamp| stamp.position);
+        self.give_back();
+        if let Err(cause) = result {
+            return self.on_tables_failed(cause);
+        }
+        let (lookups, state) = (&mut self.lookups, &mut self.state);
+        lookups.tables = Tables::Sound;
+        lookups.failure = None;
+        // Answers given before this are stale wherever memory is about to stop covering for them.
+        lookups.answers.retain(|query, _| matches!(query, Query::Exact(_)));
+        for (_, facts) in state.facts.unindexed.extract_if(.., |(at, _)| *at < reached) {
+            facts.keys().for_each(|key| drop(lookups.answers.remove(&fact_query(key))));
+        }
+        let mut unindexed = std::mem::take(&mut state.derived.unindexed);
+        unindexed.retain(|id| {
+            state.page(*id).is_some_and(|page| page.cache.grown || page.since >= reached)
+        });
+        state.derived.unindexed = unindexed;
+    }
+
+    pub(crate) fn on_found(&mut self, result: Result<Vec<(Query, Vec<Row>)>, String>) {
+        self.lookups.asking = false;
+        match result {
+            Ok(answers) if self.lookups.tables == Tables::Sound => {
+                // Under steady load somebody is always waiting, and asks again for what goes here.
+                if self.lookups.answers.len() > 2 * crate::api::limits::COMMIT_MESSAGES {
+                    self.lookups.answers.clear();
+                }
+                self.lookups.answers.extend(answers);
+            }
+            Ok(_) => {}
+            Err(cause) => self.on_tables_failed(cause),
+        }
+    }
+
+    /// The answer about this fact has been used.
+    pub(crate) fn forget_answer(&mut self, key: &FactKey) {
+        if !self.lookups.answers.is_empty() {
+            self.lookups.answers.remove(&fact_query(key));
+        }
+    }
+
+    fn on_tables_failed(&mut self, cause: String) {
+        let lookups = &mut self.lookups;
+        let failures = lookups.failure.as_ref().map_or(0, |(_, failures, _)| *failures) + 1;
+        if failures <= PATIENCE {
+            tracing::warn!("the look-up tables failed, and will be rebuilt from the log: {cause}");
+        }
+        let until = self.now.steady + RETRY_MS * u64::from(failures - 1).min(10);
+        lookups.failure = Some((cause, failures, until));
+        lookups.tables = Tables::Doubtful;
+        lookups.behind = true;
+        lookups.answers.clear();
+        self.schedule.at(until, Task::Tables);
+    }
+}

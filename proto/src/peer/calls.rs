@@ -1,0 +1,346 @@
+//! Reading another machine's queues and contracts, and serving its programs in turn.
+//!
+//! These are live calls: unlike sends, they fail when the other machine cannot be reached.
+
+use std::collections::BTreeMap;
+
+use crate::api::{Caller, Command, Commit, CommitMode, Peek, Reply, Source, limits};
+use crate::engine::{Asker, Engine, Task};
+use crate::io::{ClientId, LinkId};
+use crate::queue::run_of;
+use crate::wire::link::{Parcel, UNANNOUNCED_BYTES};
+use crate::{Error, ErrorCode, Host, LeaseId, MachineName, Period};
+
+/// How long a call waits for a link.
+const CONNECT_MS: u64 = 5000;
+const GUESTS_PER_LINK: usize = 1024;
+const REMEMBERED_LENDERS: usize = 4096;
+
+#[derive(Default)]
+pub(super) struct Calls {
+    open: BTreeMap<u64, Call>,
+    made: u64,
+    /// Requests that partly go to other machines: the answer so far, and the calls outstanding.
+    joint: BTreeMap<Asker, (Result<Reply, Error>, usize)>,
+    /// Which machine gave the leases of each run.
+    lenders: BTreeMap<u64, MachineName>,
+    guests: u64,
+}
+
+struct Call {
+    asker: Asker,
+    peer: MachineName,
+    command: Command,
+    /// `None` until there is a link to send it on.
+    link: Option<LinkId>,
+    deadline: u64,
+}
+
+impl Calls {
+    pub(super) fn waits_for(&self, name: &MachineName) -> bool {
+        self.open.values().any(|call| call.peer == *name)
+    }
+}
+
+impl Engine {
+    /// Passes the command on if it is about another machine's queue, and says whether it did.
+    pub(crate) fn ask_remotely(&mut self, asker: Asker, command: &Command) -> Result<bool, Error> {
+        fn host_of(command: &mut Command) -> Option<&mut Host> {
+            match command {
+                Command::Take(take) => Some(&mut take.queue.host),
+                Command::Peek(Peek { source: Source::Queue(address), .. })
+                | Command::ReadContract(address) => Some(&mut address.host),
+                _ => None,
+            }
+        }
+        if !matches!(command, Command::Take(_) | Command::Peek(_) | Command::ReadContract(_)) {
+            return Ok(false);
+        }
+        let mut command = command.clone();
+        let Some(host) = host_of(&mut command).filter(|host| !self.is_here(host)) else {
+            return Ok(false);
+        };
+        let host = std::mem::replace(host, Host::local());
+        let peer = self.member(&self.lane_host(&host)).ok_or_else(|| {
+            Error::new(ErrorCode::Unreachable, format!("{host} is not a member's name; say which machine it is with `waypost peer alias {host} NAME`"))
+        })?;
+        self.call(asker, peer, command);
+        Ok(true)
+    }
+
+    /// The other machine that gave this lease. Its own guests have only local ones.
+    pub(crate) fn lender(&self, client: ClientId, lease: LeaseId) -> Option<&MachineName> {
+        self.peers
+            .calls
+            .lenders
+            .get(&run_of(lease))
+            .filter(|_| !matches!(self.caller(client), Some(Caller::Machine(_))))
+    }
+
+    pub(crate) fn foreign_settles(
+        &self,
+        client: ClientId,
+        commit: &Commit,
+    ) -> BTreeMap<MachineName, Command> {
+        let mut commits: BTreeMap<MachineName, Commit> = BTreeMap::new();
+        for settle in &commit.settles {
+            if let Some(lender) = self.lender(client, settle.lease) {
+                let part = commits
+                    .entry(lender.clone())
+                    .or_insert_with(|| Commit { mode: commit.mode, ..Commit::default() });
+                part.settles.push(settle.clone());
+            }
+        }
+        commits.into_iter().map(|(lender, commit)| (lender, Command::Commit(commit))).collect()
+    }
+
+    pub(crate) fn foreign_renewals(
+        &self,
+        client: ClientId,
+        leases: &[LeaseId],
+        lease: Period,
+    ) -> BTreeMap<MachineName, Command> {
+        let mut renewals: BTreeMap<MachineName, Vec<LeaseId>> = BTreeMap::new();
+        for (lender, id) in leases.iter().filter_map(|id| Some((self.lender(client, *id)?, *id))) {
+            renewals.entry(lender.clone()).or_default().push(id);
+        }
+        renewals
+            .into_iter()
+            .map(|(lender, leases)| (lender, Command::Renew { leases, lease }))
+            .collect()
+    }
+
+    /// A transaction is atomic on one node only.
+    pub(crate) fn check_one_machine(&self, client: ClientId, commit: &Commit) -> Result<(), Error> {
+        let mut lenders = commit.settles.iter().map(|settle| self.lender(client, settle.lease));
+        let sends = commit.sends.iter().any(|sending| !sending.messages.is_empty());
+        let first = if sends { None } else { lenders.next().flatten() };
+        if lenders.all(|lender| lender == first) {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            "a transaction cannot settle a message of another machine together with anything else; send with a key, then settle",
+        ))
+    }
+
+    /// Answers with `local` and what the other machines say, once all have.
+    pub(crate) fn join(
+        &mut self,
+        asker: Asker,
+        local: Reply,
+        foreign: BTreeMap<MachineName, Command>,
+    ) {
+        self.peers.calls.joint.insert(asker, (Ok(local), foreign.len()));
+        foreign.into_iter().for_each(|(peer, command)| self.call(asker, peer, command));
+    }
+
+    fn call(&mut self, asker: Asker, peer: MachineName, command: Command) {
+        if let Some(client) = self.clients.get_mut(&asker.client) {
+            client.visited.insert(peer.clone());
+        }
+        let calls = &mut self.peers.calls;
+        calls.made += 1;
+        calls.open.insert(
+            calls.made,
+            Call {
+                asker,
+                peer: peer.clone(),
+                command,
+                link: None,
+                deadline: self.now.steady + CONNECT_MS,
+            },
+        );
+        match self.link_to(&peer) {
+            Some(link) => self.send_call(self.peers.calls.made, link),
+            None => self.schedule.now(Task::Peer(peer)),
+        }
+    }
+
+    fn send_call(&mut self, id: u64, link: LinkId) {
+        if let Some(call) = self.peers.calls.open.get_mut(&id) {
+            call.link = Some(link);
+            let request = Parcel::Request {
+                client: call.asker.client.0,
+                id,
+                command: Box::new(call.command.clone()),
+            };
+            self.send_parcel(link, &request);
+        }
+    }
+
+    fn calls_where(&self, is_meant: impl Fn(&Call) -> bool) -> Vec<u64> {
+        self.peers.calls.open.iter().filter(|(_, call)| is_meant(call)).map(|(id, _)| *id).collect()
+    }
+
+    pub(super) fn send_calls(&mut self, name: &MachineName, link: LinkId) {
+        self.calls_where(|call| call.peer == *name && call.link.is_none())
+            .into_iter()
+            .for_each(|id| self.send_call(id, link));
+    }
+
+    pub(super) fn expire_calls(&mut self, name: &MachineName) {
+        for id in self.calls_where(|call| call.peer == *name && call.link.is_none()) {
+            match self.peers.calls.open[&id].deadline {
+                deadline if deadline > self.now.steady => {
+                    self.schedule.at(deadline, Task::Peer(name.clone()))
+                }
+                _ => {
+                    let cause =
+                        self.peer_condition(name).map_or(String::new(), |(_, reason)| reason);
+                    self.end_call(
+                        id,
+                        Err(Error::new(
+                            ErrorCode::Unreachable,
+                            format!("reading from {name} needs a link to it: {cause}"),
+                        )),
+                    );
+                }
+            }
+        }
+    }
+
+    pub(super) fn fail_calls(&mut self, link: LinkId, name: &MachineName) {
+        for id in self.calls_where(|call| call.link == Some(link)) {
+            let text = format!(
+                "the link to {name} broke before it answered; a message that was not settled there is delivered again"
+            );
+            self.end_call(id, Err(Error::new(ErrorCode::Unreachable, text)));
+        }
+    }
+
+    pub(super) fn on_response(&mut self, link: LinkId, id: u64, result: Result<Reply, Error>) {
+        if self.peers.calls.open.get(&id).is_some_and(|call| call.link == Some(link)) {
+            self.end_call(
+                id,
+                result
+                    .map_err(|error| Error::new(error.code, crate::text::one_line(&error.message))),
+            );
+        }
+    }
+
+    fn end_call(&mut self, id: u64, result: Result<Reply, Error>) {
+        let calls = &mut self.peers.calls;
+        let Some(call) = calls.open.remove(&id) else { return };
+        if let Ok(Reply::Messages(deliveries)) = &result
+            && let Some(lease) = deliveries.first().and_then(|delivery| delivery.lease)
+            && !self.queues.is_own(lease)
+        {
+            if calls.lenders.len() >= REMEMBERED_LENDERS {
+                calls.lenders.retain(|_, lender| *lender != call.peer);
+            }
+            calls.lenders.insert(run_of(lease), call.peer);
+        }
+        let Some((mut answer, outstanding)) = calls.joint.remove(&call.asker) else {
+            return self.answer(call.asker, result);
+        };
+        match (&mut answer, result, call.command) {
+            (Ok(Reply::Committed(all)), Ok(Reply::Committed(part)), _) => {
+                all.refused_settles.extend(part.refused_settles)
+            }
+            (Ok(Reply::Committed(all)), Err(error), Command::Commit(part))
+                if part.mode != CommitMode::Transaction =>
+            {
+                all.refused_settles
+                    .extend(part.settles.iter().map(|settle| (settle.lease, error.clone())));
+            }
+            (Ok(Reply::Lost(all)), Ok(Reply::Lost(part)), _)
+            | (Ok(Reply::Lost(all)), Err(_), Command::Renew { leases: part, .. }) => {
+                all.extend(part)
+            }
+            (_, Err(error), _) => answer = Err(error),
+            (_, Ok(_), _) => {
+                answer = Err(Error::new(
+                    ErrorCode::Protocol,
+                    "the other machine's answer does not fit the request",
+                ))
+            }
+        }
+        if outstanding > 1 {
+            drop(calls.joint.insert(call.asker, (answer, outstanding - 1)))
+        } else {
+            self.confirm(call.asker, answer)
+        }
+    }
+
+    pub(crate) fn cancel_call(&mut self, request: Asker) {
+        for id in self.calls_where(|call| {
+            call.asker == request && matches!(call.command, Command::Take(_) | Command::Peek(_))
+        }) {
+            let cancel = Parcel::Request {
+                client: request.client.0,
+                id: 0,
+                command: Box::new(Command::Cancel { request: id }),
+            };
+            match self.peers.calls.open[&id].link {
+                Some(link) => self.send_parcel(link, &cancel),
+                None => self.end_call(id, Ok(Reply::Messages(Vec::new()))),
+            }
+        }
+    }
+
+    /// Tells the machines that a client has read from that it is gone.
+    pub(crate) fn hang_up(&mut self, client: ClientId) {
+        let visited = self
+            .clients
+            .get_mut(&client)
+            .map(|client| std::mem::take(&mut client.visited))
+            .unwrap_or_default();
+        if !visited.is_empty() {
+            self.peers.calls.open.retain(|_, call| call.asker.client != client);
+            self.peers.calls.joint.retain(|asker, _| asker.client != client);
+        }
+        for link in visited.iter().filter_map(|peer| self.link_to(peer)).collect::<Vec<_>>() {
+            self.send_parcel(link, &Parcel::Hangup { client: client.0 });
+        }
+    }
+
+    /// The longest parcel of calls that `link` may bring: a whole message, if one was ever asked for.
+    pub(super) fn call_limit(&self) -> u64 {
+        if self.peers.calls.made > 0 {
+            limits::LARGEST_MESSAGE_BYTES + 8 * UNANNOUNCED_BYTES
+        } else {
+            16 * UNANNOUNCED_BYTES
+        }
+    }
+
+    pub(super) fn on_guest_request(
+        &mut self,
+        link: LinkId,
+        number: u64,
+        id: u64,
+        command: Command,
+    ) {
+        let Some(session) = self.peers.links.get_mut(&link) else { return };
+        let client = match session.guests.get(&number) {
+            Some(client) => *client,
+            None if session.guests.len() >= GUESTS_PER_LINK => {
+                let text = format!(
+                    "{GUESTS_PER_LINK} programs on one machine already read from {}; close some",
+                    self.state.name()
+                );
+                return self.answer_guest(link, id, Err(Error::new(ErrorCode::Busy, text)));
+            }
+            None => {
+                self.peers.calls.guests += 1;
+                let (client, peer) =
+                    (ClientId(1 << 63 | self.peers.calls.guests), session.opened.peer.clone());
+                session.guests.insert(number, client);
+                self.open_client(client, Caller::Machine(peer), Some(link));
+                client
+            }
+        };
+        self.on_request(Asker { client, id }, command);
+    }
+
+    pub(super) fn on_hangup(&mut self, link: LinkId, number: u64) {
+        if let Some(client) =
+            self.peers.links.get_mut(&link).and_then(|session| session.guests.remove(&number))
+        {
+            self.close_client(client);
+        }
+    }
+
+    pub(crate) fn answer_guest(&mut self, link: LinkId, id: u64, result: Result<Reply, Error>) {
+        self.send_parcel(link, &Parcel::Response { id, result });
+    }
+}

@@ -1,0 +1,324 @@
+//! Sharing one ordered stream between lanes and calls.
+//!
+//! A parcel travels in parts, and the channels take turns, so a large message holds up no other
+//! queue. Only a window of bytes is on its way at a time. It grows while the peer confirms them
+//! quickly and shrinks when they queue, so on a slow link the turns stay short.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use bytes::{Bytes, BytesMut};
+
+use crate::backlog::BacklogId;
+use crate::engine::{Engine, Stall, Step, Task};
+use crate::io::{LinkId, Output};
+use crate::wire::link::{CALLS, Frame, OPEN_PARCELS, Parcel};
+use crate::{Error, ErrorCode, wire};
+
+const FIRST_WINDOW: u64 = 32 << 10;
+const WINDOWS: (u64, u64) = (8 << 10, 8 << 20);
+const LARGEST_PART: u64 = 320 << 10;
+/// Queueing beyond twice the round trip and this shrinks the window.
+const QUEUEING_MS: u64 = 250;
+/// Smaller pieces are copied together before they go to the network.
+const COPIED_BYTES: usize = 8 << 10;
+
+#[derive(Default)]
+pub(crate) struct Channel {
+    pub(super) round_trip: Option<u64>,
+    /// For the network, after `pieces`.
+    buffer: Vec<u8>,
+    pieces: Vec<Bytes>,
+    /// The channels that may have something to send, in turn.
+    turns: VecDeque<u32>,
+    has_turn: BTreeSet<u32>,
+    /// What is left of each channel's parcel.
+    sending: BTreeMap<u32, VecDeque<Bytes>>,
+    /// Lanes that may have been kept from starting a parcel of several parts.
+    kept_back: BTreeSet<u32>,
+    calls: VecDeque<Bytes>,
+    /// Beyond the first window.
+    growth: i64,
+    sent: u64,
+    confirmed: u64,
+    /// `sent` after each unconfirmed part, and when that was.
+    parts: VecDeque<(u64, u64)>,
+    assemblies: BTreeMap<u32, BytesMut>,
+    /// Whole parcels that wait for the disk.
+    inbox: VecDeque<(u32, Bytes)>,
+    received: u64,
+    told: u64,
+}
+
+impl Channel {
+    fn window(&self) -> u64 {
+        FIRST_WINDOW.saturating_add_signed(self.growth)
+    }
+
+    /// Follows a longer round trip slowly, since it may be only queueing.
+    pub(super) fn measured(&mut self, round_trip: u64) {
+        self.round_trip =
+            Some(self.round_trip.map_or(round_trip, |old| {
+                round_trip.min(old + (round_trip.saturating_sub(old)) / 8)
+            }));
+    }
+
+    pub(crate) fn drop_assembly(&mut self, channel: u32) {
+        self.assemblies.remove(&channel);
+    }
+
+    fn give_turn(&mut self, channel: u32) {
+        if self.has_turn.insert(channel) {
+            self.turns.push_back(channel);
+        }
+    }
+
+    fn push(&mut self, piece: Bytes) {
+        if piece.len() < COPIED_BYTES {
+            return self.buffer.extend_from_slice(&piece);
+        }
+        self.end_buffer();
+        self.pieces.push(piece);
+    }
+
+    fn end_buffer(&mut self) {
+        if !self.buffer.is_empty() {
+            self.pieces.push(std::mem::take(&mut self.buffer).into());
+        }
+    }
+
+    /// Sends up to `size` bytes of a channel's parcel, and keeps the rest.
+    fn send_part(&mut self, channel: u32, mut parcel: VecDeque<Bytes>, size: u64, now: u64) {
+        let (mut part, mut len) = (Vec::new(), 0);
+        while let Some(piece) =
+            parcel.front_mut().filter(|piece| piece.is_empty() || len < size as usize)
+        {
+            let taken = piece.split_to(piece.len().min(size as usize - len));
+            len += taken.len();
+            part.push(taken);
+            parcel.pop_front_if(|piece| piece.is_empty());
+        }
+        let start = self.buffer.len();
+        wire::put_frame(&mut self.buffer, &Frame::Part { channel, last: parcel.is_empty() });
+        let frame_len = (self.buffer.len() - start - 4 + len) as u32;
+        self.buffer[start..start + 4].copy_from_slice(&frame_len.to_le_bytes());
+        part.into_iter().for_each(|piece| self.push(piece));
+        self.sent += len as u64;
+        self.parts.push_back((self.sent, now));
+        if !parcel.is_empty() {
+            self.sending.insert(channel, parcel);
+        }
+    }
+}
+
+impl Engine {
+    fn channel(&mut self, link: LinkId) -> Option<&mut Channel> {
+        self.peers.links.get_mut(&link).map(|session| &mut session.channel)
+    }
+
+    pub(crate) fn send_frame(&mut self, link: LinkId, frame: &Frame) {
+        if let Some(channel) = self.channel(link) {
+            wire::put_frame(&mut channel.buffer, frame);
+            self.peers.unflushed.insert(link);
+        }
+    }
+
+    pub(super) fn send_parcel(&mut self, link: LinkId, parcel: &Parcel) {
+        if let Some(channel) = self.channel(link) {
+            let mut bytes = Vec::new();
+            wire::put(&mut bytes, parcel);
+            channel.calls.push_back(bytes.into());
+            self.offer_turn(link, BacklogId(CALLS));
+        }
+    }
+
+    pub(crate) fn offer_turn(&mut self, link: LinkId, lane: BacklogId) {
+        if let Some(channel) = self.channel(link) {
+            channel.give_turn(lane.0);
+            self.schedule.now(Task::Transmit(link));
+        }
+    }
+
+    pub(crate) fn drop_parcel(&mut self, link: LinkId, lane: BacklogId) {
+        if self.channel(link).is_some_and(|channel| channel.sending.remove(&lane.0).is_some()) {
+            self.schedule.now(Task::Transmit(link));
+        }
+    }
+
+    /// Fills the window, a part from each channel in turn.
+    pub(crate) fn transmit(&mut self, link: LinkId) -> Step<()> {
+        let (now, mut stalled) = (self.now.steady, Vec::new());
+        while let Some(channel) =
+            self.channel(link).filter(|channel| channel.sent - channel.confirmed < channel.window())
+        {
+            let may_be_large = channel.sending.len() < OPEN_PARCELS;
+            while let Some(lane) = may_be_large.then(|| channel.kept_back.pop_first()).flatten() {
+                channel.give_turn(lane);
+            }
+            let Some(turn) = channel.turns.pop_front() else { break };
+            channel.has_turn.remove(&turn);
+            let size = (channel.window() / 4).min(LARGEST_PART);
+            let parcel = match channel.sending.remove(&turn) {
+                Some(rest) => Ok(Some(rest)),
+                None if turn == CALLS => {
+                    Ok(channel.calls.pop_front().map(|call| VecDeque::from([call])))
+                }
+                // The batch's head must fit in the part too.
+                None => self
+                    .next_batch(link, BacklogId(turn), size - 128, may_be_large)
+                    .map(|pieces| pieces.map(VecDeque::from)),
+            };
+            let Some(channel) = self.channel(link) else { break };
+            match parcel {
+                Ok(Some(parcel)) => {
+                    channel.send_part(turn, parcel, size, now);
+                    channel.give_turn(turn);
+                    self.peers.unflushed.insert(link);
+                }
+                Ok(None) => channel.kept_back.extend((!may_be_large).then_some(turn)),
+                Err(_) => stalled.push(turn),
+            }
+            // Each of them holds a batch in the making.
+            if stalled.len() >= OPEN_PARCELS * 8 {
+                break;
+            }
+        }
+        let (Some(channel), false) = (self.channel(link), stalled.is_empty()) else {
+            return Ok(());
+        };
+        for turn in stalled.into_iter().rev() {
+            if channel.has_turn.insert(turn) {
+                channel.turns.push_front(turn);
+            }
+        }
+        Err(Stall::Wait)
+    }
+
+    pub(super) fn on_received(&mut self, link: LinkId, total: u64) {
+        let now = self.now.steady;
+        let Some(channel) =
+            self.channel(link).filter(|channel| channel.confirmed < total && total <= channel.sent)
+        else {
+            return;
+        };
+        let (window, newly) = (channel.window(), total - channel.confirmed);
+        let was_filled = 2 * (channel.sent - channel.confirmed) >= window;
+        let mut sent_at = now;
+        while let Some((_, at)) = channel.parts.pop_front_if(|(sent, _)| *sent <= total) {
+            sent_at = at;
+        }
+        let is_queueing = now - sent_at > 2 * channel.round_trip.unwrap_or(0) + QUEUEING_MS;
+        let window = if is_queueing {
+            window.saturating_sub(newly / 2)
+        } else {
+            window + if was_filled { newly } else { 0 }
+        };
+        channel.growth = window.clamp(WINDOWS.0, WINDOWS.1) as i64 - FIRST_WINDOW as i64;
+        channel.confirmed = total;
+        self.schedule.now(Task::Transmit(link));
+    }
+
+    pub(super) fn on_part(
+        &mut self,
+        link: LinkId,
+        number: u32,
+        last: bool,
+        part: Bytes,
+    ) -> Result<(), Error> {
+        let call_limit = self.call_limit();
+        let Some(session) = self.peers.links.get_mut(&link) else { return Ok(()) };
+        let channel = &mut session.channel;
+        channel.received += part.len() as u64;
+        self.schedule.now(Task::Inbox(link));
+        let too_much =
+            |what: &str| Err(Error::new(ErrorCode::Protocol, format!("malformed frame: {what}")));
+        if part.is_empty() || channel.received - channel.told > WINDOWS.1 + LARGEST_PART {
+            return too_much("a part is empty or beyond the window");
+        }
+        let limit = if number == CALLS {
+            Some(call_limit)
+        } else {
+            session.inbound.get(&number).and_then(|lane| lane.parcel_limit())
+        };
+        // The rest of a round that has ended.
+        let Some(limit) = limit else { return Ok(()) };
+        let parcel = match (channel.assemblies.remove(&number), last) {
+            (None, true) => part,
+            (assembly, _) => {
+                let mut assembly = assembly.unwrap_or_default();
+                if (assembly.len() + part.len()) as u64 > limit
+                    || channel.assemblies.len() > 10 * OPEN_PARCELS
+                {
+                    return too_much("a parcel is larger than was agreed, or one too many");
+                }
+                assembly.extend_from_slice(&part);
+                if !last {
+                    channel.assemblies.insert(number, assembly);
+                    return Ok(());
+                }
+                assembly.freeze()
+            }
+        };
+        channel.inbox.push_back((number, parcel));
+        Ok(())
+    }
+
+    /// Takes in the whole parcels. The peer gets room for more only when that is done.
+    pub(crate) fn empty_inbox(&mut self, link: LinkId) -> Step<()> {
+        while let Some((number, bytes)) =
+            self.channel(link).and_then(|channel| channel.inbox.front().cloned())
+        {
+            match Stall::sift(self.on_parcel(link, number, &bytes))? {
+                Ok(()) => drop(self.channel(link).map(|channel| channel.inbox.pop_front())),
+                Err(error) => self.turn_away(link, &error),
+            }
+        }
+        if let Some(channel) = self.channel(link).filter(|channel| channel.told < channel.received)
+        {
+            channel.told = channel.received;
+            let frame = Frame::Received(channel.told);
+            self.send_frame(link, &frame);
+        }
+        Ok(())
+    }
+
+    fn on_parcel(&mut self, link: LinkId, number: u32, bytes: &Bytes) -> Step<()> {
+        match (postcard::take_from_bytes(bytes), number) {
+            (Ok((Parcel::Batch(batch), rest)), _) if number != CALLS => {
+                return self.on_batch(link, number, &batch, &bytes.slice_ref(rest));
+            }
+            (Ok((Parcel::Request { client, id, command }, [])), CALLS) => {
+                self.on_guest_request(link, client, id, *command)
+            }
+            (Ok((Parcel::Response { id, result }, [])), CALLS) => {
+                self.on_response(link, id, result)
+            }
+            (Ok((Parcel::Hangup { client }, [])), CALLS) => self.on_hangup(link, client),
+            _ => {
+                return Err(Error::new(
+                    ErrorCode::Protocol,
+                    "malformed frame: a parcel cannot be read",
+                )
+                .into());
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn flush_links(&mut self) {
+        while let Some(link) =
+            self.is_run_on_disk().then(|| self.peers.unflushed.pop_first()).flatten()
+        {
+            self.flush_link(link);
+        }
+    }
+
+    pub(super) fn flush_link(&mut self, link: LinkId) {
+        let is_run_on_disk = self.is_run_on_disk();
+        let Some(channel) = self.channel(link).filter(|_| is_run_on_disk) else { return };
+        channel.end_buffer();
+        if !channel.pieces.is_empty() {
+            let pieces = std::mem::take(&mut channel.pieces);
+            self.outputs.push_back(Output::Transmit { link, pieces });
+        }
+    }
+}

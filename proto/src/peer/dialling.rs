@@ -1,0 +1,329 @@
+//! When and where to dial.
+//!
+//! QUIC is tried first. If it has not connected a moment later, TCP is tried beside it, and a link
+//! over TCP goes on trying QUIC. Each backs off by itself, with jitter.
+
+use crate::api::{LaneState, Transport};
+use crate::engine::{Engine, Task};
+use crate::io::{DialFailure, DialId, LinkId, Output};
+use crate::{Host, MachineName, PEER_PORT, Timestamp};
+
+const FIRST_DELAY_MS: u64 = 200;
+const TCP_AFTER_MS: u64 = 300;
+/// The longest pause while something waits for the peer. It grows with the number of peers, so
+/// that a thousand dead ones cost little; one that comes back calls in by itself.
+const EAGER_PAUSE_MS: u64 = 4000;
+const PAUSE_PER_PEER_MS: u64 = 150;
+/// The longest pause when nothing waits, or a link over TCP does the work.
+const IDLE_PAUSE_MS: u64 = 30_000;
+/// After this many failures at the address that a peer last called from, its name is tried too.
+const FAILURES_BEFORE_NAME: u32 = 12;
+
+#[derive(Default)]
+pub(super) struct Peer {
+    pub(super) link: Option<LinkId>,
+    pub(super) since: Option<Timestamp>,
+    /// To be called once, since this node has started.
+    call_at: Option<u64>,
+    quic: Attempts,
+    tcp: Attempts,
+}
+
+#[derive(Default)]
+struct Attempts {
+    /// Under way until its link has been greeted.
+    dial: Option<DialId>,
+    /// When the last one began, or once it has ended, when it ended.
+    at: u64,
+    address: Option<Host>,
+    failures: u32,
+    failure: Option<DialFailure>,
+    /// In percent of the pause.
+    jitter: u64,
+}
+
+impl Attempts {
+    fn next_try(&self, longest: u64) -> Option<u64> {
+        let pause = if self.failures == 0 {
+            0
+        } else {
+            longest.min(FIRST_DELAY_MS << (self.failures - 1).min(20))
+        };
+        self.dial.is_none().then_some(self.at + pause * self.jitter / 100)
+    }
+}
+
+impl Peer {
+    fn attempts(&mut self, transport: Transport) -> &mut Attempts {
+        match transport {
+            Transport::Quic => &mut self.quic,
+            Transport::Tcp => &mut self.tcp,
+        }
+    }
+}
+
+impl Engine {
+    pub(crate) fn link_to(&self, name: &MachineName) -> Option<LinkId> {
+        self.peers.known.get(name)?.link
+    }
+
+    pub(super) fn peer(&mut self, name: &MachineName) -> &mut Peer {
+        self.peers.known.entry(name.clone()).or_default()
+    }
+
+    /// A node that starts calls those it knows, so that they need not wait for their next try.
+    pub(crate) fn call_known_peers(&mut self) {
+        if let Some((name, address)) =
+            self.config.inviter.clone().filter(|(name, _)| name != self.state.name())
+            && !self.state.peers.get(&name).is_some_and(|record| record.inviter)
+        {
+            self.change_peer(&name, |record| {
+                (record.inviter, record.address) = (true, Some(address))
+            });
+        }
+        let located = self
+            .state
+            .peers
+            .iter()
+            .filter(|(_, record)| record.address.is_some() || record.seen_at.is_some());
+        for (name, turn) in
+            located.map(|(name, _)| name.clone()).zip(0..).collect::<Vec<(_, u64)>>()
+        {
+            let at = self.now.steady + 2 * turn;
+            self.peer(&name).call_at = Some(at);
+            self.schedule.at(at, Task::Peer(name));
+        }
+        let filled = self.state.progress.keys().filter(|lane| self.state.backlogs[lane].count > 0);
+        filled.for_each(|lane| self.schedule.now(Task::Lane(*lane)));
+    }
+
+    /// Forgets the back-off and the tries under way, as after a change of address.
+    pub(crate) fn dial_afresh(&mut self, name: &MachineName) {
+        let peer = self.peer(name);
+        (peer.quic, peer.tcp) = Default::default();
+        self.schedule.now(Task::Peer(name.clone()));
+    }
+
+    pub(super) fn forget_peer(&mut self, name: &MachineName) {
+        self.say_goodbye_to(name, false, "it has removed this peer");
+        self.peers.known.remove(name);
+    }
+
+    /// The longest pause between tries, or `None` if there is no reason to dial.
+    fn longest_pause(&self, name: &MachineName) -> Option<u64> {
+        let record = self.state.peers.get(name);
+        let crowd = PAUSE_PER_PEER_MS
+            * self.peers.known.len().saturating_sub(self.peers.links.len()) as u64;
+        if record.is_some_and(|record| record.blocked) {
+            return None;
+        }
+        if let Some(session) = self.link_to(name).and_then(|link| self.peers.links.get(&link)) {
+            return (session.opened.transport == Transport::Tcp && session.opened.dial.is_some())
+                .then_some(IDLE_PAUSE_MS);
+        }
+        let mut lanes = self
+            .state
+            .derived
+            .lanes
+            .get(&name.clone().into())
+            .into_iter()
+            .flat_map(|lanes| lanes.values().flatten());
+        if record.is_some_and(|record| record.inviter)
+            || self.peers.calls.waits_for(name)
+            || lanes.any(|lane| self.wants_to_send(*lane))
+        {
+            return Some(EAGER_PAUSE_MS.max(crowd));
+        }
+        // The peer may have messages for this machine and no way to call it.
+        record.is_some_and(|record| record.address.is_some()).then_some(IDLE_PAUSE_MS.max(crowd))
+    }
+
+    fn next_tries(&self, name: &MachineName) -> [Option<u64>; 2] {
+        let (Some(peer), Some(longest)) = (self.peers.known.get(name), self.longest_pause(name))
+        else {
+            return [None; 2];
+        };
+        let quic_had_its_chance = match peer.quic.dial {
+            _ if peer.link.is_some() => None,
+            _ if peer.quic.failures > 0 => Some(0),
+            Some(_) => Some(peer.quic.at + TCP_AFTER_MS),
+            None => None,
+        };
+        [
+            peer.quic.next_try(longest),
+            peer.tcp.next_try(longest).zip(quic_had_its_chance).map(|(own, other)| own.max(other)),
+        ]
+    }
+
+    pub(crate) fn tend_peer(&mut self, name: &MachineName) {
+        let now = self.now.steady;
+        self.expire_calls(name);
+        let is_blocked = self.state.peers.get(name).is_some_and(|record| record.blocked);
+        let peer = self.peer(name);
+        if peer.call_at.take_if(|at| *at <= now).is_some()
+            && peer.link.is_none()
+            && peer.quic.dial.is_none()
+            && !is_blocked
+        {
+            self.dial(name, Transport::Quic);
+        }
+        for (index, transport) in [Transport::Quic, Transport::Tcp].into_iter().enumerate() {
+            match self.next_tries(name)[index] {
+                Some(at) if at <= now => self.dial(name, transport),
+                Some(at) => self.schedule.at(at, Task::Peer(name.clone())),
+                None => {}
+            }
+        }
+        if let Some(at) = self.peer(name).call_at {
+            self.schedule.at(at, Task::Peer(name.clone()));
+        }
+    }
+
+    fn dial(&mut self, name: &MachineName, transport: Transport) {
+        let (record, by_name) =
+            (self.state.peers.get(name).cloned().unwrap_or_default(), Host::from(name.clone()));
+        let failures = self.peer(name).attempts(transport).failures;
+        let tries_name = failures >= FAILURES_BEFORE_NAME && failures % 2 == 1;
+        let written_port = || {
+            self.state
+                .lanes_to(&by_name, None)
+                .iter()
+                .find_map(|lane| self.state.progress[lane].port)
+        };
+        let address = record
+            .address
+            .or(record.seen_at.filter(|_| !tries_name))
+            .unwrap_or_else(|| by_name.with_port(written_port()));
+        let address = address.with_port(address.port().or(Some(PEER_PORT)));
+        self.peers.dialled += 1;
+        let (dial, now) = (DialId(self.peers.dialled), self.now);
+        self.peers.dials.insert(dial, name.clone());
+        let peer = self.peer(name);
+        peer.since.get_or_insert(now.wall);
+        let attempts = peer.attempts(transport);
+        (attempts.dial, attempts.at, attempts.address) =
+            (Some(dial), now.steady, Some(address.clone()));
+        self.outputs.push_back(Output::Dial { dial, peer: name.clone(), address, transport });
+    }
+
+    pub(crate) fn on_dial_failed(&mut self, dial: DialId, failure: DialFailure) {
+        if let Some(name) = self.peers.dials.remove(&dial) {
+            self.end_dial(&name, dial, Some(failure));
+        }
+    }
+
+    /// A try has ended, with a greeted link or without.
+    pub(super) fn end_dial(
+        &mut self,
+        name: &MachineName,
+        dial: DialId,
+        failure: Option<DialFailure>,
+    ) {
+        let Some(peer) = self.peers.known.get_mut(name) else { return };
+        let Some(transport) = [Transport::Quic, Transport::Tcp]
+            .into_iter()
+            .find(|transport| peer.attempts(*transport).dial == Some(dial))
+        else {
+            return;
+        };
+        peer.attempts(transport).dial = None;
+        if let Some(failure) = failure {
+            self.count_failure(name, transport, Some(failure));
+        }
+        self.schedule.now(Task::Peer(name.clone()));
+    }
+
+    pub(super) fn count_failure(
+        &mut self,
+        name: &MachineName,
+        transport: Transport,
+        failure: Option<DialFailure>,
+    ) {
+        let (now, jitter) = (self.now.steady, self.rng.u64(60..=120));
+        let was_known = self.peer_condition(name).is_some_and(|(state, _)| state.is_blocked());
+        let attempts = self.peer(name).attempts(transport);
+        (attempts.at, attempts.failures, attempts.jitter, attempts.failure) =
+            (now, attempts.failures + 1, jitter, failure);
+        if let Some((_, reason)) =
+            self.peer_condition(name).filter(|(state, _)| state.is_blocked() && !was_known)
+        {
+            tracing::warn!("{reason}");
+        }
+        self.wake_watchers();
+    }
+
+    /// The causes of earlier failures no longer hold. With `proven`, nor does the back-off.
+    pub(super) fn clear_failures(&mut self, name: &MachineName, proven: bool) {
+        let peer = self.peer(name);
+        for attempts in [&mut peer.quic, &mut peer.tcp] {
+            attempts.failure = None;
+            attempts.failures = if proven { 0 } else { attempts.failures };
+        }
+    }
+
+    /// Why there is no link, unless there is one.
+    pub(crate) fn peer_condition(&self, name: &MachineName) -> Option<(LaneState, String)> {
+        if self.state.peers.get(name).is_some_and(|record| record.blocked) {
+            return Some((
+                LaneState::Blocked,
+                format!("{name} is blocked here; let it in with `waypost peer unblock {name}`"),
+            ));
+        }
+        let connecting = || (LaneState::Connecting, format!("connecting to {name}"));
+        let Some(peer) = self.peers.known.get(name) else { return Some(connecting()) };
+        if peer.link.is_some() {
+            return None;
+        }
+        let failed = [&peer.quic, &peer.tcp]
+            .into_iter()
+            .filter_map(|attempts| Some((attempts, attempts.failure.as_ref()?)));
+        let Some((attempts, failure)) =
+            failed.min_by_key(|(_, failure)| matches!(failure, DialFailure::NoAnswer(_)))
+        else {
+            return Some(connecting());
+        };
+        let at =
+            attempts.address.as_ref().map_or(String::new(), |address| format!(" at {address}"));
+        let set = format!("`waypost peer set {name} HOST:PORT`");
+        Some(match failure {
+            DialFailure::Unresolved(cause) => (
+                LaneState::Unreachable,
+                format!("cannot resolve {name}{at} ({cause}); give its address with {set}"),
+            ),
+            DialFailure::Untrusted(cause) => {
+                (LaneState::Untrusted, format!("the link to {name}{at} was refused: {cause}"))
+            }
+            DialFailure::WrongName(found) => (
+                LaneState::Untrusted,
+                format!(
+                    "{found} answers{at}, not {name}; correct the address with {set}, or if they are one machine, run `waypost peer alias {name} {found}`"
+                ),
+            ),
+            DialFailure::NoAnswer(_) => {
+                let [udp, tcp] = [&peer.quic, &peer.tcp].map(|attempts| match &attempts.failure {
+                    Some(DialFailure::NoAnswer(cause)) => cause.as_str(),
+                    _ => "no answer yet",
+                });
+                let remedy = "messages go by themselves once its node runs and that port is open";
+                (
+                    LaneState::Unreachable,
+                    format!("{name} cannot be reached{at} (UDP: {udp}; TCP: {tcp}); {remedy}"),
+                )
+            }
+        })
+    }
+
+    /// Since when the link has been up or down, and when the next try is.
+    pub(crate) fn peer_times(&self, name: &MachineName) -> (Option<Timestamp>, Option<Timestamp>) {
+        let next = self
+            .next_tries(name)
+            .into_iter()
+            .flatten()
+            .min()
+            .filter(|_| self.link_to(name).is_none());
+        (
+            self.peers.known.get(name).and_then(|peer| peer.since),
+            next.map(|at| self.wall_at(at.max(self.now.steady))),
+        )
+    }
+}

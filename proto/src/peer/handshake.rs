@@ -1,0 +1,276 @@
+//! Which connection becomes a peer's one link.
+//!
+//! | the new connection's peer is | what happens |
+//! |---|---|
+//! | blocked, or has a replaced key | refused |
+//! | the same run of the node | both sides keep the one that the lower name numbers higher |
+//! | another run, with a newer key | it replaces the old link |
+//! | another run | it waits while the old link is pinged: an answer means a clone, silence a restart |
+
+use bytes::Bytes;
+
+use crate::api::{IncidentKind, Transport};
+use crate::engine::{Engine, Task};
+use crate::ids::Epoch;
+use crate::io::LinkId;
+use crate::wire::link::{Frame, Hello};
+use crate::{Error, ErrorCode, Host, MachineName};
+
+const PROBE_MS: u64 = 1500;
+/// What a waiting connection may send meanwhile.
+const KEPT_BYTES: usize = 16 << 20;
+
+pub(super) enum Standing {
+    /// Its hello has not come.
+    Greeting,
+    Waiting(Waiting),
+    Active(Hello),
+}
+
+pub(super) struct Waiting {
+    hello: Hello,
+    since: u64,
+    until: u64,
+    frames: Vec<Bytes>,
+    bytes: usize,
+}
+
+impl Waiting {
+    pub(super) fn keep(&mut self, frame: Bytes) -> Result<(), Error> {
+        self.bytes += frame.len() + size_of::<Bytes>();
+        self.frames.push(frame);
+        if self.bytes > KEPT_BYTES {
+            Err(Error::new(ErrorCode::Protocol, "too much came before the link was accepted"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// Whether a node that has had these `runs` can be the one that was once seen as `seen`.
+fn descends(starts: u64, runs: &[Epoch], (seen_starts, seen): (u64, Epoch)) -> bool {
+    runs.contains(&seen) || starts >= seen_starts.saturating_add(runs.len() as u64)
+}
+
+impl Engine {
+    pub(super) fn greet(&mut self, link: LinkId) {
+        let opened = self.peers.links[&link].opened.clone();
+        let (name, here) = (&opened.peer, self.state.name().clone());
+        let record = self.state.peers.get(name).cloned().unwrap_or_default();
+        let has_quic = self
+            .link_to(name)
+            .is_some_and(|link| self.peers.links[&link].opened.transport == Transport::Quic);
+        if *name == here {
+            self.say_goodbye(link, true, &format!("both ends of this link are named {here}"));
+        } else if record.blocked {
+            self.say_goodbye(
+                link,
+                true,
+                &format!("{here} has blocked {name}; there, run `waypost peer unblock {name}`"),
+            );
+        } else if opened.generation < record.generation {
+            self.say_goodbye(link, true, &format!("this key of {name} has been replaced by a newer one; {name} needs a new invitation"));
+        } else if has_quic && opened.transport == Transport::Tcp && opened.dial.is_some() {
+            self.say_goodbye(link, false, "QUIC has connected");
+        } else {
+            let (starts, runs, listen_port) =
+                (self.state.starts, self.state.runs.clone(), self.config.listen_port);
+            let frame = Frame::Hello(Hello {
+                starts,
+                runs,
+                remembers: record.run,
+                link: link.0,
+                listen_port,
+            });
+            self.send_frame(link, &frame);
+        }
+    }
+
+    pub(super) fn shut_out(&mut self, name: &MachineName) {
+        let reason = format!(
+            "{} has blocked {name}; there, run `waypost peer unblock {name}`",
+            self.state.name()
+        );
+        self.say_goodbye_to(name, true, &reason);
+    }
+
+    pub(super) fn on_hello(&mut self, link: LinkId, hello: Hello) {
+        let opened = &self.peers.links[&link].opened;
+        let Some((old, session)) =
+            self.link_to(&opened.peer).map(|old| (old, &self.peers.links[&old]))
+        else {
+            return self.adopt(link, hello);
+        };
+        let Standing::Active(old_hello) = &session.standing else { return };
+        if opened.generation != session.opened.generation {
+            let (winner, loser) = if opened.generation > session.opened.generation {
+                (true, old)
+            } else {
+                (false, link)
+            };
+            self.say_goodbye(
+                loser,
+                true,
+                "this key has been replaced by a newer one; the machine needs a new invitation",
+            );
+            return if winner {
+                self.adopt(link, hello)
+            };
+        }
+        if hello.runs.last() == old_hello.runs.last() {
+            let is_newer = if *self.state.name() < opened.peer {
+                link > old
+            } else {
+                hello.link > old_hello.link
+            };
+            self.say_goodbye(
+                if is_newer { old } else { link },
+                false,
+                "another connection has taken its place",
+            );
+            return if is_newer {
+                self.adopt(link, hello)
+            };
+        }
+        let (since, until) = (
+            self.now.steady,
+            self.now.steady + PROBE_MS + 3 * session.channel.round_trip.unwrap_or(0),
+        );
+        if let Some(session) = self.peers.links.get_mut(&link) {
+            session.standing =
+                Standing::Waiting(Waiting { hello, since, until, frames: Vec::new(), bytes: 0 });
+        }
+        if let Some(session) = self.peers.links.get_mut(&old) {
+            session.probed_at = Some(since);
+        }
+        self.ping(old);
+        self.schedule.at(until, Task::Liveness(link));
+    }
+
+    /// The connections of `name` that wait for the old one to prove dead, oldest first.
+    fn waiting(&self, name: &MachineName) -> Vec<(LinkId, u64)> {
+        let of_peer = self.peers.links.iter().filter(|(_, session)| session.opened.peer == *name);
+        of_peer
+            .filter_map(|(link, session)| {
+                if let Standing::Waiting(waiting) = &session.standing {
+                    Some((*link, waiting.since))
+                } else {
+                    None
+                }
+            })
+            .collect()
+    }
+
+    /// The peer on `link` has answered a ping that was sent at `sent_at`.
+    pub(super) fn on_sign_of_life(&mut self, link: LinkId, sent_at: u64) {
+        // Most pongs answer a routine ping, and a hub must not search its links for each.
+        if self.peers.links[&link].probed_at.is_none_or(|probed_at| sent_at > probed_at) {
+            return;
+        }
+        let first = self.peers.links[&link].opened.clone();
+        for (clone, _) in
+            self.waiting(&first.peer).into_iter().filter(|(_, since)| *since <= sent_at)
+        {
+            let (name, second) = (&first.peer, self.peers.links[&clone].opened.remote.ip());
+            let text = format!(
+                "two running nodes are both {name}, at {} and {second}; the second is held back with its messages until it \
+                 gets its own identity (`waypost invite`, then `waypost join` there)",
+                first.remote.ip()
+            );
+            self.say_goodbye(clone, true, &text);
+            self.report(IncidentKind::Clone, text);
+        }
+    }
+
+    pub(super) fn check_waiting(&mut self, link: LinkId) {
+        let Some(super::Session { standing: Standing::Waiting(waiting), opened, .. }) =
+            self.peers.links.get(&link)
+        else {
+            return;
+        };
+        if self.now.steady < waiting.until {
+            return self.schedule.at(waiting.until, Task::Liveness(link));
+        }
+        let name = opened.peer.clone();
+        match self.link_to(&name) {
+            Some(old) => self.say_goodbye(old, false, &format!("{name} has restarted")),
+            None => self.adopt_waiting(&name),
+        }
+    }
+
+    /// The link to `name` has ended, so the connections that waited for that are looked at again.
+    pub(super) fn adopt_waiting(&mut self, name: &MachineName) {
+        for (link, _) in self.waiting(name).into_iter().rev() {
+            let standing = self
+                .peers
+                .links
+                .get_mut(&link)
+                .map(|session| std::mem::replace(&mut session.standing, Standing::Greeting));
+            if let Some(Standing::Waiting(waiting)) = standing {
+                self.on_hello(link, waiting.hello);
+                waiting.frames.into_iter().for_each(|frame| self.on_link_frame(link, frame));
+            }
+        }
+    }
+
+    fn adopt(&mut self, link: LinkId, hello: Hello) {
+        let Some(opened) = self.peers.links.get(&link).map(|session| session.opened.clone()) else {
+            return;
+        };
+        let (name, here) = (&opened.peer, self.state.name().clone());
+        // Closing the old link may have let a waiting connection in.
+        if self.link_to(name).is_some() {
+            return self.on_hello(link, hello);
+        }
+        let record = self.state.peers.get(name).cloned().unwrap_or_default();
+        if record.blocked || opened.generation < record.generation {
+            return self.greet(link);
+        }
+        let advice =
+            "messages that it had received may be missing, and those it had settled may come again";
+        if record.run.is_some_and(|seen| !descends(hello.starts, &hello.runs, seen)) {
+            let text = format!(
+                "{name} is not the node that was last connected: it was wiped, put back from a copy, cloned or replaced; {advice}"
+            );
+            self.report(IncidentKind::Rollback, text);
+        }
+        if hello.remembers.is_some_and(|seen| !descends(self.state.starts, &self.state.runs, seen))
+        {
+            let text = format!(
+                "{name} knew another run of {here}: this node was wiped, put back from a copy, cloned or replaced; {advice}"
+            );
+            self.report(IncidentKind::Rollback, text);
+        }
+        let called_from =
+            std::net::SocketAddr::new(opened.remote.ip().to_canonical(), hello.listen_port)
+                .to_string()
+                .parse::<Host>()
+                .ok();
+        self.change_peer(name, |record| {
+            record.generation = opened.generation;
+            record.run = hello.runs.last().map(|epoch| (hello.starts, *epoch));
+            if opened.dial.is_none() {
+                record.seen_at = called_from;
+            }
+        });
+        if let Some(session) = self.peers.links.get_mut(&link) {
+            session.standing = Standing::Active(hello);
+        }
+        let now = self.now.wall;
+        let peer = self.peer(name);
+        (peer.link, peer.since) = (Some(link), Some(now));
+        opened.dial.into_iter().for_each(|dial| self.end_dial(name, dial, None));
+        self.clear_failures(name, false);
+        tracing::info!(
+            "linked to {name} at {} over {}",
+            opened.remote,
+            if opened.transport == Transport::Quic { "QUIC" } else { "TCP" }
+        );
+        self.ping(link);
+        self.state
+            .lanes_to(&name.clone().into(), None)
+            .into_iter()
+            .for_each(|lane| self.wake_lane(lane));
+        self.send_calls(name, link);
+    }
+}

@@ -1,0 +1,30 @@
+//! Other machines: their names, dialling them, and the one link to each.
+
+mod calls;
+mod channel;
+mod dialling;
+mod handshake;
+mod names;
+mod session;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use calls::Calls;
+use dialling::Peer;
+pub(crate) use names::Target;
+use session::Session;
+
+use crate::MachineName;
+use crate::io::{DialId, LinkId};
+
+/// What a restart forgets about the peers.
+#[derive(Default)]
+pub(crate) struct Peers {
+    known: BTreeMap<MachineName, Peer>,
+    pub(crate) links: BTreeMap<LinkId, Session>,
+    /// Links with something to hand to the network.
+    unflushed: BTreeSet<LinkId>,
+    dials: BTreeMap<DialId, MachineName>,
+    dialled: u64,
+    calls: Calls,
+}

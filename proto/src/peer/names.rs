@@ -1,0 +1,323 @@
+//! The peer table, aliases and groups: from an address to where its messages go.
+
+use std::collections::BTreeSet;
+
+use crate::api::{GroupView, PeerView, Reply, limits};
+use crate::engine::Engine;
+use crate::record::Change;
+use crate::state::PeerRecord;
+use crate::{Address, Destination, Error, ErrorCode, Host, MachineName, QueueName};
+
+/// A destination under its one spelling.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Target {
+    Queue(QueueName),
+    Lane { host: Host, queue: QueueName, port: Option<u16> },
+}
+
+impl Target {
+    pub(crate) fn address(&self) -> Address {
+        match self {
+            Self::Queue(queue) => Address::local(queue.clone().into()),
+            Self::Lane { host, queue, .. } => {
+                Address { host: host.clone(), queue: queue.clone().into() }
+            }
+        }
+    }
+
+    /// Its address as other machines would write it, if this one is `here`.
+    pub(crate) fn address_on(&self, here: &MachineName) -> Address {
+        match self {
+            Self::Queue(queue) => {
+                Address { host: here.clone().into(), queue: queue.clone().into() }
+            }
+            Self::Lane { .. } => self.address(),
+        }
+    }
+}
+
+impl Engine {
+    /// The one spelling of `host` that its lanes are kept under.
+    pub(crate) fn lane_host(&self, host: &Host) -> Host {
+        let (with_port, bare) = (host.with_port(host.port()), host.with_port(None));
+        match self.state.aliases.get(&with_port).or_else(|| self.state.aliases.get(&bare)) {
+            Some(name) => name.clone().into(),
+            None if host.is_ip_address() => with_port,
+            None => bare,
+        }
+    }
+
+    pub(crate) fn is_here(&self, host: &Host) -> bool {
+        let named = |host: &Host| host.name() == self.state.name().as_str();
+        // Another port on the loopback address is another node.
+        let is_loopback = |host: &Host| {
+            host.is_local()
+                && (!host.is_ip_address()
+                    || host.port().is_none_or(|port| port == self.config.listen_port))
+        };
+        if self.state.aliases.is_empty() {
+            return is_loopback(host) || named(host);
+        }
+        let host = self.lane_host(host);
+        is_loopback(&host) || named(&host)
+    }
+
+    /// The other machine that a lane's host names, if it is a name.
+    pub(crate) fn member(&self, host: &Host) -> Option<MachineName> {
+        host.name().parse().ok().filter(|name| name != self.state.name())
+    }
+
+    pub(crate) fn route(&self, host: &Host, queue: &QueueName) -> Target {
+        if self.is_here(host) {
+            return Target::Queue(queue.clone());
+        }
+        Target::Lane { host: self.lane_host(host), queue: queue.clone(), port: host.port() }
+    }
+
+    /// Where a send to `address` goes, if one can.
+    pub(crate) fn target(&self, address: &Address) -> Result<Target, Error> {
+        if address.queue.subqueue.is_some() || address.queue.name.is_system() {
+            let text = format!(
+                "cannot send to {}: messages get into a subqueue or a system queue only by a move",
+                address.queue
+            );
+            return Err(Error::new(ErrorCode::BadAddress, text));
+        }
+        let target = self.route(&address.host, &address.queue.name);
+        if let Target::Queue(name) = &target {
+            self.queue(name)?;
+        }
+        Ok(target)
+    }
+
+    /// Each queue once, however often it is named.
+    pub(crate) fn targets(&self, to: &Destination) -> Result<Vec<Target>, Error> {
+        let of_group: Vec<Address>;
+        let addresses = match to {
+            Destination::One(address) => return Ok(vec![self.target(address)?]),
+            Destination::List(addresses) => addresses,
+            Destination::Group { group, queue } => {
+                let members = self.state.groups.get(group).ok_or_else(|| no_group(group))?;
+                of_group = members
+                    .iter()
+                    .map(|name| Address { host: name.clone().into(), queue: queue.clone().into() })
+                    .collect();
+                &of_group
+            }
+        };
+        if !(1..=limits::DESTINATIONS).contains(&addresses.len()) {
+            return Err(Error::new(
+                ErrorCode::BadAddress,
+                format!("a send goes to 1 to {} queues", limits::DESTINATIONS),
+            ));
+        }
+        let mut targets =
+            addresses.iter().map(|address| self.target(address)).collect::<Result<Vec<_>, _>>()?;
+        targets.sort();
+        targets.dedup_by_key(|target| target.address());
+        Ok(targets)
+    }
+
+    pub(super) fn change_peer(&mut self, name: &MachineName, change: impl FnOnce(&mut PeerRecord)) {
+        let mut record = self.state.peers.get(name).cloned().unwrap_or_default();
+        change(&mut record);
+        if self.state.peers.get(name) != Some(&record) {
+            self.record(Change::Peer { name: name.clone(), record: Some(record) });
+        }
+    }
+
+    fn check_other(&self, name: &MachineName) -> Result<(), Error> {
+        if name == self.state.name() {
+            return Err(Error::invalid(format!("{name} is this machine; name another")));
+        }
+        match self.state.aliases.get(&name.clone().into()) {
+            Some(real) => Err(Error::invalid(format!(
+                "{name} is an alias of {real}; name {real}, or remove the alias"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn set_peer(
+        &mut self,
+        name: &MachineName,
+        address: &Option<Host>,
+    ) -> Result<Reply, Error> {
+        self.check_other(name)?;
+        self.change_peer(name, |record| (record.address, record.seen_at) = (address.clone(), None));
+        self.dial_afresh(name);
+        Ok(Reply::Done)
+    }
+
+    pub(crate) fn block_peer(&mut self, name: &MachineName, blocked: bool) -> Result<Reply, Error> {
+        self.check_other(name)?;
+        self.change_peer(name, |record| record.blocked = blocked);
+        if blocked {
+            self.shut_out(name)
+        } else {
+            self.dial_afresh(name)
+        }
+        self.wake_watchers();
+        Ok(Reply::Done)
+    }
+
+    pub(crate) fn remove_peer(&mut self, name: &MachineName) -> Result<Reply, Error> {
+        let Some(record) = self.state.peers.get(name).cloned().or(self
+            .peers
+            .known
+            .get(name)
+            .map(|_| PeerRecord::default()))
+        else {
+            return Err(Error::new(
+                ErrorCode::NotFound,
+                format!("there is no peer {name}; see `waypost peer list`"),
+            ));
+        };
+        if self.waiting_for(name) > 0 {
+            return Err(Error::invalid(format!(
+                "messages wait for {name}; redirect or purge them first (`waypost outgoing`)"
+            )));
+        }
+        if record.blocked {
+            return Err(Error::invalid(format!(
+                "{name} is blocked, and removing it would let it in again; unblock it first"
+            )));
+        }
+        self.record(Change::Peer { name: name.clone(), record: None });
+        // A key that has been replaced stays shut out.
+        if record.generation > 1 {
+            self.change_peer(name, |kept| kept.generation = record.generation);
+        }
+        self.forget_peer(name);
+        Ok(Reply::Done)
+    }
+
+    pub(crate) fn set_alias(
+        &mut self,
+        alias: &Host,
+        name: &Option<MachineName>,
+    ) -> Result<Reply, Error> {
+        let alias = alias.with_port(alias.port());
+        let Some(name) = name else {
+            if !self.state.aliases.contains_key(&alias) {
+                return Err(Error::new(
+                    ErrorCode::NotFound,
+                    format!("there is no alias {alias}; see `waypost peer list`"),
+                ));
+            }
+            self.record(Change::Alias { alias, name: None });
+            return Ok(Reply::Done);
+        };
+        let former = self.member(&alias).filter(|_| alias.port().is_none());
+        let has_connected = former
+            .as_ref()
+            .and_then(|former| self.state.peers.get(former))
+            .is_some_and(|record| record.run.is_some());
+        let names_itself = alias.name() == name.as_str()
+            || alias.name() == self.state.name().as_str()
+            || alias.name() == "localhost";
+        if has_connected
+            || names_itself
+            || self.state.aliases.values().any(|target| Some(target) == former.as_ref())
+        {
+            return Err(Error::invalid(format!(
+                "{alias} is a machine's own name, so it cannot be an alias; use `waypost outgoing redirect`"
+            )));
+        }
+        if name != self.state.name() {
+            self.check_other(name)?;
+            self.change_peer(name, |_| {});
+        }
+        self.record(Change::Alias { alias, name: Some(name.clone()) });
+        former.iter().for_each(|former| self.forget_peer(former));
+        self.state
+            .lanes_to(&name.clone().into(), None)
+            .into_iter()
+            .for_each(|lane| self.wake_lane(lane));
+        self.wake_watchers();
+        Ok(Reply::Done)
+    }
+
+    fn waiting_for(&self, name: &MachineName) -> u64 {
+        self.state
+            .lanes_to(&name.clone().into(), None)
+            .iter()
+            .map(|lane| self.state.backlogs[lane].count)
+            .sum()
+    }
+
+    pub(crate) fn list_peers(&self) -> Vec<PeerView> {
+        let is_only_a_shut_key = |record: &PeerRecord| {
+            record.generation > 0
+                && PeerRecord { generation: 0, ..record.clone() } == PeerRecord::default()
+        };
+        let recorded = self
+            .state
+            .peers
+            .iter()
+            .filter(|(_, record)| !is_only_a_shut_key(record))
+            .map(|(name, _)| name);
+        let names: BTreeSet<&MachineName> = recorded
+            .chain(self.peers.known.keys().filter(|name| self.waiting_for(name) > 0))
+            .collect();
+        let view = |name: &MachineName| {
+            let record = self.state.peers.get(name).cloned().unwrap_or_default();
+            let session = self.link_to(name).and_then(|link| self.peers.links.get(&link));
+            let (since, next_try) = self.peer_times(name);
+            PeerView {
+                name: name.clone(),
+                address: record.address.or(record.seen_at),
+                aliases: self
+                    .state
+                    .aliases
+                    .iter()
+                    .filter(|(_, target)| *target == name)
+                    .map(|(alias, _)| alias.clone())
+                    .collect(),
+                blocked: record.blocked,
+                transport: session.map(|session| session.opened.transport),
+                remote: session.map(|session| session.opened.remote.to_string()),
+                round_trip_ms: session.and_then(|session| session.channel.round_trip),
+                since,
+                problem: self
+                    .peer_condition(name)
+                    .filter(|(state, _)| state.is_blocked())
+                    .map(|(_, reason)| reason),
+                next_try,
+                waiting: self.waiting_for(name),
+            }
+        };
+        names.into_iter().map(view).collect()
+    }
+
+    pub(crate) fn set_group(
+        &mut self,
+        name: &MachineName,
+        members: &[MachineName],
+    ) -> Result<Reply, Error> {
+        if members.len() > limits::DESTINATIONS {
+            return Err(Error::invalid(format!(
+                "a group has at most {} members",
+                limits::DESTINATIONS
+            )));
+        }
+        if members.is_empty() && !self.state.groups.contains_key(name) {
+            return Err(no_group(name));
+        }
+        let members: BTreeSet<MachineName> = members.iter().cloned().collect();
+        self.record(Change::Group { name: name.clone(), members: members.into_iter().collect() });
+        Ok(Reply::Done)
+    }
+
+    pub(crate) fn list_groups(&self) -> Vec<GroupView> {
+        self.state
+            .groups
+            .iter()
+            .map(|(name, members)| GroupView { name: name.clone(), members: members.clone() })
+            .collect()
+    }
+}
+
+fn no_group(name: &MachineName) -> Error {
+    Error::new(ErrorCode::NotFound, format!("there is no group {name}; see `waypost group list`"))
+}

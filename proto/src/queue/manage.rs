@@ -1,0 +1,153 @@
+//! Creating, changing and deleting queues.
+
+use crate::api::{QueueSettings, Reply, limits};
+use crate::engine::{Engine, Task};
+use crate::record::Change;
+use crate::state::Queue;
+use crate::{Address, Error, ErrorCode, QueueName, QueuePath};
+
+impl Engine {
+    pub(crate) fn queue(&self, name: &QueueName) -> Result<&Queue, Error> {
+        self.state.queues.get(name).filter(|_| !self.queues.closing.contains(name)).ok_or_else(|| {
+            let (here, typed) = (self.state.name(), crate::text::argument(name.as_str()));
+            let text = format!("there is no queue {name} on {here}; create it there with `waypost queue create {typed}`");
+            Error::new(ErrorCode::QueueNotFound, text)
+        })
+    }
+
+    /// The path of an existing queue on this machine.
+    pub(crate) fn local_path(&self, address: &Address) -> Result<QueuePath, Error> {
+        if !self.is_here(&address.host) {
+            return Err(Error::invalid(format!(
+                "{address} is on another machine; run the command there"
+            )));
+        }
+        self.queue(&address.queue.name)?;
+        Ok(address.queue.canonical())
+    }
+
+    /// `None` if the queue has no quota.
+    pub(crate) fn quota_left(&self, name: &QueueName) -> Option<u64> {
+        let queue = self.state.queues.get(name)?;
+        Some(queue.settings.quota_bytes?.saturating_sub(self.state.queue_bytes(queue)))
+    }
+
+    pub(crate) fn declare_queues(&mut self) {
+        for (name, settings) in self.config.queues.clone() {
+            if let Err(error) = self.store_settings(&name, &settings) {
+                tracing::error!("queue {name} in the settings is left out: {error}");
+            }
+        }
+    }
+
+    pub(crate) fn create_queue(
+        &mut self,
+        name: &QueueName,
+        settings: &QueueSettings,
+        if_missing: bool,
+    ) -> Result<Reply, Error> {
+        if name.is_system() || self.queues.closing.contains(name) {
+            let cause = if name.is_system() {
+                "is the node's own; choose another name"
+            } else {
+                "is being deleted; try again"
+            };
+            return Err(Error::invalid(format!("queue {name} {cause}")));
+        }
+        match (self.state.queues.contains_key(name), if_missing) {
+            (false, _) => self.store_settings(name, settings).map(|()| Reply::Count(1)),
+            (true, true) => Ok(Reply::Count(0)),
+            (true, false) => {
+                let text = format!(
+                    "queue {name} exists; change it with `waypost queue set`, or pass --if-missing"
+                );
+                Err(Error::new(ErrorCode::QueueExists, text))
+            }
+        }
+    }
+
+    pub(crate) fn set_queue(
+        &mut self,
+        name: &QueueName,
+        settings: &QueueSettings,
+    ) -> Result<Reply, Error> {
+        self.queue(name)?;
+        self.store_settings(name, settings).map(|()| Reply::Done)
+    }
+
+    fn store_settings(&mut self, name: &QueueName, settings: &QueueSettings) -> Result<(), Error> {
+        settings.check()?;
+        if name.is_system() && settings.quota_bytes.is_some() {
+            return Err(Error::invalid(
+                "dead letters must always find room, so the system queues take no quota",
+            ));
+        }
+        if self.state.queues.get(name).is_none_or(|queue| queue.settings != *settings) {
+            self.record(Change::QueueSet { name: name.clone(), settings: settings.clone() });
+            self.wake_all_of(name);
+            self.room_may_have_come();
+        }
+        Ok(())
+    }
+
+    fn wake_all_of(&mut self, name: &QueueName) {
+        let waited_on =
+            self.queues.waiters.range(QueuePath::from(name.clone())..).map(|(path, _)| path);
+        waited_on
+            .take_while(|path| path.name == *name)
+            .for_each(|path| self.schedule.now(Task::Queue(path.clone())));
+        let journal = QueuePath::from(name.clone()).sibling(crate::Subqueue::journal());
+        self.state
+            .backlog_of(&journal)
+            .into_iter()
+            .for_each(|journal| self.schedule.now(Task::Journal(journal)));
+    }
+
+    /// From now on the queue counts as missing, while its messages are removed.
+    pub(crate) fn close_queue(&mut self, name: &QueueName) {
+        for backlog in self.state.queues[name].backlogs.values().copied().collect::<Vec<_>>() {
+            self.release_leases_of(backlog);
+        }
+        self.queues.closing.insert(name.clone());
+        self.wake_all_of(name);
+    }
+
+    pub(crate) fn end_closing(&mut self, name: &QueueName, emptied: bool) {
+        self.queues.closing.remove(name);
+        if emptied {
+            self.state.queues[name]
+                .backlogs
+                .values()
+                .for_each(|backlog| drop(self.queues.serving.remove(backlog)));
+            self.record(Change::QueueDeleted(name.clone()));
+        }
+        self.room_may_have_come();
+    }
+
+    pub(crate) fn publish_contract(
+        &mut self,
+        queue: &QueueName,
+        contract: &str,
+    ) -> Result<Reply, Error> {
+        if contract.len() > limits::CONTRACT_BYTES {
+            return Err(Error::new(
+                ErrorCode::TooLarge,
+                format!("a contract has at most {} bytes", limits::CONTRACT_BYTES),
+            ));
+        }
+        if self.queue(queue)?.contract.as_deref() != Some(contract) {
+            self.record(Change::Contract { queue: queue.clone(), contract: contract.into() });
+        }
+        Ok(Reply::Done)
+    }
+
+    pub(crate) fn contract(&self, queue: &QueueName) -> Result<String, Error> {
+        self.queue(queue)?.contract.clone().ok_or_else(|| {
+            let text = format!(
+                "no service has published a contract on queue {queue} of {}; start its host once",
+                self.state.name()
+            );
+            Error::new(ErrorCode::NotFound, text)
+        })
+    }
+}

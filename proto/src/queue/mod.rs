@@ -1,0 +1,43 @@
+//! Private queues: who waits for messages, who holds them, and what their verdicts do.
+
+mod leases;
+mod manage;
+mod order;
+mod take;
+mod verdict;
+mod view;
+mod waiters;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use leases::Grant;
+pub(crate) use leases::run_of;
+use order::Serving;
+use waiters::Waiter;
+
+use crate::backlog::BacklogId;
+use crate::{QueueName, QueuePath};
+
+/// What a restart forgets about the queues.
+pub(crate) struct Queues {
+    waiters: BTreeMap<QueuePath, VecDeque<Waiter>>,
+    serving: BTreeMap<BacklogId, Serving>,
+    /// By their first lease.
+    grants: BTreeMap<u64, Grant>,
+    /// When each grant runs out.
+    deadlines: BTreeSet<(u64, u64)>,
+    next_lease: u64,
+    /// Being deleted; they count as missing.
+    closing: BTreeSet<QueueName>,
+}
+
+impl Queues {
+    pub(crate) fn new(rng: &mut fastrand::Rng) -> Self {
+        let (waiters, serving, grants, deadlines, closing) = Default::default();
+        Self { waiters, serving, grants, deadlines, closing, next_lease: leases::first_lease(rng) }
+    }
+
+    pub(crate) fn is_own(&self, lease: crate::LeaseId) -> bool {
+        run_of(lease) == run_of(crate::LeaseId(self.next_lease))
+    }
+}

@@ -1,0 +1,206 @@
+//! Choosing the messages for one take.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::order::Order;
+use crate::Subqueue;
+use crate::api::{Delivery, Filter, Take};
+use crate::backlog::{BacklogId, PageId};
+use crate::engine::{Engine, Haul, Stall, Step};
+use crate::io::ClientId;
+use crate::log::Reader;
+use crate::record::Change;
+
+/// One take's way through a backlog.
+struct Search<'a> {
+    take: &'a Take,
+    backlog: BacklogId,
+    ordered: bool,
+    haul: Haul,
+    /// The entry that it last looked at.
+    reached: u64,
+}
+
+/// How looking through a page ended.
+enum Looked {
+    /// With how many messages of each busy group were passed over.
+    Through(BTreeMap<u32, u32>),
+    Enough,
+    /// The node stopped while this message was being tried.
+    Interrupted(u64),
+}
+
+impl Engine {
+    pub(super) fn take(
+        &mut self,
+        client: ClientId,
+        backlog: BacklogId,
+        take: &Take,
+    ) -> Step<Vec<Delivery>> {
+        let path = self.state.backlogs[&backlog].path();
+        let queue_is_ordered =
+            path.is_some_and(|path| self.state.queues[&path.name].settings.ordered);
+        let ordered = take.ordered || queue_is_ordered;
+        let mut search = Search { take, backlog, ordered, haul: Haul::new(take.max), reached: 0 };
+        let gathering = if take.filter.is_look_up() {
+            self.look_up(&mut search)
+        } else {
+            self.go_in_order(&mut search)
+        };
+        if matches!(gathering, Err(Stall::Wait)) && !take.filter.is_look_up() {
+            self.read_ahead(backlog, search.reached, usize::MAX);
+        }
+        let mut deliveries = search.haul.finish(gathering)?;
+        if deliveries.is_empty() {
+            return Ok(deliveries);
+        }
+        self.grant(client, backlog, take, ordered, &mut deliveries);
+        // A message that is handed out by itself is certainly tried, even if the node then dies.
+        if let [only] = &deliveries[..]
+            && (take.max == 1 || only.alone)
+            && let Some(mut entry) = self.state.backlogs[&backlog].entry(only.position).cloned()
+            && self.room(0, crate::log::Purpose::Rearrange).is_ok()
+        {
+            entry.extra_mut().trying = true;
+            self.record(Change::Put { backlog, entry });
+        }
+        Ok(deliveries)
+    }
+
+    /// A message that is asked for by name is given whatever its group is doing.
+    fn look_up(&mut self, search: &mut Search<'_>) -> Step<()> {
+        for key in self.pages_matching(search.backlog, &search.take.filter)? {
+            let page = (search.backlog, key);
+            self.load(page)?;
+            let clock = self.time.clock();
+            if let Looked::Enough =
+                search.look(self.reader(), page, clock, &mut BTreeSet::new(), |_| false)?
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn go_in_order(&mut self, search: &mut Search<'_>) -> Step<()> {
+        let label =
+            if let Filter::Label(label) = &search.take.filter { Some(label.clone()) } else { None };
+        let serving = self.queues.serving.entry(search.backlog).or_default();
+        let mut order = serving.take_order(&label, &self.state.backlogs[&search.backlog]);
+        if !search.ordered {
+            order.unpark_all();
+        }
+        let gathering = self.follow(&mut order, search);
+        self.queues.serving.entry(search.backlog).or_default().orders.insert(label, order);
+        gathering
+    }
+
+    fn follow(&mut self, order: &mut Order, search: &mut Search<'_>) -> Step<()> {
+        let (id, clock) = (search.backlog, self.time.clock());
+        let path = self.state.backlogs[&id].path().filter(|path| path.subqueue.is_none());
+        let retry = path.and_then(|path| self.state.backlog_of(&path.sibling(Subqueue::retry())));
+        let mut loaded = None;
+        loop {
+            let (backlog, serving) =
+                (&self.state.backlogs[&id], self.queues.serving.entry(id).or_default());
+            serving.stopped = !backlog.faults.is_empty();
+            let resting = retry.map(|retry| &self.state.backlogs[&retry].resting);
+            let ordered = search.ordered;
+            let is_busy = |group: u32| {
+                ordered
+                    && (serving.held.contains_key(&group)
+                        || resting.is_some_and(|resting| resting.contains_key(&group)))
+            };
+            let Some(key) =
+                order.next_page(is_busy).filter(|_| !serving.stopped && !search.haul.is_full())
+            else {
+                return Ok(());
+            };
+            let Some(page) = backlog.pages.get(&key) else {
+                order.finish_page(key, key, BTreeMap::new());
+                continue;
+            };
+            let looked = match page.only_group.filter(|group| is_busy(*group)) {
+                Some(group) => {
+                    Looked::Through(BTreeMap::from([(group, page.count - page.cache.leased)]))
+                }
+                None if loaded != Some(key) => {
+                    search.reached = key;
+                    self.load((id, key))?;
+                    loaded = Some(key);
+                    continue;
+                }
+                None => {
+                    let reader = Reader::new(&self.state, &self.tail, &mut self.cache);
+                    search.look(reader, (id, key), clock, &mut order.unwanted, is_busy)?
+                }
+            };
+            match looked {
+                Looked::Through(passed) => order.finish_page(key, page.last, passed),
+                Looked::Enough => return Ok(()),
+                Looked::Interrupted(position) => self.charge_interrupted(id, position)?,
+            }
+        }
+    }
+
+    fn charge_interrupted(&mut self, backlog: BacklogId, position: u64) -> Step<()> {
+        if let Some(entry) = self.entry(backlog, position)? {
+            let subject = self.subject(backlog, entry)?;
+            self.fail(subject, "the node stopped while a consumer held it");
+        }
+        Ok(())
+    }
+}
+
+impl Search<'_> {
+    fn look(
+        &mut self,
+        mut reader: Reader<'_>,
+        (id, key): PageId,
+        clock: u64,
+        unwanted: &mut BTreeSet<u64>,
+        is_busy: impl Fn(u32) -> bool,
+    ) -> Step<Looked> {
+        let (backlog, filter) = (&reader.state.backlogs[&id], &self.take.filter);
+        let correlation = filter.correlation();
+        let mut passed = BTreeMap::new();
+        for entry in backlog.pages[&key]
+            .entries()
+            .iter()
+            .take_while(|entry| backlog.is_visible(entry.position))
+        {
+            if entry.leased
+                || !filter.may_match(entry, correlation)
+                || entry.has_expired(clock)
+                || unwanted.contains(&entry.position)
+            {
+                continue;
+            }
+            if is_busy(entry.group) {
+                *passed.entry(entry.group).or_default() += 1;
+                continue;
+            }
+            let extra = entry.extra();
+            let interrupted = extra.trying && !filter.is_look_up();
+            if self.haul.is_full()
+                || (extra.suspect || interrupted) && !self.haul.deliveries.is_empty()
+            {
+                return Ok(Looked::Enough);
+            }
+            if interrupted {
+                return Ok(Looked::Interrupted(entry.position));
+            }
+            self.reached = entry.position;
+            let delivery = reader.delivery(id, entry)?;
+            if !filter.matches(&delivery) {
+                unwanted.insert(entry.position);
+                continue;
+            }
+            self.haul.push(Delivery { alone: extra.suspect, ..delivery });
+            if extra.suspect {
+                self.haul.close();
+            }
+        }
+        Ok(Looked::Through(passed))
+    }
+}

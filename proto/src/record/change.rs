@@ -1,0 +1,130 @@
+//! The changes that the log records.
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Committed, Incident, QueueSettings, TokenHash, TokenView};
+use crate::backlog::{BacklogId, Entry, Place};
+use crate::ids::Epoch;
+use crate::io::Span;
+use crate::state::{Fact, FactKey, LogTime, Mark, PeerRecord, Progress, Sender};
+use crate::{Error, Host, MachineName, QueueName, SessionId};
+
+/// One change of durable state. Variants are stored by their place: add new ones at the end, and
+/// never change an old one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Change {
+    /// `len` bytes follow, which other changes point to.
+    Data {
+        #[serde(with = "postcard::fixint::le")]
+        len: u32,
+    },
+    /// The whole state, in a frame of its own with the pages and facts that it points to.
+    Checkpoint {
+        state: Span,
+    },
+    /// The time of the changes that follow.
+    Time(LogTime),
+    Started {
+        name: MachineName,
+        epoch: Epoch,
+    },
+    /// The envelopes in `messages` go to the end of a backlog, from position `first` on.
+    Add {
+        backlog: BacklogId,
+        first: u64,
+        messages: Span,
+        from: Sender,
+        /// This node's timer clock less the sender's.
+        shift: i64,
+        /// Where the transaction that they belong to begins on this lane.
+        unit: Option<u64>,
+    },
+    /// Adds an entry, or replaces the one at its position. A move is a `Remove` and a `Put`.
+    Put {
+        backlog: BacklogId,
+        entry: Entry,
+    },
+    /// Every entry from position `first` to `last`.
+    Remove {
+        backlog: BacklogId,
+        first: u64,
+        last: u64,
+    },
+    BacklogOpened {
+        backlog: BacklogId,
+        place: Place,
+    },
+    Progress {
+        lane: BacklogId,
+        progress: Progress,
+    },
+    /// Gives the next sender number to a machine.
+    SenderMet(MachineName),
+    Mark {
+        from: Sender,
+        lane: u32,
+        mark: Mark,
+    },
+    /// The mark of this epoch is among the facts from now on.
+    MarkSpilled {
+        from: Sender,
+        lane: u32,
+        epoch: Epoch,
+    },
+    Answered {
+        session: SessionId,
+        number: u64,
+        confirmed_below: u64,
+        /// An `InOrder` send was refused.
+        halts: bool,
+        answer: Result<Committed, Error>,
+    },
+    SessionClosed(SessionId),
+    /// Forgets the sessions last used before this reading of the timer clock.
+    SessionsExpired {
+        before: u64,
+        era: u32,
+    },
+    Fact {
+        key: FactKey,
+        fact: Fact,
+    },
+    /// A block of facts was copied forward.
+    FactsMoved {
+        from: Span,
+        to: Span,
+    },
+    QueueSet {
+        name: QueueName,
+        settings: QueueSettings,
+    },
+    /// Its backlogs are empty by now.
+    QueueDeleted(QueueName),
+    Contract {
+        queue: QueueName,
+        contract: String,
+    },
+    Peer {
+        name: MachineName,
+        record: Option<PeerRecord>,
+    },
+    Alias {
+        alias: Host,
+        name: Option<MachineName>,
+    },
+    Paused {
+        host: Host,
+        queue: Option<QueueName>,
+        paused: bool,
+    },
+    Group {
+        name: MachineName,
+        members: Vec<MachineName>,
+    },
+    Token {
+        hash: TokenHash,
+        token: Option<TokenView>,
+    },
+    Incident(Incident),
+    IncidentsDismissed,
+}

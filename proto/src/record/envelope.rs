@@ -1,0 +1,106 @@
+//! A message as it is stored and forwarded. The sending node seals it once, and the same bytes,
+//! with the same checksum, lie in both logs and cross the link.
+//!
+//! | bytes | what |
+//! |---|---|
+//! | varint | length of the rest |
+//! | 4 | CRC-32 of what follows |
+//! | 16 | id |
+//! | varint | time of sending |
+//! | postcard | `None`, or the properties and the clock reading that their timers count from |
+//! | the rest | body |
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+
+use crate::{Message, MessageId, Properties, Timestamp, wire};
+
+/// The most that sealing adds to a message's weight.
+pub(crate) const OVERHEAD_BYTES: usize = 24;
+
+type Head = (u64, Option<(Box<Properties>, u64)>);
+
+pub(crate) struct Envelope {
+    pub(crate) id: MessageId,
+    pub(crate) sent_at: Timestamp,
+    pub(crate) properties: Option<Box<Properties>>,
+    /// The sender's timer clock when the message's timers started.
+    pub(crate) timers_from: u64,
+    /// Within the envelope's bytes; its end is their length.
+    pub(crate) body: Range<usize>,
+    checked_from: usize,
+}
+
+pub(crate) fn seal(
+    buffer: &mut Vec<u8>,
+    id: MessageId,
+    sent_at: Timestamp,
+    clock: u64,
+    message: &Message,
+) {
+    let mut head = [0; 32];
+    let head = postcard::to_slice(&(sent_at.0, message.properties.is_some()), &mut head)
+        .expect("a time and a flag fit in 32 bytes");
+    let mut properties = Vec::new();
+    if let Some(value) = &message.properties {
+        wire::put(&mut properties, &(value, clock));
+    }
+    let len = 4 + id.0.len() + head.len() + properties.len() + message.body.len();
+    buffer.reserve(len + 5);
+    wire::put(buffer, &(len as u32, [0u8; 4]));
+    let start = buffer.len();
+    for part in [&id.0[..], head, &properties, &message.body] {
+        buffer.extend_from_slice(part);
+    }
+    let checksum = checksum(&buffer[start..]);
+    buffer[start - 4..start].copy_from_slice(&checksum);
+}
+
+impl Envelope {
+    /// Reads the envelope at the start of `bytes`, without looking at its checksum.
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
+        let (len, rest): (u32, _) = postcard::take_from_bytes(bytes).ok()?;
+        let start = bytes.len() - rest.len();
+        let (id, rest) = rest.get(..len as usize)?.get(4..)?.split_first_chunk()?;
+        let ((sent_at, more), body): (Head, _) = postcard::take_from_bytes(rest).ok()?;
+        let (properties, timers_from) = more.unzip();
+        let end = start + len as usize;
+        Some(Self {
+            id: MessageId(*id),
+            sent_at: Timestamp(sent_at),
+            properties,
+            timers_from: timers_from.unwrap_or(0),
+            body: end - body.len()..end,
+            checked_from: start + 4,
+        })
+    }
+
+    /// Like `parse`, for bytes that come from a disk or a link.
+    pub(crate) fn open(bytes: &[u8]) -> Option<Self> {
+        let envelope = Self::parse(bytes)?;
+        let (head, checked) = bytes[..envelope.len()].split_at(envelope.checked_from);
+        head.ends_with(&checksum(checked)).then_some(envelope)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.body.end
+    }
+
+    pub(crate) fn properties(&self) -> &Properties {
+        self.properties.as_deref().unwrap_or(crate::message::plain())
+    }
+
+    pub(crate) fn into_message(self, bytes: &Bytes) -> Message {
+        Message { properties: self.properties, body: bytes.slice(self.body) }
+    }
+}
+
+fn checksum(bytes: &[u8]) -> [u8; 4] {
+    // Making a hasher asks what the processor can do, which costs as much as a small message.
+    static FRESH: LazyLock<crc32fast::Hasher> = LazyLock::new(crc32fast::Hasher::new);
+    let mut hasher = FRESH.clone();
+    hasher.update(bytes);
+    hasher.finalize().to_le_bytes()
+}

@@ -1,0 +1,46 @@
+//! What a log frame's payload holds: changes, one after another, and the data that they point to.
+//! A frame takes effect whole or not at all.
+
+pub(crate) mod blob;
+mod change;
+pub(crate) mod envelope;
+
+pub(crate) use change::Change;
+
+use crate::io::Span;
+use crate::{Error, ErrorCode};
+
+/// A frame's payload, and the log position of its first byte.
+#[derive(Clone, Copy)]
+pub(crate) struct Payload<'a> {
+    pub(crate) at: u64,
+    pub(crate) bytes: &'a [u8],
+}
+
+impl<'a> Payload<'a> {
+    pub(crate) fn get(self, span: Span) -> Option<&'a [u8]> {
+        let start = usize::try_from(span.at.checked_sub(self.at)?).ok()?;
+        self.bytes.get(start..)?.get(..span.len as usize)
+    }
+
+    pub(crate) fn changes(self) -> impl Iterator<Item = Result<Change, Error>> + 'a {
+        let mut rest = self.bytes;
+        std::iter::from_fn(move || {
+            if rest.is_empty() {
+                return None;
+            }
+            let next = postcard::take_from_bytes(std::mem::take(&mut rest)).ok();
+            let change = next.and_then(|(change, after): (Change, &[u8])| {
+                let data = if let Change::Data { len } = change { len as usize } else { 0 };
+                rest = after.get(data..)?;
+                Some(change)
+            });
+            Some(change.ok_or_else(|| damaged("a record", self.at)))
+        })
+    }
+}
+
+pub(crate) fn damaged(what: &str, at: u64) -> Error {
+    let remedy = "stop the node and run `waypost check --repair`";
+    Error::new(ErrorCode::Damaged, format!("{what} at log position {at} is damaged; {remedy}"))
+}

@@ -1,0 +1,155 @@
+//! The one place where a change takes effect.
+
+use super::{Queue, Sender, State};
+use crate::api::limits;
+use crate::backlog::{Backlog, BacklogId, Place};
+use crate::ids::Epoch;
+use crate::record::{Change, Payload};
+use crate::{Error, Host, MachineName, QueueName};
+
+/// A peer that has missed more starts than this cannot tell a rollback.
+const REMEMBERED_RUNS: usize = 32;
+const REMEMBERED_INCIDENTS: usize = 100;
+
+impl State {
+    /// `payload` is the frame that holds `change`. The pages that `pages_for` names are loaded.
+    pub(crate) fn apply(&mut self, change: Change, payload: Payload<'_>) -> Result<(), Error> {
+        match change {
+            Change::Data { .. } => {}
+            Change::Checkpoint { state } => self.restore(state, payload)?,
+            Change::Time(time) => self.time = time,
+            Change::Started { name, epoch } => self.start(name, epoch),
+            Change::Add { backlog, first, messages, from, shift, unit } => {
+                self.add(backlog, first, (messages, payload), (from, shift), unit)?;
+            }
+            Change::Put { backlog, entry } => self.put(backlog, [entry]),
+            Change::Remove { backlog, first, last } => self.remove(backlog, first, last),
+            Change::BacklogOpened { backlog, place } => self.open_backlog(backlog, place),
+            Change::Progress { lane, progress } => drop(self.progress.insert(lane, progress)),
+            Change::SenderMet(name) => {
+                self.derived.sender_numbers.insert(name.clone(), Sender(self.senders.len() as u32));
+                self.senders.push(name);
+            }
+            Change::Mark { from, lane, mark } => {
+                let marks = self.marks.entry((from, lane)).or_default();
+                marks.latest.retain(|old| old.epoch != mark.epoch);
+                marks.latest.push(mark);
+            }
+            Change::MarkSpilled { from, lane, epoch } => {
+                let marks = self.marks.entry((from, lane)).or_default();
+                marks.latest.retain(|old| old.epoch != epoch);
+                marks.spilled = true;
+            }
+            Change::Answered { session, number, confirmed_below, halts, answer } => {
+                let session = self.sessions.entry(session).or_default();
+                session.answers.push_back((number, answer));
+                let confirmed =
+                    session.answers.partition_point(|(number, _)| *number < confirmed_below);
+                let excess = session.answers.len().saturating_sub(limits::UNCONFIRMED_COMMITS);
+                session.answers.drain(..confirmed.max(excess));
+                session.last = number;
+                session.halted |= halts;
+                session.used = self.time.clock();
+            }
+            Change::SessionClosed(session) => drop(self.sessions.remove(&session)),
+            Change::SessionsExpired { before, era } => {
+                self.sessions.retain(|_, session| session.used >= before);
+                self.era = era;
+            }
+            Change::Fact { key, fact } => drop(self.facts.recent.insert(key, fact)),
+            Change::FactsMoved { from, to } => {
+                for block in self.facts.blocks.iter_mut().filter(|block| block.span == from) {
+                    self.usage.subtract(from);
+                    self.usage.add(to);
+                    block.span = to;
+                }
+            }
+            Change::QueueSet { name, settings } => {
+                self.queues.entry(name).or_default().settings = settings
+            }
+            Change::QueueDeleted(name) => self.delete_queue(&name),
+            Change::Contract { queue, contract } => {
+                self.queues.entry(queue).or_default().contract = Some(contract)
+            }
+            Change::Peer { name, record: Some(record) } => drop(self.peers.insert(name, record)),
+            Change::Peer { name, record: None } => {
+                self.peers.remove(&name);
+                self.aliases.retain(|_, target| *target != name);
+            }
+            Change::Alias { alias, name: Some(name) } => self.alias(alias, name),
+            Change::Alias { alias, name: None } => drop(self.aliases.remove(&alias)),
+            Change::Paused { host, queue, paused: true } => drop(self.paused.insert((host, queue))),
+            Change::Paused { host, queue, paused: false } => {
+                self.paused.retain(|(at, of)| *at != host || queue.is_some() && *of != queue);
+            }
+            Change::Group { name, members } if members.is_empty() => {
+                drop(self.groups.remove(&name))
+            }
+            Change::Group { name, members } => drop(self.groups.insert(name, members)),
+            Change::Token { hash, token: Some(token) } => drop(self.tokens.insert(hash, token)),
+            Change::Token { hash, token: None } => drop(self.tokens.remove(&hash)),
+            Change::Incident(incident) => {
+                self.incidents.push_back(incident);
+                self.incidents.drain(..self.incidents.len().saturating_sub(REMEMBERED_INCIDENTS));
+            }
+            Change::IncidentsDismissed => self.incidents.clear(),
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, name: MachineName, epoch: Epoch) {
+        if self.senders.is_empty() {
+            self.senders.push(name);
+            self.era = epoch.0 as u32;
+            self.queues.insert(QueueName::system(), Queue::default());
+        } else {
+            self.senders[0] = name;
+        }
+        self.starts += 1;
+        self.runs.push(epoch);
+        self.runs.drain(..self.runs.len().saturating_sub(REMEMBERED_RUNS));
+        for (lane, progress) in &mut self.progress {
+            progress.running = false;
+            if let Some(Backlog { place: Place::Lane(key), next, .. }) = self.backlogs.get(lane) {
+                progress.exposed_below =
+                    progress.exposed_below.min(next[usize::from(key.priority.rank())]);
+            }
+        }
+    }
+
+    fn open_backlog(&mut self, id: BacklogId, place: Place) {
+        match &place {
+            Place::Queue(path) => {
+                let queue = self.queues.entry(path.name.clone()).or_default();
+                queue.backlogs.insert(path.subqueue.clone(), id);
+            }
+            Place::Lane(key) => {
+                self.derived.list_lane(key, id);
+                self.progress.entry(id).or_default();
+            }
+        }
+        self.backlogs.insert(id, Backlog::new(place));
+        self.next_backlog = self.next_backlog.max(id.0.saturating_add(1));
+    }
+
+    fn delete_queue(&mut self, name: &QueueName) {
+        for id in
+            self.queues.remove(name).into_iter().flat_map(|queue| queue.backlogs.into_values())
+        {
+            self.backlogs.remove(&id);
+        }
+    }
+
+    /// The lanes that were opened under the alias now lead to the machine.
+    fn alias(&mut self, alias: Host, name: MachineName) {
+        for backlog in self.backlogs.values_mut() {
+            if let Place::Lane(key) = &mut backlog.place
+                && (key.host == alias || key.host.with_port(None) == alias)
+            {
+                key.host = name.clone().into();
+            }
+        }
+        self.aliases.insert(alias, name);
+        self.index_names();
+    }
+}

@@ -1,0 +1,173 @@
+//! All that survives a restart. It changes only through [`State::apply`], which running and
+//! recovery share, and a checkpoint is this value in postcard.
+
+mod apply;
+mod checkpoint;
+mod entries;
+mod facts;
+mod records;
+mod recovery;
+mod usage;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+pub(crate) use facts::{Fact, FactKey, Facts};
+pub(crate) use records::*;
+pub use recovery::{Recovered, Recovery};
+use serde::{Deserialize, Serialize};
+pub(crate) use usage::Usage;
+
+use crate::api::{Incident, TokenHash, TokenView};
+use crate::backlog::{Backlog, BacklogId, LaneKey, Page, PageId, Place};
+use crate::ids::Epoch;
+use crate::io::Stamp;
+use crate::{Host, MachineName, QueueName, QueuePath, SessionId};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct State {
+    pub(crate) time: LogTime,
+    /// How often the node has started.
+    pub(crate) starts: u64,
+    /// The epochs of its latest starts; the last is the running one.
+    pub(crate) runs: Vec<Epoch>,
+    /// Indexed by `Sender`; the first is this machine.
+    pub(crate) senders: Vec<MachineName>,
+    pub(crate) backlogs: BTreeMap<BacklogId, Backlog>,
+    pub(crate) next_backlog: u32,
+    pub(crate) queues: BTreeMap<QueueName, Queue>,
+    pub(crate) progress: BTreeMap<BacklogId, Progress>,
+    /// For each sender's lane, the marks of its latest epochs.
+    pub(crate) marks: BTreeMap<(Sender, u32), Marks>,
+    pub(crate) sessions: BTreeMap<SessionId, Session>,
+    pub(crate) era: u32,
+    pub(crate) facts: Facts,
+    pub(crate) peers: BTreeMap<MachineName, PeerRecord>,
+    pub(crate) aliases: BTreeMap<Host, MachineName>,
+    pub(crate) paused: BTreeSet<(Host, Option<QueueName>)>,
+    pub(crate) groups: BTreeMap<MachineName, Vec<MachineName>>,
+    pub(crate) tokens: BTreeMap<TokenHash, TokenView>,
+    pub(crate) incidents: VecDeque<Incident>,
+    pub(crate) usage: Usage,
+    /// The latest checkpoints, oldest first.
+    pub(crate) stamps: Vec<Stamp>,
+    #[serde(skip)]
+    pub(crate) derived: Derived,
+    #[serde(skip)]
+    pub(crate) news: News,
+}
+
+/// What follows from the rest, kept at hand.
+#[derive(Debug, Default)]
+pub(crate) struct Derived {
+    pub(crate) page_entries: usize,
+    pub(crate) sender_numbers: BTreeMap<MachineName, Sender>,
+    /// An alias can give one destination several lanes. They send in this order, and new messages
+    /// go to the last.
+    pub(crate) lanes: BTreeMap<Host, BTreeMap<LaneKey, Vec<BacklogId>>>,
+    /// Envelope bytes that wait for each host.
+    pub(crate) outgoing_bytes: BTreeMap<Host, u64>,
+    pub(crate) message_bytes: u64,
+    pub(crate) wakes: BTreeSet<(u64, PageId)>,
+    pub(crate) dirty: BTreeSet<PageId>,
+    /// Pages with entries that the look-up tables may not know.
+    pub(crate) unindexed: BTreeSet<PageId>,
+    /// Loaded pages, in line for eviction.
+    pub(crate) loaded: VecDeque<PageId>,
+    /// Entries that the next checkpoint has to store, at most.
+    pub(crate) dirty_entries: usize,
+    /// Entries removed since the last checkpoint.
+    pub(crate) removed_entries: usize,
+    /// Of the last checkpoint, without its pages and facts.
+    pub(crate) checkpoint_bytes: u64,
+}
+
+/// What the applied changes mean for those who wait.
+#[derive(Debug, Default)]
+pub(crate) struct News {
+    /// Have entries at their end, which become visible with the sync.
+    pub(crate) grown: BTreeSet<BacklogId>,
+    pub(crate) shrunk: BTreeSet<BacklogId>,
+    /// Entries put among the visible ones.
+    pub(crate) revised: Vec<(BacklogId, u64)>,
+    /// A group with one entry fewer resting in this `;retry`.
+    pub(crate) rested: Vec<(BacklogId, u32)>,
+}
+
+impl State {
+    pub(crate) fn name(&self) -> &MachineName {
+        &self.senders[0]
+    }
+
+    pub(crate) fn epoch(&self) -> Epoch {
+        self.runs.last().copied().unwrap_or_default()
+    }
+
+    pub(crate) fn sender_name(&self, sender: Sender) -> &MachineName {
+        self.senders.get(sender.0 as usize).unwrap_or(self.name())
+    }
+
+    pub(crate) fn backlog_of(&self, path: &QueuePath) -> Option<BacklogId> {
+        self.queues.get(&path.name)?.backlogs.get(&path.subqueue).copied()
+    }
+
+    pub(crate) fn backlog_at(&self, path: &QueuePath) -> Option<&Backlog> {
+        self.backlogs.get(&self.backlog_of(path)?)
+    }
+
+    pub(crate) fn page(&self, (backlog, key): PageId) -> Option<&Page> {
+        self.backlogs.get(&backlog)?.pages.get(&key)
+    }
+
+    pub(crate) fn page_mut(&mut self, (backlog, key): PageId) -> Option<&mut Page> {
+        self.backlogs.get_mut(&backlog)?.pages.get_mut(&key)
+    }
+
+    pub(crate) fn pages(&self) -> impl Iterator<Item = (PageId, &Page)> {
+        let backlogs = self.backlogs.iter();
+        backlogs
+            .flat_map(|(id, backlog)| backlog.pages.iter().map(|(key, page)| ((*id, *key), page)))
+    }
+
+    pub(crate) fn lane_key(&self, lane: BacklogId) -> Option<&LaneKey> {
+        match &self.backlogs.get(&lane)?.place {
+            Place::Lane(key) => Some(key),
+            Place::Queue(_) => None,
+        }
+    }
+
+    /// The lanes to `host`, or only those to one of its queues.
+    pub(crate) fn lanes_to(&self, host: &Host, queue: Option<&QueueName>) -> Vec<BacklogId> {
+        let lanes = self.derived.lanes.get(host).into_iter().flatten();
+        let wanted = lanes.filter(|(key, _)| queue.is_none_or(|queue| key.queue == *queue));
+        wanted.flat_map(|(_, lanes)| lanes.iter().copied()).collect()
+    }
+
+    /// What counts against a queue's quota: all but its journal.
+    pub(crate) fn queue_bytes(&self, queue: &Queue) -> u64 {
+        let counted = queue
+            .backlogs
+            .iter()
+            .filter(|(name, _)| name.as_ref().is_none_or(|name| name.as_str() != "journal"));
+        counted.filter_map(|(_, id)| self.backlogs.get(id)).map(|backlog| backlog.bytes).sum()
+    }
+
+    /// Works out `derived`'s indexes of names and lanes afresh.
+    fn index_names(&mut self) {
+        let numbered = self.senders.iter().cloned().zip((0..).map(Sender));
+        self.derived.sender_numbers = numbered.skip(1).collect();
+        self.derived.lanes.clear();
+        self.derived.outgoing_bytes.clear();
+        for (id, backlog) in &self.backlogs {
+            if let Place::Lane(key) = &backlog.place {
+                self.derived.list_lane(key, *id);
+                *self.derived.outgoing_bytes.entry(key.host.clone()).or_default() += backlog.bytes;
+            }
+        }
+    }
+}
+
+impl Derived {
+    fn list_lane(&mut self, key: &LaneKey, lane: BacklogId) {
+        self.lanes.entry(key.host.clone()).or_default().entry(key.clone()).or_default().push(lane);
+    }
+}

@@ -1,0 +1,59 @@
+//! Rebuilding the state from a checkpoint and the frames after it.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+
+use super::{News, State, Usage};
+use crate::Error;
+use crate::io::{FRAME_HEADER_BYTES, ReadFailure, Span, Tuning};
+use crate::record::Payload;
+
+/// Takes the log's frames in order, from a checkpoint or from the log's beginning.
+pub struct Recovery {
+    pub(crate) state: State,
+}
+
+/// What an engine starts from.
+pub struct Recovered {
+    pub(crate) state: State,
+    pub(crate) end: u64,
+    pub(crate) segments: BTreeSet<u64>,
+}
+
+impl Recovery {
+    pub fn new(segment_bytes: u64) -> Self {
+        let mut state = State { usage: Usage::new(segment_bytes), ..State::default() };
+        state.derived.page_entries = Tuning::default().page_entries;
+        Self { state }
+    }
+
+    /// Applies the frame whose header is at `at`. `read` fetches the index pages that it changes.
+    pub fn replay(
+        &mut self,
+        at: u64,
+        payload: Bytes,
+        read: &mut dyn FnMut(Span) -> Result<Bytes, ReadFailure>,
+    ) -> Result<(), Error> {
+        let payload = Payload { at: at + FRAME_HEADER_BYTES, bytes: &payload };
+        for change in payload.changes() {
+            let change = change?;
+            for id in self.state.pages_for(&change) {
+                let unloaded = self.state.page(id).filter(|page| !page.is_loaded());
+                if let Some(span) = unloaded.and_then(|page| page.stored) {
+                    self.state.load_page(id, span, &read(span).map_err(Error::from)?)?;
+                }
+            }
+            self.state.apply(change, payload)?;
+            self.state.evict_pages(Tuning::default().cached_pages, u64::MAX);
+        }
+        self.state.news = News::default();
+        Ok(())
+    }
+
+    /// `end` is where the last whole frame ends, and all below it is synced. `segments` are those
+    /// on disk.
+    pub fn finish(self, end: u64, segments: BTreeSet<u64>) -> Recovered {
+        Recovered { state: self.state, end, segments }
+    }
+}

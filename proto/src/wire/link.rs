@@ -1,0 +1,138 @@
+//! The protocol between two nodes. Both sides speak the same frames on one ordered stream.
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Command, History, LaneState, Reply};
+use crate::ids::Epoch;
+use crate::state::Mark;
+use crate::{Error, QueueName};
+
+/// The channel of requests and responses. Every other channel is a lane.
+pub(crate) const CALLS: u32 = u32::MAX;
+/// A transaction or message above this is announced, and sent once the receiver has room for it.
+pub(crate) const UNANNOUNCED_BYTES: u64 = 1 << 20;
+/// Parcels of several parts that a sender has under way at once.
+pub(crate) const OPEN_PARCELS: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Frame {
+    /// Each side's first frame.
+    Hello(Hello),
+    Ping(u64),
+    Pong(u64),
+    /// The sender of this closes the link. With `refused`, it does not accept the other side.
+    Goodbye {
+        refused: bool,
+        reason: String,
+    },
+    /// The frame's remaining bytes are the next part of the channel's [`Parcel`].
+    Part {
+        channel: u32,
+        last: bool,
+    },
+    /// The bytes of parts taken in so far. It says nothing about the disk.
+    Received(u64),
+    /// Starts a lane, or starts it over. Frames of an earlier `round` count no more.
+    Open {
+        lane: u32,
+        round: u32,
+        queue: QueueName,
+        epochs: Vec<Epoch>,
+        need: Need,
+    },
+    /// The marks that the receiver has of those epochs, all on disk. While its answer is `Wait`, it
+    /// answers again whenever that changes.
+    Opened {
+        lane: u32,
+        round: u32,
+        marks: Vec<Mark>,
+        answer: Answer,
+    },
+    /// The round's next batch is on disk.
+    Stored {
+        lane: u32,
+        round: u32,
+        credit: u64,
+    },
+    /// A batch was not taken, nor will the round's later ones be.
+    Reopen {
+        lane: u32,
+        round: u32,
+    },
+    /// The sender has ended the lane's round.
+    Close {
+        lane: u32,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Hello {
+    /// How often the node has started.
+    pub(crate) starts: u64,
+    /// The epochs of its latest starts, the running one last.
+    pub(crate) runs: Vec<Epoch>,
+    /// What it remembers of the other side's starts and epoch.
+    pub(crate) remembers: Option<(u64, Epoch)>,
+    /// Its number for this connection. Of two connections, both sides keep the one that the node
+    /// with the lower name numbers higher.
+    pub(crate) link: u64,
+    pub(crate) listen_port: u16,
+}
+
+/// The next transaction or message, if it may not fit. Zero otherwise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Need {
+    pub(crate) bytes: u64,
+    pub(crate) largest_body: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Answer {
+    /// What was announced may come, and then up to `credit` bytes unacknowledged.
+    Go {
+        credit: u64,
+        largest_body: u64,
+    },
+    Wait {
+        state: LaneState,
+        reason: String,
+    },
+    /// What was announced can never fit.
+    Never {
+        reason: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Parcel {
+    /// The parcel's remaining bytes are envelopes.
+    Batch(Batch),
+    Request {
+        client: u64,
+        id: u64,
+        command: Box<Command>,
+    },
+    Response {
+        id: u64,
+        result: Result<Reply, Error>,
+    },
+    /// The client behind earlier requests is gone.
+    Hangup {
+        client: u64,
+    },
+}
+
+/// Whole transactions and single messages, stored together or not at all.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Batch {
+    pub(crate) round: u32,
+    /// The position of the receiver's mark for this epoch. Positions that the sender has removed
+    /// are simply skipped.
+    pub(crate) previous: Option<u64>,
+    /// The receiver's mark afterwards.
+    pub(crate) mark: Mark,
+    /// The sender's timer clock, so that timers run on without the two clocks agreeing.
+    pub(crate) clock: u64,
+    /// By rising index among the envelopes.
+    pub(crate) histories: Vec<(u32, History)>,
+}
