@@ -1,1 +1,3 @@
 //! A Waypost node.
+
+pub mod store;

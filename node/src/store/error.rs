@@ -1,0 +1,58 @@
+//! Why a store cannot be opened or written.
+
+use std::io;
+use std::path::PathBuf;
+
+use waypost_proto::io::ReadFailure;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error(
+        "{} is in use by a running node; stop that node, or give another folder with --data",
+        .data.display()
+    )]
+    Locked { data: PathBuf },
+    /// The system refused. Nothing is known to be wrong with the data, so a later try may work.
+    #[error("cannot {action} {}: {cause}", .path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error(
+        "{} is in store format {found}, and this program reads format {known}; nothing was \
+         changed; run the version of Waypost that wrote it",
+        .path.display()
+    )]
+    UnknownVersion { path: PathBuf, found: u32, known: u32 },
+    #[error(
+        "the store is damaged: {}: {cause}; nothing was changed; run `waypost check --repair`, \
+         or restore a backup",
+        .path.display()
+    )]
+    Damaged { path: PathBuf, cause: String },
+    #[error("the store's {thread} thread ended on a bug in Waypost; please report the log")]
+    Panicked { thread: &'static str },
+}
+
+impl StoreError {
+    /// For `map_err`. The path is only made when there is an error.
+    pub(super) fn io(
+        action: &'static str,
+        path: impl FnOnce() -> PathBuf,
+    ) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path(), cause }
+    }
+
+    /// Whether a file is gone or too short, as opposed to unreadable just now.
+    pub(super) fn is_missing(&self) -> bool {
+        use io::ErrorKind::{NotFound, UnexpectedEof};
+        matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), NotFound | UnexpectedEof))
+    }
+}
+
+impl From<&StoreError> for ReadFailure {
+    fn from(error: &StoreError) -> Self {
+        if error.is_missing() {
+            Self::Missing(error.to_string())
+        } else {
+            Self::Io(error.to_string())
+        }
+    }
+}

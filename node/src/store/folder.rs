@@ -1,0 +1,185 @@
+//! The real disk, and the lock on a data folder.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::disk::write_zeros;
+use super::{Disk, DiskFile, StoreError};
+
+/// A backup holds a shared lock on this file in the log's folder.
+pub(super) const BACKUP_LOCK: &str = "backup.lock";
+
+/// Keeps every other node out of a data folder. The system lifts it when the process ends.
+#[derive(Debug)]
+pub struct FolderLock {
+    _file: File,
+}
+
+impl FolderLock {
+    /// Makes the folder if it is missing.
+    pub fn acquire(data: &Path) -> Result<Self, StoreError> {
+        create_folder(data)?;
+        let path = data.join("lock");
+        let file = open_or_create(&path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Self { _file: file }),
+            Err(TryLockError::WouldBlock) => Err(StoreError::Locked { data: data.to_owned() }),
+            Err(TryLockError::Error(cause)) => Err(StoreError::Io { action: "lock", path, cause }),
+        }
+    }
+}
+
+/// A folder on a real file system.
+#[derive(Debug)]
+pub struct Folder {
+    path: PathBuf,
+    backup_lock: File,
+}
+
+impl Folder {
+    /// Makes the folder if it is missing.
+    pub fn open(path: &Path) -> Result<Self, StoreError> {
+        create_folder(path)?;
+        Ok(Self { path: path.to_owned(), backup_lock: open_or_create(&path.join(BACKUP_LOCK))? })
+    }
+}
+
+impl Disk for Folder {
+    fn path(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        let entries = fs::read_dir(&self.path)?;
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        Ok(Arc::new(private_file().open(self.path(name))?))
+    }
+
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        Ok(Arc::new(private_file().create(true).truncate(true).open(self.path(name))?))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path(from), self.path(to))?;
+        // Windows cannot sync a folder. Syncing the file commits NTFS's journal, rename included.
+        if cfg!(windows) {
+            private_file().open(self.path(to))?.sync_all()?;
+        }
+        Ok(())
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path(name))
+    }
+
+    fn sync_names(&self) -> io::Result<()> {
+        sync_folder(&self.path)
+    }
+
+    fn unless_held(&self, work: &mut dyn FnMut()) -> io::Result<()> {
+        match self.backup_lock.try_lock() {
+            Ok(()) => {
+                work();
+                self.backup_lock.unlock()
+            }
+            Err(TryLockError::WouldBlock) => Ok(()),
+            Err(TryLockError::Error(cause)) => Err(cause),
+        }
+    }
+}
+
+impl DiskFile for File {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    #[cfg(unix)]
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        std::os::unix::fs::FileExt::read_exact_at(self, buffer, offset)
+    }
+
+    #[cfg(windows)]
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        use std::os::windows::fs::FileExt;
+        let mut done = 0;
+        while done < buffer.len() {
+            match self.seek_read(&mut buffer[done..], offset + done as u64)? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => done += count,
+            }
+        }
+        Ok(())
+    }
+
+    #[cfg(unix)]
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        std::os::unix::fs::FileExt::write_all_at(self, bytes, offset)
+    }
+
+    #[cfg(windows)]
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        use std::os::windows::fs::FileExt;
+        let mut done = 0;
+        while done < bytes.len() {
+            match self.seek_write(&bytes[done..], offset + done as u64)? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                count => done += count,
+            }
+        }
+        Ok(())
+    }
+
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        match fs4::FileExt::allocate(self, size) {
+            Err(cause) if cause.kind() != io::ErrorKind::Unsupported => Err(cause),
+            // Some file systems only give space to what is written.
+            _ => write_zeros(self, self.size()?, size),
+        }
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+}
+
+/// For reading and writing. A new file is closed to other users, as it will hold messages.
+pub(super) fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
+fn open_or_create(path: &Path) -> Result<File, StoreError> {
+    let opened = private_file().create(true).truncate(false).open(path);
+    opened.map_err(StoreError::io("open", || path.to_owned()))
+}
+
+/// Makes a folder and those above it, so that they outlast a power cut.
+pub(super) fn create_folder(path: &Path) -> Result<(), StoreError> {
+    let failed = || StoreError::io("create", || path.to_owned());
+    let path = std::path::absolute(path).map_err(failed())?;
+    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
+    fs::create_dir_all(&path).map_err(failed())?;
+    // A folder that is there may have been made a moment ago, by a script or a start that died.
+    for parent in path.ancestors().skip(1).take(missing.max(1)) {
+        match sync_folder(parent) {
+            // A service need not be allowed to read the folder above its own.
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {}
+            // Nor need that folder be on a file system that can be written, or synced.
+            Err(_) if missing == 0 => {}
+            synced => synced.map_err(failed())?,
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(windows) { Ok(()) } else { File::open(path)?.sync_all() }
+}

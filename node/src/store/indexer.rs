@@ -1,0 +1,248 @@
+//! Keeps the look-up tables level with the log.
+//!
+//! Invariant: a look-up is answered only from tables that hold every row of their stamp. They are
+//! never synced, so a digest is stored with the stamp, and in any doubt they are emptied and built
+//! again.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::{Deserialize, Serialize};
+use waypost_proto::io::{
+    IndexJob, Query, ReadFailure, Row, RowSource, Stamp, StoreEvent, TablesJob,
+};
+
+use super::Segments;
+
+/// Rows read at a time.
+const SCAN_ROWS: usize = 256;
+/// Rows checked for staleness for each one added. Above 1, stale rows cannot pile up.
+const SWEPT_PER_ROW: usize = 2;
+const SEAL_KEY: &[u8] = b"";
+
+/// An ordered map on disk, which may lose or damage anything at a crash.
+pub trait Tables: Send {
+    /// Up to `limit` rows, from the key `from` on.
+    fn scan(&mut self, from: &[u8], limit: usize) -> Result<Vec<Row>, String>;
+    fn get(&mut self, key: &[u8]) -> Result<Option<Vec<u8>>, String>;
+    /// Returns the value that the key had.
+    fn insert(&mut self, row: &Row) -> Result<Option<Vec<u8>>, String>;
+    fn remove(&mut self, key: &[u8]) -> Result<(), String>;
+    fn flush(&mut self) -> Result<(), String>;
+    /// Removes everything, whatever state it is in.
+    fn clear(&mut self) -> Result<(), String>;
+    /// Fails if the disk is too full to begin writing.
+    fn check_room(&mut self) -> Result<(), String>;
+}
+
+/// Stored under [`SEAL_KEY`], after the rows that it covers.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Seal {
+    stamp: Stamp,
+    digest: Digest,
+}
+
+/// Of a set of rows, in any order.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Digest {
+    rows: u64,
+    hashes: u64,
+}
+
+impl Digest {
+    fn add(&mut self, key: &[u8], value: &[u8]) {
+        self.rows += 1;
+        self.hashes ^= hash(key, value);
+    }
+
+    fn subtract(&mut self, key: &[u8], value: &[u8]) {
+        self.rows = self.rows.wrapping_sub(1);
+        self.hashes ^= hash(key, value);
+    }
+}
+
+fn hash(key: &[u8], value: &[u8]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64_with_seed(value, xxhash_rust::xxh3::xxh3_64(key))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// As an earlier run left them.
+    Unchecked,
+    Doubtful,
+    At(Stamp),
+}
+
+pub struct Indexer {
+    tables: Box<dyn Tables>,
+    segments: Arc<Segments>,
+    state: State,
+    digest: Digest,
+    /// The sweep goes on after this key.
+    swept_to: Vec<u8>,
+    stopping: Arc<AtomicBool>,
+}
+
+impl Indexer {
+    /// A long job fails soon after `stopping` is set.
+    pub fn new(
+        tables: Box<dyn Tables>,
+        segments: Arc<Segments>,
+        stopping: Arc<AtomicBool>,
+    ) -> Self {
+        let (digest, swept_to) = Default::default();
+        Self { tables, segments, state: State::Unchecked, digest, swept_to, stopping }
+    }
+
+    pub fn run(&mut self, job: TablesJob) -> StoreEvent {
+        match job {
+            TablesJob::Index(job) => StoreEvent::Indexed(self.index(&job)),
+            TablesJob::LookUp(queries) => {
+                let answer = |query| self.look_up(&query).map(|rows| (query, rows));
+                StoreEvent::Found(queries.into_iter().map(answer).collect())
+            }
+        }
+    }
+
+    fn look_up(&mut self, query: &Query) -> Result<Vec<Row>, String> {
+        if !matches!(self.state, State::At(_)) {
+            return Err("the look-up tables have to be built again".to_owned());
+        }
+        let prefix = match query {
+            Query::Prefix(prefix) => prefix,
+            Query::Exact(key) => {
+                let value = self.on_tables(|tables| tables.get(key))?;
+                return Ok(value
+                    .map(|value| Row { key: key.clone(), value })
+                    .into_iter()
+                    .collect());
+            }
+        };
+        // Most prefixes have a row or two, so the steps start small.
+        let (mut found, mut from, mut limit) = (Vec::new(), prefix.clone(), 4);
+        loop {
+            let rows = self.on_tables(|tables| tables.scan(&from, limit))?;
+            let before = found.len();
+            found.extend(rows.into_iter().take_while(|row| row.key.starts_with(prefix)));
+            match found.last() {
+                Some(last) if found.len() - before == limit => from = after(&last.key),
+                _ => return Ok(found),
+            }
+            limit = SCAN_ROWS;
+        }
+    }
+
+    fn index(&mut self, job: &IndexJob) -> Result<(), String> {
+        let Some(&target) = job.lineage.last() else { return Ok(()) };
+        if job.sources.is_empty() {
+            // Nothing is left to find, so the tables need no files at all.
+            self.clear()?;
+            self.state = State::At(target);
+            return Ok(());
+        }
+        if self.state == State::Unchecked {
+            self.state = self.check(job).unwrap_or_else(|cause| {
+                tracing::warn!("building the look-up tables again: {cause}");
+                State::Doubtful
+            });
+        }
+        self.check_running()?;
+        let since = match self.state {
+            State::At(stamp) if stamp == target => return Ok(()),
+            State::At(stamp) if job.lineage.contains(&stamp) => stamp.position,
+            _ => self.clear().map(|()| 0)?,
+        };
+        let mut sources = job.sources.iter().filter(|source| source.since >= since).peekable();
+        if let Err(cause) = self.tables.check_room() {
+            if sources.peek().is_some() {
+                return Err(cause);
+            }
+        } else {
+            sources.try_for_each(|source| self.add(job, source))?;
+            self.sweep(job, SCAN_ROWS)?;
+            let seal = postcard::to_stdvec(&Seal { stamp: target, digest: self.digest });
+            let value = seal.map_err(|cause| cause.to_string())?;
+            self.on_tables(|tables| tables.insert(&Row { key: SEAL_KEY.to_vec(), value }))?;
+            self.on_tables(|tables| tables.flush())?;
+        }
+        self.state = State::At(target);
+        Ok(())
+    }
+
+    /// Reads every row, because sled can come back from a crash or damage with some of them gone.
+    fn check(&mut self, job: &IndexJob) -> Result<State, String> {
+        let Some(seal) = self.tables.get(SEAL_KEY)? else { return Ok(State::Doubtful) };
+        let seal: Seal = postcard::from_bytes(&seal).map_err(|cause| cause.to_string())?;
+        if !job.lineage.contains(&seal.stamp) {
+            return Err("they belong to another state of the log".to_owned());
+        }
+        let mut from = after(SEAL_KEY);
+        loop {
+            self.check_running()?;
+            let rows = self.tables.scan(&from, SCAN_ROWS)?;
+            rows.iter().for_each(|row| self.digest.add(&row.key, &row.value));
+            match rows.last() {
+                Some(last) if self.digest.rows <= seal.digest.rows => from = after(&last.key),
+                _ if self.digest == seal.digest => return Ok(State::At(seal.stamp)),
+                _ => return Err("their rows do not match their digest".to_owned()),
+            }
+        }
+    }
+
+    fn add(&mut self, job: &IndexJob, source: &RowSource) -> Result<(), String> {
+        self.check_running()?;
+        let bytes = self.segments.read(source.span);
+        let bytes = bytes.map_err(|(ReadFailure::Missing(text) | ReadFailure::Io(text))| text)?;
+        let rows = source.rows(&bytes).map_err(|error| {
+            let path = self.segments.path(source.span.at / self.segments.segment_bytes);
+            format!("{}: {error}", path.display())
+        })?;
+        for row in rows.iter().filter(|row| job.keeps(row)) {
+            if let Some(old) = self.on_tables(|tables| tables.insert(row))? {
+                self.digest.subtract(&row.key, &old);
+            }
+            self.digest.add(&row.key, &row.value);
+        }
+        self.sweep(job, rows.len() * SWEPT_PER_ROW)
+    }
+
+    /// Checks the next `count` rows, and removes those that nothing needs.
+    fn sweep(&mut self, job: &IndexJob, count: usize) -> Result<(), String> {
+        let from = after(&self.swept_to);
+        let rows = self.on_tables(|tables| tables.scan(&from, count))?;
+        for row in rows.iter().filter(|row| !job.keeps(row)) {
+            self.on_tables(|tables| tables.remove(&row.key))?;
+            self.digest.subtract(&row.key, &row.value);
+        }
+        if rows.len() < count {
+            self.swept_to.clear();
+        } else if let Some(last) = rows.last() {
+            self.swept_to.clone_from(&last.key);
+        }
+        Ok(())
+    }
+
+    fn clear(&mut self) -> Result<(), String> {
+        (self.state, self.digest) = (State::Doubtful, Digest::default());
+        self.tables.clear()
+    }
+
+    fn on_tables<T>(
+        &mut self,
+        work: impl FnOnce(&mut dyn Tables) -> Result<T, String>,
+    ) -> Result<T, String> {
+        work(&mut *self.tables).inspect_err(|_| self.state = State::Doubtful)
+    }
+
+    fn check_running(&self) -> Result<(), String> {
+        match self.stopping.load(Ordering::Relaxed) {
+            true => Err("the node is stopping".to_owned()),
+            false => Ok(()),
+        }
+    }
+}
+
+/// The lowest key above `key`.
+fn after(key: &[u8]) -> Vec<u8> {
+    [key, &[0]].concat()
+}

@@ -1,0 +1,35 @@
+//! The store: a log in segment files, and look-up tables that can be rebuilt from it.
+//!
+//! Everything but [`Store`] is synchronous code over the [`Disk`] and [`Tables`] traits. A node
+//! calls it from threads and the simulator calls it directly. `docs/store-format.md` describes
+//! the files.
+
+mod anchor;
+mod disk;
+mod error;
+mod folder;
+mod frame;
+mod indexer;
+mod recovery;
+mod scan;
+mod segments;
+mod sled_tables;
+mod space;
+mod threads;
+mod writer;
+
+pub use disk::{Disk, DiskFile};
+pub use error::StoreError;
+pub use folder::{Folder, FolderLock};
+pub use indexer::{Indexer, Tables};
+pub use recovery::{Log, NewStore, Reopened, Replay};
+pub use segments::Segments;
+pub use sled_tables::SledTables;
+pub use space::Space;
+pub use threads::{DiskWrapper, Store, StoreOptions};
+pub use writer::Writer;
+
+/// The log's place in the data folder.
+pub const LOG_FOLDER: &str = "log";
+/// The look-up tables' place in the data folder.
+pub const TABLES_FOLDER: &str = "tables";

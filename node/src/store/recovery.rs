@@ -1,0 +1,216 @@
+//! Opens a log: replays it from its anchor, and tells a torn tail from damage.
+//!
+//! Invariant: all that is replayed is on disk before the writer exists. What a crashed process or a
+//! failed sync left in the system's cache reads as well as what the disk holds.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use waypost_proto::engine::{Recovered, Recovery};
+use waypost_proto::io::{FRAME_HEADER_BYTES, ReadFailure, Span};
+
+use super::anchor::{ANCHOR, Anchor, Slot};
+use super::scan::{Found, Frame, Scanner};
+use super::segments::{SPARE, numbers};
+use super::writer::Output;
+use super::{Disk, Segments, StoreError, Writer};
+
+/// What a store is given when it is made.
+#[derive(Clone, Copy, Debug)]
+pub struct NewStore {
+    pub segment_bytes: u64,
+    /// Random.
+    pub salt: u32,
+}
+
+/// A log whose anchor has been read.
+pub struct Log {
+    pub(super) anchor: Anchor,
+    pub(super) segments: Arc<Segments>,
+    pub(super) present: BTreeSet<u64>,
+}
+
+/// A log that is ready for the next frame.
+pub struct Reopened {
+    pub writer: Writer,
+    pub segments: Arc<Segments>,
+    pub end: u64,
+    /// The segments on disk.
+    pub present: BTreeSet<u64>,
+}
+
+/// Takes each frame's position and payload, and may read earlier parts of the log.
+pub type Replay<'a> = dyn FnMut(
+        u64,
+        Bytes,
+        &mut dyn FnMut(Span) -> Result<Bytes, ReadFailure>,
+    ) -> Result<(), waypost_proto::Error>
+    + 'a;
+
+/// The end of the unbroken chain of frames.
+#[derive(Default)]
+pub(super) struct Tail {
+    pub(super) end: u64,
+    last_checksum: Option<u32>,
+    /// The frames that no later one shows to have been synced.
+    unproven: VecDeque<Frame>,
+}
+
+impl Log {
+    /// Makes the store if the folder has none.
+    pub fn open(disk: Arc<dyn Disk>, new: NewStore) -> Result<Self, StoreError> {
+        let names = list(&*disk)?;
+        if !names.iter().any(|name| name == ANCHOR) && numbers(&names).is_empty() {
+            let NewStore { segment_bytes, salt } = new;
+            Anchor::create(&*disk, Slot { salt, segment_bytes, checkpoint: 0 })?;
+        }
+        Self::open_existing(disk)
+    }
+
+    pub(super) fn open_existing(disk: Arc<dyn Disk>) -> Result<Self, StoreError> {
+        let anchor = Anchor::read(disk.clone()).map_err(|error| match error.is_missing() {
+            true => StoreError::Damaged { path: disk.path(ANCHOR), cause: "it is gone".into() },
+            false => error,
+        })?;
+        let present = numbers(&list(&*disk)?);
+        let segments = Arc::new(Segments::new(disk, anchor.newest.segment_bytes));
+        Ok(Self { anchor, segments, present })
+    }
+
+    /// Replays the log into the state that an engine starts from.
+    pub fn recover(self) -> Result<(Reopened, Recovered), StoreError> {
+        let mut recovery = Recovery::new(self.segments.segment_bytes);
+        let log = self.replay(&mut |at, payload, read| recovery.replay(at, payload, read))?;
+        let recovered = recovery.finish(log.end, log.present.clone());
+        Ok((log, recovered))
+    }
+
+    /// Hands over every frame from the anchored one on, and makes sure that they are on disk.
+    pub fn replay(mut self, replay: &mut Replay<'_>) -> Result<Reopened, StoreError> {
+        let tail = self.read_frames(replay)?;
+        if self.anchor.older.is_none() {
+            let path = self.segments.disk.path(ANCHOR);
+            tracing::warn!("one slot of {} is torn or damaged; using the other", path.display());
+        }
+        self.tidy(tail.end)?;
+        let mut output = Output::new(self.segments.clone());
+        for frame in &tail.unproven {
+            output.write(&frame.header.encode(), frame.at)?;
+            output.write(&frame.payload, frame.at + FRAME_HEADER_BYTES)?;
+        }
+        output.sync()?;
+        self.anchor.confirm()?;
+        let Self { anchor, segments, present } = self;
+        let previous = tail.last_checksum.unwrap_or(0);
+        let writer = Writer::new(segments.clone(), anchor, tail.end, previous);
+        Ok(Reopened { writer, segments, end: tail.end, present })
+    }
+
+    pub(super) fn scanner(&self) -> Scanner<'_> {
+        Scanner::new(&self.segments, &self.present, self.anchor.newest.salt)
+    }
+
+    /// The part of recovery that changes nothing.
+    pub(super) fn read_frames(&self, replay: &mut Replay<'_>) -> Result<Tail, StoreError> {
+        let mut scanner = self.scanner();
+        let checkpoint = self.anchor.newest.checkpoint;
+        let mut tail = Tail { end: checkpoint, ..Tail::default() };
+        let found = loop {
+            let frame = match scanner.frame_at(tail.end, tail.last_checksum)? {
+                Found::Frame(frame) => frame,
+                other => break other,
+            };
+            self.hand_over(&frame, replay)?;
+            let proven = frame.header.proves(frame.at);
+            while tail.unproven.pop_front_if(|earlier| earlier.end() <= proven).is_some() {}
+            (tail.end, tail.last_checksum) = (frame.end(), Some(frame.header.checksum));
+            tail.unproven.push_back(frame);
+        };
+        let at = tail.end;
+        let proven = (at == checkpoint && at > 0) || is_proven(&mut scanner, at)?;
+        // The decision table of docs/store-format.md.
+        match (found, proven) {
+            (Found::Frame(_), _) => unreachable!("the loop goes on past every frame"),
+            (Found::Nothing, false) => Ok(tail),
+            (Found::Broken, false) => {
+                let (path, offset) = self.place(at);
+                let path = path.display();
+                tracing::warn!("dropped an unfinished write at byte {offset} of {path}");
+                Ok(tail)
+            }
+            (Found::Nothing, true) => Err(self.damaged(at, "was on disk and is gone")),
+            (Found::Broken, true) => Err(self.damaged(at, "fails its checksum")),
+            (Found::Missing(segment), _) => Err(StoreError::Damaged {
+                path: self.segments.path(segment),
+                cause: "it is gone or cut short".to_owned(),
+            }),
+        }
+    }
+
+    pub(super) fn hand_over(&self, frame: &Frame, to: &mut Replay<'_>) -> Result<(), StoreError> {
+        let mut refused_by_system = None;
+        let replayed = to(frame.at, frame.payload.clone(), &mut |span| {
+            self.segments.read_bytes(span).map_err(|error| {
+                let failure = ReadFailure::from(&error);
+                if !error.is_missing() {
+                    refused_by_system = Some(error);
+                }
+                failure
+            })
+        });
+        match (refused_by_system, replayed) {
+            (Some(error), _) => Err(error),
+            (None, Err(error)) => Err(self.damaged(frame.at, &format!("cannot be used: {error}"))),
+            (None, Ok(())) => Ok(()),
+        }
+    }
+
+    /// Leaves an unbroken row of whole segments from the log's end on, with their names on disk.
+    fn tidy(&mut self, end: u64) -> Result<(), StoreError> {
+        let segments = &*self.segments;
+        let (disk, size) = (&*segments.disk, segments.segment_bytes);
+        let mut next = end.div_ceil(size);
+        if !end.is_multiple_of(size) && segments.size(end / size)? < size {
+            let allocated = segments.file(end / size)?.allocate(size);
+            allocated.map_err(segments.failed("extend", end / size))?;
+        }
+        while segments.size(next)? >= size {
+            next += 1;
+        }
+        segments.end_row_at(next);
+        self.present.split_off(&next).into_iter().try_for_each(|stray| segments.remove(stray))?;
+        for spare in list(disk)?.iter().filter(|name| name.ends_with(SPARE)) {
+            // It only takes up space, and is overwritten when the next segment is made.
+            let _ = disk.remove(spare);
+        }
+        disk.sync_names().map_err(StoreError::io("sync", || disk.path("")))
+    }
+
+    /// The file and the offset in it.
+    pub(super) fn place(&self, at: u64) -> (std::path::PathBuf, u64) {
+        let size = self.segments.segment_bytes;
+        (self.segments.path(at / size), at % size)
+    }
+
+    fn damaged(&self, at: u64, what: &str) -> StoreError {
+        let (path, offset) = self.place(at);
+        StoreError::Damaged { path, cause: format!("the frame at byte {offset} {what}") }
+    }
+}
+
+/// Whether a later frame states that the byte at `at` had been synced.
+fn is_proven(scanner: &mut Scanner<'_>, at: u64) -> Result<bool, StoreError> {
+    let mut from = at + 1;
+    while let Some(frame) = scanner.next_frame(from)? {
+        if frame.header.proves(frame.at) > at {
+            return Ok(true);
+        }
+        from = frame.end();
+    }
+    Ok(false)
+}
+
+pub(super) fn list(disk: &dyn Disk) -> Result<Vec<String>, StoreError> {
+    disk.list().map_err(StoreError::io("list", || disk.path("")))
+}
