@@ -1,0 +1,91 @@
+//! The same nodes, driven through pipes to `waypost send --lines` and from `waypost receive`.
+
+use std::future::{self, Ready};
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use waypost_client::Client;
+
+use super::waypost::{self, ADDRESS, QUEUE};
+use crate::measure::{Consumer, Producer, Route};
+
+const PIPE_BYTES: usize = 64 << 10;
+
+pub async fn start(program: &Path, folder: &Path) -> anyhow::Result<Route<Sending, Receiving>> {
+    let (servers, [_, client]) = waypost::start_nodes(program, folder).await?;
+    let spawn = |node: &str, arguments: [&str; 3]| {
+        let mut command = Command::from(waypost::command(program, folder, node));
+        command.args(arguments).kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+    };
+    let mut send = spawn("a", ["send", ADDRESS, "--lines"])?;
+    let input = send.stdin.take().map(|input| BufWriter::with_capacity(PIPE_BYTES, input));
+    let mut receive = spawn("b", ["receive", QUEUE, "--follow"])?;
+    let output = BufReader::with_capacity(PIPE_BYTES, receive.stdout.take().context("no pipe")?);
+    let consumer = Receiving { child: receive, output, line: Vec::new(), client };
+    Ok(Route { producers: vec![Sending { child: send, input }], consumer, servers })
+}
+
+async fn await_success(child: &mut Child) -> anyhow::Result<()> {
+    let mut errors = String::new();
+    child.stderr.as_mut().context("no pipe")?.read_to_string(&mut errors).await?;
+    ensure!(child.wait().await?.success(), "waypost failed: {errors}");
+    Ok(())
+}
+
+pub struct Sending {
+    child: Child,
+    input: Option<BufWriter<ChildStdin>>,
+}
+
+impl Producer for Sending {
+    /// The command confirms all lines at once, by its exit status.
+    type Confirmation = Ready<anyhow::Result<()>>;
+
+    async fn send(&mut self, body: Bytes) -> anyhow::Result<Self::Confirmation> {
+        let input = self.input.as_mut().context("no pipe")?;
+        input.write_all(&body).await?;
+        input.write_all(b"\n").await?;
+        Ok(future::ready(Ok(())))
+    }
+
+    async fn finish(&mut self) -> anyhow::Result<()> {
+        self.input.take().context("no pipe")?.flush().await?;
+        await_success(&mut self.child).await
+    }
+}
+
+pub struct Receiving {
+    child: Child,
+    output: BufReader<ChildStdout>,
+    line: Vec<u8>,
+    client: Client,
+}
+
+impl Consumer for Receiving {
+    async fn next(
+        &mut self,
+        check: impl FnOnce(&[u8]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.line.clear();
+        self.output.read_until(b'\n', &mut self.line).await?;
+        check(self.line.strip_suffix(b"\n").context("`waypost receive` has ended")?)
+    }
+
+    /// On SIGTERM the command settles what it has written, and ends.
+    async fn finish(&mut self) -> anyhow::Result<()> {
+        let id = self.child.id().and_then(|id| Pid::from_raw(id as i32));
+        kill_process(id.context("`waypost receive` has ended")?, Signal::TERM)?;
+        ensure!(self.output.fill_buf().await?.is_empty(), "a message came after the last");
+        await_success(&mut self.child).await
+    }
+
+    async fn left_over(&mut self) -> anyhow::Result<u64> {
+        waypost::left_over(&self.client).await
+    }
+}
