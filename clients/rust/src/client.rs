@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{env, fmt, mem, process};
+use std::{env, fmt, mem};
 
 use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -36,7 +36,7 @@ impl Default for Options {
         let path = PathBuf::from(env::args_os().next().unwrap_or_default());
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         Self {
-            program: format!("{name:.100} (pid {})", process::id()),
+            program: format!("{name:.100}"),
             patience: Duration::from_secs(30),
             in_order: false,
             express: false,
