@@ -1,3 +1,43 @@
-//! A Waypost node.
+//! A Waypost node, to run as a process or inside a program.
+//!
+//! ```
+//! use waypost_node::{Node, NodeOptions};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let mut options = NodeOptions::new(folder.path());
+//! options.settings.name = Some("hq".parse()?);
+//! options.settings.listen = Some("127.0.0.1:0".parse()?);
+//! let node = Node::start(options).await?;
+//!
+//! let client = node.client().await?;
+//! client.create_queue("orders".parse()?, Default::default()).await?;
+//! client.close().await;
+//! node.stop().await?;
+//! # Ok(()) }
+//! ```
 
+mod clock;
+mod driver;
+mod error;
+mod folder;
+mod framing;
+mod handle;
+mod link;
+mod node;
+pub mod platform;
+mod serve;
+mod settings;
 pub mod store;
+mod tasks;
+mod trust;
+
+pub use clock::Clock;
+pub use error::NodeError;
+pub use link::{Duplex, Network, SystemNetwork};
+pub use node::{Node, NodeOptions, StoppedNode};
+/// [`Network::udp`] speaks its types.
+pub use quinn;
+pub use settings::{SETTINGS_FILE, Settings};
+pub use trust::Invitation;

@@ -2,7 +2,11 @@
 
 mod address;
 mod delete;
+mod demo;
 mod group;
+mod invite;
+mod join;
+mod lab;
 mod r#move;
 mod outgoing;
 mod peek;
@@ -12,6 +16,7 @@ mod receive;
 mod resend;
 mod run;
 mod send;
+mod serve;
 mod status;
 mod trace;
 
@@ -20,6 +25,14 @@ use crate::outcome::Outcome;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Show an outage between two nodes, and the backlog arriving
+    Demo(demo::Arguments),
+    /// Run the node; the first start sets it up
+    Serve(serve::Arguments),
+    /// Admit another machine to the network
+    Invite(invite::Arguments),
+    /// Make this node a member of another network, keeping its messages
+    Join(join::Arguments),
     /// Send a message, whether or not its destination can be reached
     Send(Box<send::Arguments>),
     /// Print messages and remove them
@@ -48,11 +61,18 @@ pub(crate) enum Command {
     Group(group::Arguments),
     /// Show how an address is read; needs no node
     Address(address::Arguments),
+    /// Run nodes to test a program against, and cause outages
+    Lab(lab::Arguments),
 }
 
 impl Command {
     pub(crate) async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         match self {
+            Self::Demo(arguments) => demo::run(arguments, context).await,
+            Self::Serve(arguments) => serve::run(arguments, context).await,
+            Self::Invite(arguments) => invite::run(arguments, context).await,
+            Self::Join(arguments) => join::run(arguments, context).await,
+            Self::Lab(arguments) => lab::run(arguments, context).await,
             Self::Send(arguments) => send::run(*arguments, context).await,
             Self::Receive(arguments) => receive::run(arguments, context).await,
             Self::Peek(arguments) => peek::run(arguments, context).await,

@@ -120,7 +120,12 @@ impl Engine {
         self.record(Change::Started { name: name.clone(), epoch });
         if let Some(former) = former.filter(|former| *former != name) {
             self.record(Change::Alias { alias: name.clone().into(), name: None });
-            self.record(Change::Alias { alias: former.into(), name: Some(name) });
+            // A name that peers know, as that of a clone's original, goes on meaning that machine.
+            let is_known = self.state.peers.values().any(|peer| peer.run.is_some())
+                || self.config.inviter.as_ref().is_some_and(|(inviter, _)| *inviter == former);
+            if !is_known {
+                self.record(Change::Alias { alias: former.into(), name: Some(name) });
+            }
         }
         self.declare_queues();
         self.call_known_peers();

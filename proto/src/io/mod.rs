@@ -25,7 +25,7 @@ pub struct Now {
 /// What an engine is told when it starts.
 #[derive(Clone, Debug)]
 pub struct Config {
-    /// The name in the node's certificate. Names that it had before stay as aliases.
+    /// The name in the node's certificate. An earlier one stays as an alias, unless peers know it.
     pub name: MachineName,
     /// The machine that invited this one, to which it stays connected.
     pub inviter: Option<(MachineName, Host)>,

@@ -31,6 +31,11 @@ pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Error> {
     }
 }
 
+/// Whether a link's frame tells a sender that its messages are stored. Tests lose such frames.
+pub fn is_acknowledgment(frame: &[u8]) -> bool {
+    matches!(decode(frame), Ok(link::Frame::Stored { .. }))
+}
+
 pub(crate) fn put(buffer: &mut Vec<u8>, value: &impl Serialize) {
     postcard::to_io(value, buffer).expect("every Waypost type encodes, and a vector takes it");
 }

@@ -1,0 +1,34 @@
+//! `waypost join`
+
+use std::path::PathBuf;
+
+use waypost_client::{Client, Error};
+use waypost_node::{Invitation, StoppedNode};
+use waypost_proto::api::{Command, NodeCommand};
+
+use crate::context::Context;
+use crate::outcome::{Outcome, notice};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The file that `waypost invite` wrote
+    file: PathBuf,
+    /// This node is a copy of another, and needs its own identity although it has peers
+    #[arg(long)]
+    clone: bool,
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
+    let (invitation, cloned) = (Invitation::read(&arguments.file)?, arguments.clone);
+    let data = context.data()?;
+    match Client::connect(&data).await {
+        Err(Error::NotRunning(_)) => StoppedNode::open(&data)?.join(&invitation, cloned)?,
+        client => {
+            let join = NodeCommand::Join { invitation: invitation.to_text().into(), cloned };
+            client?.call(Command::Node(join)).await?;
+        }
+    }
+    let (name, (inviter, address)) = (invitation.name(), invitation.inviter());
+    notice(format!("this node is now {name}, in the network of {inviter} at {address}"));
+    Ok(Outcome::Done)
+}

@@ -1,0 +1,95 @@
+//! `waypost serve`
+
+use std::io::{self, IsTerminal, Write};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::Context as _;
+use tracing_subscriber::EnvFilter;
+use waypost_client::location::default_serve_data;
+use waypost_node::platform;
+use waypost_node::{Invitation, Node, NodeOptions, Settings, StoppedNode};
+use waypost_proto::MachineName;
+
+use crate::context::Context;
+use crate::outcome::{Outcome, escaped};
+use crate::signals::stop_token;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// This machine's name, set at the first start [default: the invitation's, else the host's]
+    #[arg(long)]
+    name: Option<MachineName>,
+    /// Where other nodes reach this one, by UDP and TCP [default: as before, else [::]:18010]
+    #[arg(long, value_name = "IP:PORT")]
+    listen: Option<SocketAddr>,
+    /// Join the network that this invitation is for; it may be given at every start
+    #[arg(long, value_name = "FILE")]
+    invite: Option<PathBuf>,
+    /// The settings file [default: waypost.toml in the node's folder, if it is there]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// How much to log: error, warn, info or debug
+    #[arg(long, env = "WAYPOST_LOG", value_name = "LEVEL", default_value = "info")]
+    log: tracing::Level,
+    /// Log a JSON object on each line
+    #[arg(long)]
+    log_json: bool,
+}
+
+pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
+    start_logging(&arguments)?;
+    let stop = stop_token().context("cannot listen for signals")?;
+    if let Err(cause) = platform::raise_descriptor_limit() {
+        tracing::debug!(%cause, "could not raise the limit of open files");
+    }
+    let options =
+        options(arguments, context.named_data.clone().unwrap_or_else(default_serve_data))?;
+    let mut node = tokio::select! {
+        node = Node::start(options) => node?,
+        () = stop.cancelled() => return Ok(Outcome::Done),
+    };
+    let (name, address, data) = (node.name(), node.listen_address(), node.data().display());
+    let line = format!("ready: {name} listens on {address} with its data in {data}");
+    // The node is of use even if nobody reads its output.
+    let _ = writeln!(io::stdout(), "{}", escaped(&line));
+    tokio::select! {
+        result = node.ended() => result?,
+        () = stop.cancelled() => tracing::info!("stopping"),
+    }
+    node.stop().await?;
+    Ok(Outcome::Done)
+}
+
+fn options(arguments: Arguments, data: PathBuf) -> anyhow::Result<NodeOptions> {
+    let settings = match &arguments.config {
+        Some(path) => Settings::read(path)?,
+        None => Settings::of_folder(&data)?,
+    };
+    let invitation = match &arguments.invite {
+        // The secret should be deleted after use, and a service's command line stays as it was.
+        Some(path) if !path.exists() && StoppedNode::was_invited(&data) => None,
+        path => path.as_deref().map(Invitation::read).transpose()?,
+    };
+    let mut options = NodeOptions::new(data);
+    let (name, listen) = (arguments.name.or(settings.name), arguments.listen.or(settings.listen));
+    options.settings = Settings { name, listen, ..settings };
+    options.invitation = invitation;
+    Ok(options)
+}
+
+fn start_logging(arguments: &Arguments) -> anyhow::Result<()> {
+    // Libraries log at a peer's will, and the node reports what matters of it.
+    let filter = EnvFilter::try_new(format!("error,waypost={}", arguments.log))?;
+    let logger = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    if arguments.log_json {
+        logger.json().flatten_event(true).init();
+    } else {
+        logger.with_ansi(io::stderr().is_terminal()).init();
+    }
+    Ok(())
+}

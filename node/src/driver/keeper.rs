@@ -1,0 +1,103 @@
+//! The work on the node's keys, done in order and off the driver's task.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use waypost_proto::api::{NodeCommand, Reply};
+use waypost_proto::io::ClientId;
+use waypost_proto::{Error, Host, MachineName, Timestamp};
+
+use crate::NodeError;
+use crate::folder::Folder;
+use crate::handle::{Event, Handle};
+use crate::tasks::blocking;
+use crate::trust::{self, Identity, Invitation, Tls};
+
+type Job = Box<dyn FnOnce(&Folder) + Send>;
+
+/// A new identity is on disk.
+pub(crate) struct Joined {
+    pub(super) tls: Tls,
+    pub(super) inviter: Option<(MachineName, Host)>,
+    /// Answered once the node runs under it.
+    pub(super) request: (ClientId, u64),
+}
+
+pub(crate) struct Keeper {
+    node: Handle,
+    jobs: mpsc::UnboundedSender<Job>,
+    worker: JoinHandle<()>,
+}
+
+impl Keeper {
+    pub(crate) fn start(node: Handle, folder: Arc<Folder>) -> Self {
+        let (jobs, mut queue) = mpsc::unbounded_channel::<Job>();
+        let worker = tokio::spawn(async move {
+            while let Some(job) = queue.recv().await {
+                let folder = folder.clone();
+                blocking(move || job(&folder)).await;
+            }
+        });
+        Self { node, jobs, worker }
+    }
+
+    pub(super) fn command(
+        &self,
+        command: NodeCommand,
+        request: (ClientId, u64),
+        now: Timestamp,
+        answer: impl FnOnce(Result<Reply, Error>) + Send + 'static,
+    ) {
+        let node = self.node.clone();
+        self.add(move |folder| match command {
+            NodeCommand::Invite { name, via, replace } => {
+                let invitation = trust::invite(folder, name, via, replace, now);
+                let reply = invitation.map(|made| Reply::Invitation(made.to_text().into()));
+                answer(reply.map_err(Error::from));
+            }
+            NodeCommand::Join { invitation, cloned } => {
+                match join(folder, &invitation, cloned, request) {
+                    Ok(Some(joined)) => node.tell(Event::Joined(Box::new(joined))),
+                    Ok(None) => answer(Ok(Reply::Done)),
+                    Err(error) => answer(Err(error.into())),
+                }
+            }
+        });
+    }
+
+    pub(super) fn note_link(&self, peer: MachineName) {
+        self.add(move |folder| {
+            if let Err(cause) = trust::note_first_link(folder, &peer) {
+                tracing::warn!(%cause, "could not note that this node has peers");
+            }
+        });
+    }
+
+    fn add(&self, job: impl FnOnce(&Folder) + Send + 'static) {
+        // The worker ends only after this sender, or with the runtime.
+        let _ = self.jobs.send(Box::new(job));
+    }
+
+    /// Returns when the folder is no longer in use here.
+    pub(super) async fn finish(self) {
+        drop(self.jobs);
+        let _ = self.worker.await;
+    }
+}
+
+/// `None` if the node already has the invitation's identity.
+fn join(
+    folder: &Folder,
+    invitation: &[u8],
+    cloned: bool,
+    request: (ClientId, u64),
+) -> Result<Option<Joined>, NodeError> {
+    let (invitation, identity) =
+        (Invitation::parse(invitation)?, Identity::require(folder.path())?);
+    if identity.is_from(&invitation) {
+        return Ok(None);
+    }
+    let identity = identity.join(folder, &invitation, cloned)?;
+    Ok(Some(Joined { tls: identity.tls()?, inviter: identity.inviter, request }))
+}

@@ -1,0 +1,76 @@
+//! The time without an engine: opening the store again, and saying why meanwhile.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::sleep;
+use waypost_proto::{Error, ErrorCode};
+
+use super::{Driver, OpenStore};
+use crate::handle::Event;
+use crate::store::Store;
+use crate::tasks::blocking;
+
+/// Clients wait this long for a new engine before they are told that there is none.
+const GRACE: Duration = Duration::from_secs(1);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+impl Driver {
+    /// `None` if the node is stopped first. `failures` in a row set the first pause.
+    pub(super) async fn reopen(
+        &mut self,
+        old: Store,
+        cause: String,
+        mut failures: u32,
+    ) -> Option<OpenStore> {
+        let (node, folder) = (self.node.clone(), self.folder.clone());
+        let options = self.store_options.clone();
+        node.set_outage(Some(cause));
+        let mut opening = pin!(async {
+            let locked = folder.clone();
+            blocking(move || drop((old, locked))).await;
+            loop {
+                sleep((FIRST_PAUSE * ((1 << failures.min(10)) - 1)).min(LONGEST_PAUSE)).await;
+                let cause = match OpenStore::open(folder.clone(), options.clone()).await {
+                    Ok(open) => return open,
+                    Err(cause) => Some(format!("its store cannot be opened: {cause}")),
+                };
+                if node.outage() != cause {
+                    tracing::error!(cause, "the node is out of service and keeps trying");
+                    node.set_outage(cause);
+                }
+                failures += 1;
+            }
+        });
+        let mut grace = pin!(sleep(GRACE));
+        // Dropped at the end: the new engine must not see a session from its middle.
+        let mut clients = HashMap::new();
+        loop {
+            let event = tokio::select! {
+                () = node.tasks.ended.cancelled() => return None,
+                open = &mut opening => {
+                    node.set_outage(None);
+                    return Some(open);
+                }
+                event = async { grace.as_mut().await; self.events.recv().await } => event?,
+            };
+            match event {
+                Event::ClientOpened(client, _, answers) => drop(clients.insert(client, answers)),
+                Event::ClientClosed(client) => drop(clients.remove(&client)),
+                Event::Requests(client, requests) => {
+                    let Some(answers) = clients.get(&client) else { continue };
+                    let cause = node.outage().unwrap_or_default();
+                    let text = format!("the node keeps trying, but is out of service: {cause}");
+                    for request in requests {
+                        answers.send(request.id, Err(Error::new(ErrorCode::StoreFailed, &text)));
+                    }
+                }
+                Event::LinkAccepted(_) => {}
+                Event::Joined(joined) => self.adopt(*joined),
+                Event::Stop => return None,
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! One try to reach a peer, and the words for why it failed.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use rustls::AlertDescription;
+use tokio::io::AsyncReadExt;
+use tokio::time::{sleep, timeout};
+use waypost_proto::api::Transport;
+use waypost_proto::io::DialFailure;
+use waypost_proto::{Host, MachineName, PEER_PORT, wire};
+
+use super::{GREETING_BYTES, HANDSHAKE_TIME, Link, Links, describe, quic, tcp};
+
+const RESOLVE_TIME: Duration = Duration::from_secs(20);
+/// Both QUIC and TCP send their first packet three or four times in this.
+const ANSWER_TIME: Duration = Duration::from_secs(8);
+/// A name's addresses are tried side by side, each this long after the one before.
+const STAGGER: Duration = Duration::from_millis(500);
+const MOST_ADDRESSES: usize = 8;
+
+impl Links {
+    pub(crate) async fn dial(
+        &self,
+        peer: &MachineName,
+        host: &Host,
+        transport: Transport,
+    ) -> Result<Link, DialFailure> {
+        if let (Transport::Quic, Err(cause)) = (transport, &self.quic) {
+            return Err(DialFailure::NoAnswer(format!("this node cannot use {cause}")));
+        }
+        let addresses = self.resolve(host).await?;
+        let mut calls: FuturesUnordered<_> = (0..)
+            .zip(addresses.into_iter().take(MOST_ADDRESSES))
+            .map(|(place, to)| async move {
+                sleep(STAGGER * place).await;
+                self.call(peer, to, transport).await
+            })
+            .collect();
+        let mut failure = DialFailure::Unresolved(format!("{} has no address", host.name()));
+        while let Some(result) = calls.next().await {
+            match (result, &failure) {
+                (Ok(link), _) => return Ok(link),
+                // An answer says more than silence.
+                (Err(_), DialFailure::Untrusted(_) | DialFailure::WrongName(_)) => {}
+                (Err(newer), _) => failure = newer,
+            }
+        }
+        Err(failure)
+    }
+
+    async fn resolve(&self, host: &Host) -> Result<Vec<SocketAddr>, DialFailure> {
+        let (name, port) = (host.name(), host.port().unwrap_or(PEER_PORT));
+        if let Ok(ip) = name.trim_matches(['[', ']']).parse::<IpAddr>() {
+            return Ok(vec![SocketAddr::new(ip, port)]);
+        }
+        let found = within(RESOLVE_TIME, self.network.resolve(name.to_owned(), port)).await;
+        found.map_err(|cause| DialFailure::Unresolved(cause.to_string()))
+    }
+
+    async fn call(
+        &self,
+        peer: &MachineName,
+        to: SocketAddr,
+        transport: Transport,
+    ) -> Result<Link, DialFailure> {
+        let tls = self.node.tls();
+        let (client, wrong_name) = tls.client();
+        let explain = |stage: &str, error: io::Error| match wrong_name.get() {
+            Some(name) => DialFailure::WrongName(name.clone()),
+            None => explain(to, stage, &error),
+        };
+        let silent = |error| explain("no answer from", error);
+        let greeted = match (transport, &self.quic) {
+            (Transport::Quic, Ok(endpoint)) => {
+                let answer = within(ANSWER_TIME, endpoint.call(client, peer, to)).await;
+                hear_greeting(quic::finish_call(answer.map_err(silent)?, tls)).await
+            }
+            _ => {
+                let stream = within(ANSWER_TIME, self.network.tcp(to)).await.map_err(silent)?;
+                hear_greeting(tcp::finish_call(stream, client, peer, to, Arc::clone(&tls))).await
+            }
+        };
+        let (link, greeting) = greeted.map_err(|error| explain("no full handshake with", error))?;
+        let (protocol, outage) = greeting.split_once(' ').unwrap_or((&greeting, ""));
+        if protocol.as_bytes() != wire::LINK_ALPN && !link.speaks_our_protocol {
+            let ours = wire::LINK_ALPN.escape_ascii();
+            return Err(DialFailure::Untrusted(format!(
+                "{peer} speaks {protocol} and this node {ours}; upgrade the older one"
+            )));
+        }
+        if !outage.is_empty() {
+            return Err(DialFailure::NoAnswer(format!("{peer} takes no calls, because {outage}")));
+        }
+        Ok(link)
+    }
+}
+
+async fn hear_greeting(
+    handshake: impl Future<Output = io::Result<Link>>,
+) -> io::Result<(Link, String)> {
+    within(HANDSHAKE_TIME, async {
+        let mut link = handshake.await?;
+        let mut line = Vec::new();
+        // Byte by byte, since the frames that follow are the pump's.
+        while line.len() < GREETING_BYTES {
+            match link.reader.read_u8().await? {
+                b'\n' => return Ok((link, String::from_utf8_lossy(&line).into_owned())),
+                byte => line.push(if byte.is_ascii_control() { b' ' } else { byte }),
+            }
+        }
+        Err(io::Error::other("its greeting has no end"))
+    })
+    .await
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let late = |_| {
+        io::Error::new(io::ErrorKind::TimedOut, format!("timed out after {} s", limit.as_secs()))
+    };
+    timeout(limit, work).await.map_err(late)?
+}
+
+fn explain(place: SocketAddr, stage: &str, error: &io::Error) -> DialFailure {
+    let cause = describe(error);
+    match quic::alert(error).or_else(|| tcp::alert(error)) {
+        Some(AlertDescription::UnknownCA) => DialFailure::Untrusted(format!(
+            "the node at {place} belongs to another network; admit one machine to the other's \
+             with `waypost invite` and `waypost join`"
+        )),
+        Some(_) => DialFailure::Untrusted(format!(
+            "the handshake with {place} was refused ({cause}); check that a member listens there"
+        )),
+        None => DialFailure::NoAnswer(format!("{stage} {place}, {cause}")),
+    }
+}

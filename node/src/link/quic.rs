@@ -1,0 +1,168 @@
+//! Links over QUIC. The side that was called opens the one stream.
+
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
+use std::sync::Arc;
+use std::time::Duration;
+
+use quinn::crypto::rustls::{HandshakeData, QuicClientConfig, QuicServerConfig};
+use quinn::{
+    ClientConfig, Connecting, Connection, ConnectionError, EndpointConfig, RecvStream, SendStream,
+    ServerConfig, TransportConfig, TransportErrorCode, VarInt,
+};
+use quinn_proto::HashedConnectionIdGenerator;
+use ring::hmac;
+use rustls::AlertDescription;
+use rustls::pki_types::CertificateDer;
+use tokio::sync::Semaphore;
+use waypost_proto::api::Transport;
+use waypost_proto::{MachineName, wire};
+
+use super::{Link, LinkOptions, Links, canonical, member_of};
+use crate::handle::Handle;
+use crate::trust::Tls;
+
+const PENDING_HANDSHAKES: usize = 512;
+/// Beyond this many, a caller must first show that its address is its own.
+const UNPROVEN_HANDSHAKES: usize = 64;
+/// Bytes in flight, each way.
+const WINDOW_BYTES: u32 = 8 << 20;
+/// The engine's pings find a dead link sooner. This only clears up after them.
+const IDLE_TIMEOUT_MS: u32 = 60_000;
+/// Below the 20 seconds after which the most forgetful NATs drop a mapping.
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+pub(super) struct Endpoint {
+    endpoint: quinn::Endpoint,
+    transport: Arc<TransportConfig>,
+}
+
+impl Endpoint {
+    pub(super) fn open(node: &Handle, udp: UdpSocket, options: &LinkOptions) -> io::Result<Self> {
+        let mut transport = TransportConfig::default();
+        transport
+            .max_concurrent_bidi_streams(1u32.into())
+            .max_concurrent_uni_streams(0u32.into())
+            .datagram_receive_buffer_size(None)
+            .stream_receive_window(WINDOW_BYTES.into())
+            .receive_window(WINDOW_BYTES.into())
+            .send_window(WINDOW_BYTES.into())
+            .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
+            .keep_alive_interval(Some(KEEP_ALIVE))
+            .enable_segmentation_offload(options.segmentation_offload);
+        let transport = Arc::new(transport);
+
+        // A packet of an earlier run is answered with a reset only if both keys are the same.
+        let reset_key = hmac::Key::new(hmac::HMAC_SHA256, &options.reset_secret);
+        let tag = hmac::sign(&reset_key, b"connection ids");
+        let id_key = u64::from_le_bytes(std::array::from_fn(|index| tag.as_ref()[index]));
+        let mut config = EndpointConfig::new(Arc::new(reset_key));
+        config.cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)));
+
+        let mut server = server_config(&node.tls(), &transport)?;
+        server.max_incoming(PENDING_HANDSHAKES).incoming_buffer_size_total(4 << 20);
+        let (socket, tasks) = (options.network.udp(udp)?, Arc::new(node.tasks.clone()));
+        let endpoint =
+            quinn::Endpoint::new_with_abstract_socket(config, Some(server), socket, tasks)?;
+        Ok(Self { endpoint, transport })
+    }
+
+    /// Returns once the other side has answered at all.
+    pub(super) async fn call(
+        &self,
+        client: Arc<rustls::ClientConfig>,
+        peer: &MachineName,
+        to: SocketAddr,
+    ) -> io::Result<Connecting> {
+        let client = QuicClientConfig::try_from(client).map_err(io::Error::other)?;
+        let mut config = ClientConfig::new(Arc::new(client));
+        config.transport_config(self.transport.clone());
+        let mut connecting =
+            self.endpoint.connect_with(config, to, peer.as_str()).map_err(io::Error::other)?;
+        connecting.handshake_data().await?;
+        Ok(connecting)
+    }
+
+    pub(super) async fn close(&self) {
+        self.endpoint.close(0u32.into(), b"its node has stopped");
+        self.endpoint.wait_idle().await;
+    }
+}
+
+fn server_config(tls: &Tls, transport: &Arc<TransportConfig>) -> io::Result<ServerConfig> {
+    let server = QuicServerConfig::try_from(tls.server.clone()).map_err(io::Error::other)?;
+    let mut config = ServerConfig::with_crypto(Arc::new(server));
+    config.transport_config(transport.clone());
+    Ok(config)
+}
+
+pub(super) async fn finish_call(connecting: Connecting, tls: Arc<Tls>) -> io::Result<Link> {
+    let connection = connecting.await?;
+    link(&connection, connection.accept_bi().await?, tls)
+}
+
+pub(super) async fn accept(links: Arc<Links>) {
+    let Ok(quic) = &links.quic else { return };
+    let pending = Arc::new(Semaphore::new(PENDING_HANDSHAKES));
+    while let Some(incoming) = quic.endpoint.accept().await {
+        let is_busy = PENDING_HANDSHAKES - pending.available_permits() >= UNPROVEN_HANDSHAKES;
+        if is_busy && !incoming.remote_address_validated() {
+            let _ = incoming.retry();
+            continue;
+        }
+        let Ok(permit) = pending.clone().try_acquire_owned() else {
+            // The caller sends its packet again.
+            incoming.ignore();
+            continue;
+        };
+        let (remote, tls) = (incoming.remote_address(), links.node.tls());
+        let config = server_config(&tls, &quic.transport);
+        let handshake = async move {
+            let connection = incoming.accept_with(Arc::new(config?))?.await?;
+            link(&connection, connection.open_bi().await?, tls)
+        };
+        let admitter = links.clone();
+        links.node.tasks.spawn(async move {
+            admitter.admit(remote, handshake).await;
+            drop(permit);
+        });
+    }
+}
+
+fn link(
+    connection: &Connection,
+    (writer, reader): (SendStream, RecvStream),
+    tls: Arc<Tls>,
+) -> io::Result<Link> {
+    let chain: Option<Box<Vec<CertificateDer<'static>>>> =
+        connection.peer_identity().and_then(|chain| chain.downcast().ok());
+    let handshake: Option<Box<HandshakeData>> =
+        connection.handshake_data().and_then(|data| data.downcast().ok());
+    let protocol = handshake.and_then(|handshake| handshake.protocol);
+    Ok(Link {
+        peer: member_of(chain.as_deref().map(Vec::as_slice))?,
+        transport: Transport::Quic,
+        remote: canonical(connection.remote_address()),
+        tls,
+        speaks_our_protocol: protocol.as_deref() == Some(wire::LINK_ALPN),
+        reader: Box::new(reader),
+        writer: Box::new(writer),
+        _descriptor: None,
+    })
+}
+
+/// The TLS alert, sent or received, with which a handshake ended.
+pub(super) fn alert(error: &io::Error) -> Option<AlertDescription> {
+    let inner = error.get_ref()?;
+    let error = match inner.downcast_ref() {
+        Some(quinn::ReadError::ConnectionLost(error)) => error,
+        _ => inner.downcast_ref()?,
+    };
+    let code = match error {
+        ConnectionError::TransportError(error) => error.code,
+        ConnectionError::ConnectionClosed(close) => close.error_code,
+        _ => return None,
+    };
+    let number = u64::from(code) as u8;
+    (code == TransportErrorCode::crypto(number)).then(|| number.into())
+}

@@ -1,0 +1,86 @@
+//! Links over TLS on TCP, for networks that block UDP.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::AlertDescription;
+use rustls::pki_types::ServerName;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
+use waypost_proto::api::Transport;
+use waypost_proto::{MachineName, wire};
+
+use super::{Duplex, Link, Links, canonical, member_of};
+use crate::trust::Tls;
+
+const PENDING_HANDSHAKES: usize = 256;
+/// After a failure such as too many open files, which would otherwise repeat at once.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
+
+pub(super) async fn finish_call(
+    stream: Box<dyn Duplex>,
+    client: Arc<rustls::ClientConfig>,
+    peer: &MachineName,
+    remote: SocketAddr,
+    tls: Arc<Tls>,
+) -> io::Result<Link> {
+    let name = ServerName::try_from(peer.to_string()).map_err(io::Error::other)?;
+    link(TlsConnector::from(client).connect(name, stream).await?.into(), remote, tls)
+}
+
+pub(super) async fn accept(links: Arc<Links>, listener: TcpListener) {
+    let pending = Arc::new(Semaphore::new(PENDING_HANDSHAKES));
+    // Callers beyond either limit wait in the system's queue, where they cost the node nothing.
+    while let (Ok(permit), Ok(descriptor)) =
+        (pending.clone().acquire_owned().await, links.descriptors.clone().acquire_owned().await)
+    {
+        let Ok((stream, remote)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        let tls = links.node.tls();
+        let handshake = async move {
+            stream.set_nodelay(true)?;
+            let stream = TlsAcceptor::from(tls.server.clone()).accept(stream).await?;
+            Ok(Link { _descriptor: Some(descriptor), ..link(stream.into(), remote, tls)? })
+        };
+        let admitter = links.clone();
+        links.node.tasks.spawn(async move {
+            admitter.admit(remote, handshake).await;
+            drop(permit);
+        });
+    }
+}
+
+fn link(
+    stream: TlsStream<impl Duplex + 'static>,
+    remote: SocketAddr,
+    tls: Arc<Tls>,
+) -> io::Result<Link> {
+    let (_, session) = stream.get_ref();
+    let peer = member_of(session.peer_certificates())?;
+    let speaks_our_protocol = session.alpn_protocol() == Some(wire::LINK_ALPN);
+    let (reader, writer) = tokio::io::split(stream);
+    Ok(Link {
+        peer,
+        transport: Transport::Tcp,
+        remote: canonical(remote),
+        tls,
+        speaks_our_protocol,
+        reader: Box::new(reader),
+        writer: Box::new(writer),
+        _descriptor: None,
+    })
+}
+
+/// The TLS alert, sent or received, with which a handshake ended.
+pub(super) fn alert(error: &io::Error) -> Option<AlertDescription> {
+    Some(match error.get_ref()?.downcast_ref()? {
+        rustls::Error::AlertReceived(alert) => *alert,
+        rustls::Error::InvalidCertificate(cause) => cause.clone().into(),
+        _ => AlertDescription::DecodeError,
+    })
+}

@@ -1,0 +1,213 @@
+//! Starting and stopping a node.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::task::JoinHandle;
+use tokio_util::sync::DropGuard;
+use tracing::Instrument;
+use waypost_client::Client;
+use waypost_proto::api::{Caller, Command, NodeCommand, Reply};
+use waypost_proto::io::{Config, Tuning};
+use waypost_proto::{Error, ErrorCode, Host, MachineName};
+
+use crate::driver::{Driver, Keeper, OpenStore};
+use crate::folder::Folder;
+use crate::handle::{Event, Handle};
+use crate::link::{LinkOptions, Links, Port};
+use crate::store::StoreOptions;
+use crate::tasks::blocking;
+use crate::trust::Identity;
+use crate::{Clock, Invitation, Network, NodeError, Settings, SystemNetwork, platform, serve};
+
+/// Open files that clients and links leave for the store and the node itself.
+const RESERVED_DESCRIPTORS: usize = 128;
+const DEFAULT_MAX_CLIENTS: usize = 10_000;
+
+/// How to start a node.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct NodeOptions {
+    /// Made and set up at the first start.
+    pub data: PathBuf,
+    pub settings: Settings,
+    /// Without one, the first start makes a new network. It may be given at every start.
+    pub invitation: Option<Invitation>,
+    pub clock: Clock,
+    pub network: Arc<dyn Network>,
+    pub store: StoreOptions,
+    pub tuning: Tuning,
+}
+
+impl NodeOptions {
+    /// The defaults. [`Settings::of_folder`] reads the folder's settings file.
+    pub fn new(data: impl Into<PathBuf>) -> Self {
+        Self {
+            data: data.into(),
+            settings: Settings::default(),
+            invitation: None,
+            clock: Clock::default(),
+            network: Arc::new(SystemNetwork),
+            store: StoreOptions::default(),
+            tuning: Tuning::default(),
+        }
+    }
+
+    fn config(&self, name: MachineName, identity: &Identity, listen_port: u16) -> Config {
+        let (settings, usual) = (&self.settings, Config::new(name, 0));
+        Config {
+            inviter: identity.inviter.clone(),
+            listen_port,
+            queues: settings.queues.clone(),
+            max_message_bytes: settings.max_message_bytes.unwrap_or(usual.max_message_bytes),
+            max_store_bytes: settings.max_store_bytes,
+            max_outgoing_bytes: settings.max_outgoing_bytes,
+            key_window: settings.key_window.unwrap_or(usual.key_window),
+            tuning: self.tuning,
+            ..usual
+        }
+    }
+}
+
+/// A node that runs on the caller's tokio runtime. Dropping it is a [crash](Self::crash).
+pub struct Node {
+    handle: Handle,
+    data: PathBuf,
+    listen_address: SocketAddr,
+    driver: Option<JoinHandle<Result<(), NodeError>>>,
+    _crash_on_drop: DropGuard,
+}
+
+impl Node {
+    /// Returns once the store is recovered, and programs and peers can connect.
+    pub async fn start(options: NodeOptions) -> Result<Self, NodeError> {
+        let data = options.data.clone();
+        let folder = Arc::new(blocking(move || Folder::prepare(&data)).await?);
+        // Before the identity is made, so that a first start that fails here leaves none.
+        let before = folder.listen_address()?;
+        let port = Port::bind(options.settings.listen, before)?;
+        let listen_address = port.address;
+        let store = OpenStore::open(folder.clone(), options.store.clone()).await?;
+        let (locked, name) = (folder.clone(), options.settings.name.clone());
+        let invitation = options.invitation.clone();
+        let identity = blocking(move || {
+            let identity = Identity::establish(&locked, name.as_ref(), invitation.as_ref())?;
+            if before != Some(listen_address) {
+                locked.remember_listen_address(listen_address)?;
+            }
+            Ok::<_, NodeError>(identity)
+        })
+        .await?;
+
+        let tls = identity.tls()?;
+        let config = options.config(tls.member.name.clone(), &identity, listen_address.port());
+        let (handle, events) = Handle::new(tls, config.max_message_bytes);
+        let crash_on_drop = handle.tasks.ended.clone().drop_guard();
+        let share = (platform::descriptor_limit().saturating_sub(RESERVED_DESCRIPTORS) / 2).max(8);
+        let max_clients = options.settings.max_clients.unwrap_or(DEFAULT_MAX_CLIENTS).min(share);
+        serve::native::start(&handle, folder.path(), max_clients)?;
+        let link_options = LinkOptions {
+            network: options.network,
+            reset_secret: identity.reset_secret,
+            segmentation_offload: options.settings.segmentation_offload.unwrap_or(true),
+            max_tcp_links: share.min(1 << 20),
+        };
+        let data = folder.path().to_owned();
+        let driver = Driver {
+            node: handle.clone(),
+            events,
+            links: Links::start(handle.clone(), port, link_options),
+            keeper: Keeper::start(handle.clone(), folder.clone()),
+            folder,
+            clock: options.clock,
+            config,
+            store_options: options.store,
+        };
+        let driver = Some(tokio::spawn(driver.drive(store).in_current_span()));
+        Ok(Self { handle, data, listen_address, driver, _crash_on_drop: crash_on_drop })
+    }
+
+    pub fn name(&self) -> MachineName {
+        self.handle.welcome().machine
+    }
+
+    pub fn data(&self) -> &Path {
+        &self.data
+    }
+
+    /// Where peers reach it, with the real port if 0 was asked for.
+    pub fn listen_address(&self) -> SocketAddr {
+        self.listen_address
+    }
+
+    /// Connects as any other program would.
+    pub async fn client(&self) -> Result<Client, waypost_client::Error> {
+        Client::connect(&self.data).await
+    }
+
+    /// Runs one command with every right, without the socket.
+    pub async fn call(&self, command: Command) -> Result<Reply, Error> {
+        self.handle.call(Caller::Local("the node's own program".into()), command).await
+    }
+
+    /// Admits a new machine, which will call this node where it listens.
+    pub async fn invite(&self, name: MachineName) -> Result<Invitation, Error> {
+        let command = NodeCommand::Invite { name, via: None, replace: false };
+        match self.call(Command::Node(command)).await? {
+            Reply::Invitation(text) => Ok(Invitation::parse(&text)?),
+            _ => Err(Error::new(ErrorCode::Protocol, "the node answered without an invitation")),
+        }
+    }
+
+    /// Writes a checkpoint, tells peers and programs, and frees the folder, within 10 seconds.
+    pub async fn stop(mut self) -> Result<(), NodeError> {
+        self.handle.tell(Event::Stop);
+        self.ended().await
+    }
+
+    /// Ends the node as a kill would: it writes nothing more, and tells no peer.
+    pub async fn crash(mut self) -> Result<(), NodeError> {
+        self.handle.tasks.ended.cancel();
+        self.ended().await
+    }
+
+    /// Waits for the node to end, which by itself it does only on a bug. Safe to cancel.
+    pub async fn ended(&mut self) -> Result<(), NodeError> {
+        let Some(driver) = &mut self.driver else { return Ok(()) };
+        let result = driver.await;
+        self.driver = None;
+        result.map_err(|cause| NodeError::Failed(format!("the node failed: {cause}")))?
+    }
+}
+
+/// The folder of a node that is not running. It stays locked while this lives.
+pub struct StoppedNode(Folder);
+
+impl StoppedNode {
+    pub fn open(data: &Path) -> Result<Self, NodeError> {
+        // Before the lock, so that a mistyped folder is left as it was.
+        Identity::require(data)?;
+        Folder::lock(data).map(Self)
+    }
+
+    /// Whether the folder's node has its identity from an invitation.
+    pub fn was_invited(data: &Path) -> bool {
+        Identity::load(data).is_ok_and(|identity| identity.is_some_and(|it| it.inviter.is_some()))
+    }
+
+    /// As [`NodeCommand::Invite`].
+    pub fn invite(
+        &mut self,
+        name: MachineName,
+        via: Option<Host>,
+        replace: bool,
+    ) -> Result<Invitation, NodeError> {
+        crate::trust::invite(&self.0, name, via, replace, Clock::default().now().wall)
+    }
+
+    /// As [`NodeCommand::Join`].
+    pub fn join(&mut self, invitation: &Invitation, cloned: bool) -> Result<(), NodeError> {
+        Identity::require(self.0.path())?.join(&self.0, invitation, cloned).map(drop)
+    }
+}

@@ -1,0 +1,3 @@
+//! The interfaces through which programs reach the node. They only translate.
+
+pub(crate) mod native;

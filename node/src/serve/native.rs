@@ -1,0 +1,200 @@
+//! The native protocol, on a Unix socket or a named pipe.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use interprocess::local_socket::tokio::Listener;
+use interprocess::local_socket::tokio::prelude::*;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use waypost_client::location::{Socket, Stream};
+use waypost_proto::api::{Caller, limits};
+use waypost_proto::wire::client::{FRAME_BYTES, HELLO_BYTES, Hello, Request, VERSION, Welcome};
+use waypost_proto::{Error, ErrorCode, wire};
+
+use crate::framing::Frames;
+use crate::handle::{Connection, Handle};
+use crate::{NodeError, platform};
+
+const HELLO_TIME: Duration = Duration::from_secs(10);
+/// Clients over the limit that are being told so, and how long each may take to say hello.
+const REFUSALS: usize = 8;
+const REFUSAL_TIME: Duration = Duration::from_millis(500);
+/// After a failure such as too many open files, which would otherwise repeat at once.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
+/// No more requests are taken from a client while its unanswered ones hold this much.
+const OPEN_BYTES: usize = 32 << 20;
+/// Smaller requests are bounded well enough by their count.
+const COUNTED_REQUEST_BYTES: usize = 2 << 10;
+/// Responses are gathered up to this size for one write.
+const WRITE_BYTES: usize = 256 << 10;
+/// Read even from a client that has to wait, to notice when it hangs up.
+const READ_AHEAD_BYTES: usize = 64 << 10;
+
+/// Serves the socket of `data`, whose lock the caller holds.
+pub(crate) fn start(node: &Handle, data: &Path, max_clients: usize) -> Result<(), NodeError> {
+    let listener = Socket::of(data).and_then(|socket| platform::listen_locally(&socket));
+    let listener = listener.map_err(NodeError::file("open the socket for programs in", data))?;
+    node.tasks.spawn(accept(node.clone(), listener, max_clients));
+    Ok(())
+}
+
+async fn accept(node: Handle, listener: Listener, max_clients: usize) {
+    let places = Arc::new(Semaphore::new(max_clients));
+    let refusals = Arc::new(Semaphore::new(REFUSALS));
+    while let Ok(refusal) = refusals.clone().acquire_owned().await {
+        let Ok(stream) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        let (handle, place) = (node.clone(), places.clone().try_acquire_owned());
+        match place {
+            Ok(place) => node.tasks.spawn_connection(async move {
+                if let Err(cause) = serve(&handle, &stream).await {
+                    tracing::debug!(%cause, "a program's connection ended");
+                }
+                drop(place);
+            }),
+            Err(_) => node.tasks.spawn(async move {
+                let _ = timeout(REFUSAL_TIME, refuse(&stream, max_clients)).await;
+                drop(refusal);
+            }),
+        }
+    }
+}
+
+async fn refuse(stream: &Stream, max_clients: usize) -> io::Result<()> {
+    let cause = format!(
+        "the node already has its limit of {max_clients} clients; close some, or raise \
+         max_clients and the limit of open files"
+    );
+    answer_hello(stream, Err(Error::new(ErrorCode::Busy, cause))).await?;
+    // Closing before its hello is written would show the client a broken pipe instead.
+    read_hello(stream, &mut Frames::default()).await.map(drop)
+}
+
+async fn serve(node: &Handle, stream: &Stream) -> io::Result<()> {
+    let mut frames = Frames::default();
+    let hello = match timeout(HELLO_TIME, read_hello(stream, &mut frames)).await?? {
+        Ok(hello) => hello,
+        Err(error) => return answer_hello(stream, Err(error)).await,
+    };
+    let program: String = hello.program.chars().filter(|letter| !letter.is_control()).collect();
+    let caller = match stream.peer_creds().ok().and_then(|peer| peer.pid()) {
+        Some(pid) => format!("{program} (pid {pid})"),
+        None => program,
+    };
+    let connection = node.connect(Caller::Local(caller.clone()));
+    answer_hello(stream, Ok(node.welcome())).await?;
+    let result = relay(stream, frames, connection).await;
+    if let Err(cause) = &result
+        && cause.kind() == io::ErrorKind::InvalidData
+    {
+        tracing::warn!(program = caller, %cause, "disconnected a program");
+    }
+    result
+}
+
+async fn read_hello(mut stream: &Stream, frames: &mut Frames) -> io::Result<Result<Hello, Error>> {
+    let refusal = |cause: String| Err(Error::new(ErrorCode::Protocol, cause));
+    let frame = loop {
+        match frames.next(HELLO_BYTES) {
+            Ok(Some(frame)) => break frame,
+            Ok(None) if frames.fill(&mut stream).await? > 0 => {}
+            Ok(None) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Err(_) => return Ok(refusal("this socket speaks Waypost's own protocol".into())),
+        }
+    };
+    Ok(match postcard::take_from_bytes::<u32>(&frame) {
+        Ok((version, _)) if version != VERSION => refusal(format!(
+            "the program speaks protocol {version} and the node {VERSION}; upgrade the older one"
+        )),
+        _ => wire::decode(&frame),
+    })
+}
+
+async fn answer_hello(mut stream: &Stream, answer: Result<Welcome, Error>) -> io::Result<()> {
+    let mut frame = Vec::new();
+    wire::put_frame(&mut frame, &answer);
+    stream.write_all(&frame).await
+}
+
+/// Passes requests in and responses out, until either side closes.
+async fn relay(stream: &Stream, mut frames: Frames, mut connection: Connection) -> io::Result<()> {
+    let (mut reader, mut writer) = (stream, stream);
+    let mut open = OpenRequests::default();
+    let (mut output, mut written) = (Vec::new(), 0);
+    loop {
+        let mut requests = Vec::new();
+        while open.has_room()
+            && let Some(frame) = frames.next(FRAME_BYTES)?
+        {
+            let request: Request = wire::decode(&frame)
+                .map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
+            open.add(request.id, frame.len());
+            requests.push(request);
+        }
+        if !requests.is_empty() {
+            connection.send(requests);
+        }
+        let may_read = open.has_room() || frames.buffered_bytes() < READ_AHEAD_BYTES;
+        tokio::select! {
+            biased;
+            count = writer.write(&output[written..]), if !output.is_empty() => {
+                written += count?;
+                if written == output.len() {
+                    (output, written) = (Vec::new(), 0);
+                }
+            }
+            first = connection.next(), if output.is_empty() => {
+                let Some(mut response) = first else { return Ok(()) };
+                loop {
+                    open.remove(response.id);
+                    wire::put_frame(&mut output, &response);
+                    match (output.len() < WRITE_BYTES).then(|| connection.try_next()).flatten() {
+                        Some(next) => response = next,
+                        None => break,
+                    }
+                }
+            }
+            count = frames.fill(&mut reader), if may_read => {
+                if count? == 0 {
+                    return Ok(());
+                }
+            }
+        }
+        // This socket's reads and writes do not count against the task's turn by themselves.
+        tokio::task::consume_budget().await;
+    }
+}
+
+/// What one client has asked and not been told.
+#[derive(Default)]
+struct OpenRequests {
+    count: usize,
+    bytes: usize,
+    sizes: HashMap<u64, usize>,
+}
+
+impl OpenRequests {
+    fn has_room(&self) -> bool {
+        self.count < limits::OPEN_REQUESTS && self.bytes < OPEN_BYTES
+    }
+
+    fn add(&mut self, id: u64, bytes: usize) {
+        self.count += 1;
+        if bytes >= COUNTED_REQUEST_BYTES {
+            self.bytes += bytes;
+            *self.sizes.entry(id).or_default() += bytes;
+        }
+    }
+
+    fn remove(&mut self, id: u64) {
+        self.count = self.count.saturating_sub(1);
+        self.bytes -= self.sizes.remove(&id).unwrap_or(0);
+    }
+}

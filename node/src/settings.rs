@@ -1,0 +1,180 @@
+//! The optional settings file.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::net::SocketAddr;
+use std::ops::Range;
+use std::path::Path;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+use toml::Spanned;
+use waypost_proto::api::{Machines, OnError, QueueSettings, limits};
+use waypost_proto::{MachineName, Period, QueueName};
+
+use crate::NodeError;
+
+/// Read from the data folder, unless another file is named.
+pub const SETTINGS_FILE: &str = "waypost.toml";
+const LONGEST_FILE_BYTES: u64 = 4 << 20;
+
+/// What the settings file can say. `None` leaves the default.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    /// The machine's name, at the first start. By default the invitation's, else the host's.
+    pub name: Option<MachineName>,
+    /// Where peers reach the node. By default where it last listened, else port 18010.
+    pub listen: Option<SocketAddr>,
+    pub max_message_bytes: Option<u64>,
+    pub max_store_bytes: Option<u64>,
+    pub max_outgoing_bytes: Option<u64>,
+    pub key_window: Option<Period>,
+    pub max_clients: Option<usize>,
+    pub segmentation_offload: Option<bool>,
+    /// Created at each start, or set to these settings.
+    pub queues: BTreeMap<QueueName, QueueSettings>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    name: Option<MachineName>,
+    listen: Option<SocketAddr>,
+    max_message_size: Option<Spanned<ByteSize>>,
+    max_store_size: Option<Spanned<ByteSize>>,
+    max_outgoing_size: Option<Spanned<ByteSize>>,
+    key_window: Option<Spanned<Period>>,
+    max_clients: Option<Spanned<usize>>,
+    segmentation_offload: Option<bool>,
+    #[serde(default)]
+    queues: BTreeMap<Spanned<String>, DeclaredQueue>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DeclaredQueue {
+    label: Option<String>,
+    retries: Option<u32>,
+    retry_cycles: Option<u32>,
+    retry_delay: Option<Period>,
+    on_error: Option<OnError>,
+    quota: Option<ByteSize>,
+    journal: Option<bool>,
+    journal_size: Option<ByteSize>,
+    journal_age: Option<Period>,
+    ordered: Option<bool>,
+    allow_send: Option<Vec<Spanned<String>>>,
+    allow_read: Option<Vec<Spanned<String>>>,
+}
+
+/// What is wrong, and at which bytes of the file.
+type Mistake = (Range<usize>, String);
+
+impl Settings {
+    /// From the data folder's settings file, or the defaults if it has none.
+    pub fn of_folder(data: &Path) -> Result<Self, NodeError> {
+        let path = data.join(SETTINGS_FILE);
+        if path.exists() { Self::read(&path) } else { Ok(Self::default()) }
+    }
+
+    pub fn read(path: &Path) -> Result<Self, NodeError> {
+        let bytes = read_up_to(path, LONGEST_FILE_BYTES)?;
+        let text = String::from_utf8(bytes).map_err(|_| {
+            NodeError::Invalid(format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
+        })?;
+        Self::parse(&text).map_err(|(span, cause)| {
+            let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
+            NodeError::Invalid(format!("{}, line {line}: {cause}", path.display()))
+        })
+    }
+
+    fn parse(text: &str) -> Result<Self, Mistake> {
+        let file: File = toml::from_str(text)
+            .map_err(|error| (error.span().unwrap_or_default(), error.message().to_owned()))?;
+        let mut queues = BTreeMap::new();
+        for (text, declared) in file.queues {
+            let mistake = |error: waypost_proto::Error| (text.span(), error.message);
+            let name: QueueName = text.get_ref().parse().map_err(mistake)?;
+            let settings = declared.settings()?;
+            settings.check().map_err(mistake)?;
+            if name.is_system() {
+                return Err((text.span(), format!("{name} is the node's own; leave it out")));
+            }
+            if queues.insert(name.clone(), settings).is_some() {
+                let cause = format!("the queue {name} is declared twice; names ignore case");
+                return Err((text.span(), cause));
+            }
+        }
+        let fits = |size: &ByteSize| (1..=limits::LARGEST_MESSAGE_BYTES).contains(&size.0);
+        let largest = ByteSize(limits::LARGEST_MESSAGE_BYTES);
+        let rule = format!("max_message_size goes from 1 B to {largest}");
+        let zero = "0 would allow nothing; give a limit, or leave the line out";
+        let limit = |size| checked(size, |size: &ByteSize| size.0 > 0, zero);
+        Ok(Self {
+            name: file.name,
+            listen: file.listen,
+            max_message_bytes: checked(file.max_message_size, fits, &rule)?.map(|size| size.0),
+            max_store_bytes: limit(file.max_store_size)?.map(|size| size.0),
+            max_outgoing_bytes: limit(file.max_outgoing_size)?.map(|size| size.0),
+            key_window: checked(file.key_window, |window| *window > Period::ZERO, zero)?,
+            max_clients: checked(file.max_clients, |count| *count > 0, zero)?,
+            segmentation_offload: file.segmentation_offload,
+            queues,
+        })
+    }
+}
+
+impl DeclaredQueue {
+    fn settings(self) -> Result<QueueSettings, Mistake> {
+        let usual = QueueSettings::default();
+        Ok(QueueSettings {
+            label: self.label.unwrap_or(usual.label),
+            retries: self.retries.unwrap_or(usual.retries),
+            retry_cycles: self.retry_cycles.unwrap_or(usual.retry_cycles),
+            retry_delay: self.retry_delay.unwrap_or(usual.retry_delay),
+            on_error: self.on_error.unwrap_or(usual.on_error),
+            quota_bytes: self.quota.map(|size| size.0),
+            journal: self.journal.unwrap_or(usual.journal),
+            journal_bytes: self.journal_size.map(|size| size.0).or(usual.journal_bytes),
+            journal_age: self.journal_age,
+            ordered: self.ordered.unwrap_or(usual.ordered),
+            allow_send: self.allow_send.map_or(Ok(usual.allow_send), machines)?,
+            allow_read: self.allow_read.map_or(Ok(usual.allow_read), machines)?,
+        })
+    }
+}
+
+fn machines(names: Vec<Spanned<String>>) -> Result<Machines, Mistake> {
+    if matches!(names.as_slice(), [only] if only.get_ref().trim() == "*") {
+        return Ok(Machines::All);
+    }
+    let parse = |name: &Spanned<String>| {
+        name.get_ref().parse().map_err(|error: waypost_proto::Error| (name.span(), error.message))
+    };
+    names.iter().map(parse).collect::<Result<_, _>>().map(Machines::Only)
+}
+
+fn checked<T>(
+    value: Option<Spanned<T>>,
+    is_good: impl Fn(&T) -> bool,
+    rule: &str,
+) -> Result<Option<T>, Mistake> {
+    match value {
+        Some(value) if !is_good(value.get_ref()) => Err((value.span(), rule.to_owned())),
+        _ => Ok(value.map(Spanned::into_inner)),
+    }
+}
+
+/// Reads a file that a user has named, which may be anything.
+pub(crate) fn read_up_to(path: &Path, limit_bytes: u64) -> Result<Vec<u8>, NodeError> {
+    let read = || {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)?.take(limit_bytes + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > limit_bytes {
+            let cause = format!("it is over {}; is it the right file?", ByteSize(limit_bytes));
+            return Err(io::Error::other(cause));
+        }
+        Ok(bytes)
+    };
+    read().map_err(NodeError::file("read", path))
+}

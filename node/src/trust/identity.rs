@@ -1,0 +1,159 @@
+//! Who this node is, and the rules for becoming someone else.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use waypost_proto::{Host, MachineName};
+
+use super::tls::Credentials;
+use super::{Invitation, Tls, armor, authority};
+use crate::NodeError;
+use crate::folder::{Folder, IDENTITY, read_if_there};
+
+const KIND: &str = "IDENTITY";
+/// The identity before the last join, which may hold the only copy of a network's key.
+const REPLACED: &str = "identity.replaced";
+/// Holds the name of the first peer, once there has been one.
+const FIRST_PEER: &str = "first-peer";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub(super) credentials: Credentials,
+    /// Only the node that made the network has it.
+    pub(super) authority_key: Option<Vec<u8>>,
+    pub(crate) inviter: Option<(MachineName, Host)>,
+    /// Lets a restarted node tell peers at once that their connections are gone.
+    pub(crate) reset_secret: [u8; 32],
+}
+
+impl Identity {
+    /// The identity for a start: the folder's own, the invitation's, or that of a new network.
+    pub(crate) fn establish(
+        folder: &Folder,
+        name: Option<&MachineName>,
+        invitation: Option<&Invitation>,
+    ) -> Result<Self, NodeError> {
+        if let Some((name, invitation)) = name.zip(invitation)
+            && name != invitation.name()
+        {
+            return Err(NodeError::Invalid(format!(
+                "the invitation is for {}, not {name}; leave the name out, or invite {name}",
+                invitation.name()
+            )));
+        }
+        let identity = match (Self::load(folder.path())?, invitation) {
+            (Some(own), Some(invitation)) if !own.outdates(invitation)? => {
+                own.join(folder, invitation, false)?
+            }
+            (Some(own), _) => own,
+            (None, Some(invitation)) => Self::invited(invitation, super::random()?).save(folder)?,
+            (None, None) => Self::founder(name)?.save(folder)?,
+        };
+        let own_name = identity.tls()?.member.name;
+        match name {
+            Some(name) if *name != own_name => Err(NodeError::Invalid(format!(
+                "the node in {} is named {own_name}, not {name}; leave the name out, or use \
+                 another folder",
+                folder.path().display()
+            ))),
+            _ => Ok(identity),
+        }
+    }
+
+    fn founder(name: Option<&MachineName>) -> Result<Self, NodeError> {
+        let name = name.cloned().map_or_else(authority::host_name, Ok).map_err(|cause| {
+            NodeError::Invalid(format!("cannot use the host's name ({cause}); give --name"))
+        })?;
+        let (credentials, key) = authority::found(&name)?;
+        let reset_secret = super::random()?;
+        Ok(Self { credentials, authority_key: Some(key), inviter: None, reset_secret })
+    }
+
+    fn invited(invitation: &Invitation, reset_secret: [u8; 32]) -> Self {
+        let content = invitation.content.clone();
+        let (credentials, inviter) = (content.credentials, Some(content.inviter));
+        Self { credentials, authority_key: None, inviter, reset_secret }
+    }
+
+    /// Takes the invitation's identity. With `cloned`, even if peers know the node as another.
+    pub(crate) fn join(
+        self,
+        folder: &Folder,
+        invitation: &Invitation,
+        cloned: bool,
+    ) -> Result<Self, NodeError> {
+        if self.is_from(invitation) {
+            return Ok(self);
+        }
+        let name = self.tls()?.member.name;
+        if self.outdates(invitation)? {
+            let cause = format!("{name} already has a newer key than this invitation holds");
+            return Err(NodeError::Invalid(cause));
+        }
+        if let Some(peer) = folder.read(FIRST_PEER)?
+            && !cloned
+            && !self.is_renewed_by(invitation)?
+        {
+            return Err(NodeError::Invalid(format!(
+                "this node is already known to {} as {name}, and the invitation would make it \
+                 another machine; start a node in a new folder or, if this folder is a copy of \
+                 another node's, run `waypost join --clone FILE`",
+                peer.trim()
+            )));
+        }
+        folder.write(REPLACED, &armor::write(KIND, &self), true)?;
+        Self::invited(invitation, self.reset_secret).save(folder)
+    }
+
+    pub(crate) fn is_from(&self, invitation: &Invitation) -> bool {
+        self.credentials == invitation.content.credentials
+    }
+
+    /// Whether the invitation is for the same name in the same network.
+    fn is_renewed_by(&self, invitation: &Invitation) -> Result<bool, NodeError> {
+        Ok(self.credentials.authority == invitation.content.credentials.authority
+            && self.tls()?.member.name == *invitation.name())
+    }
+
+    fn outdates(&self, invitation: &Invitation) -> Result<bool, NodeError> {
+        Ok(self.is_renewed_by(invitation)?
+            && self.tls()?.member.generation > invitation.member.generation)
+    }
+
+    pub(crate) fn tls(&self) -> Result<Tls, NodeError> {
+        Tls::new(&self.credentials)
+            .map_err(|cause| NodeError::Invalid(format!("cannot use the node's keys: {cause}")))
+    }
+
+    pub(crate) fn require(data: &Path) -> Result<Self, NodeError> {
+        Self::load(data)?.ok_or_else(|| {
+            let data = data.display();
+            NodeError::Invalid(format!("there is no node in {data}; run `waypost serve` first"))
+        })
+    }
+
+    pub(crate) fn load(data: &Path) -> Result<Option<Self>, NodeError> {
+        let path = data.join(IDENTITY);
+        let Some(text) = read_if_there(&path)? else { return Ok(None) };
+        armor::read(KIND, text.as_bytes()).map(Some).map_err(|flaw| {
+            NodeError::Invalid(format!(
+                "cannot use {}: {flaw}; restore it from a backup, or delete it and start with \
+                 --invite FILE, which keeps the messages",
+                path.display()
+            ))
+        })
+    }
+
+    fn save(self, folder: &Folder) -> Result<Self, NodeError> {
+        folder.write(IDENTITY, &armor::write(KIND, &self), true)?;
+        Ok(self)
+    }
+}
+
+/// From now on the node is known to others, and a join must not change who it is by accident.
+pub(crate) fn note_first_link(folder: &Folder, peer: &MachineName) -> Result<(), NodeError> {
+    if folder.has(FIRST_PEER) {
+        return Ok(());
+    }
+    folder.write(FIRST_PEER, &format!("{peer}\n"), false)
+}

@@ -1,0 +1,21 @@
+//! Who is a member: the network's authority, each machine's identity, and invitations.
+
+mod armor;
+mod authority;
+mod identity;
+mod invitation;
+mod tls;
+
+pub(crate) use authority::invite;
+pub(crate) use identity::{Identity, note_first_link};
+pub use invitation::Invitation;
+pub(crate) use tls::{Member, Tls};
+
+use crate::NodeError;
+
+pub(crate) fn random<const BYTES: usize>() -> Result<[u8; BYTES], NodeError> {
+    let mut bytes = [0; BYTES];
+    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes)
+        .map_err(|_| NodeError::Failed("the system gives no random numbers".into()))?;
+    Ok(bytes)
+}

@@ -1,0 +1,183 @@
+//! Mutual TLS 1.3, checked by rustls's standard verifiers against the network's authority alone.
+
+use std::sync::{Arc, OnceLock};
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{Resumption, WebPkiServerVerifier};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, UnixTime};
+use rustls::server::WebPkiClientVerifier;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::time_provider::TimeProvider;
+use rustls::version::TLS13;
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, ServerConfig,
+    SignatureScheme,
+};
+use serde::{Deserialize, Serialize};
+use waypost_proto::{MachineName, wire};
+use x509_parser::extensions::GeneralName;
+
+/// X.520's `generationQualifier`, in a certificate's subject.
+pub(super) const GENERATION_OID: [u64; 4] = [2, 5, 4, 44];
+/// Every version offers this after its own ALPN name, so that two which share no protocol can
+/// still tell each other which they speak.
+const ANY_VERSION_ALPN: &[u8] = b"waypost";
+
+/// What a machine needs to prove its name and check those of others. All in DER.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Credentials {
+    pub(super) authority: Vec<u8>,
+    pub(super) certificate: Vec<u8>,
+    pub(super) key: Vec<u8>,
+}
+
+/// What a certificate says.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Member {
+    pub(crate) name: MachineName,
+    pub(crate) generation: u64,
+}
+
+impl Member {
+    pub(crate) fn of(certificate: &[u8]) -> Option<Self> {
+        let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
+        let names = certificate.subject_alternative_name().ok()??;
+        let [GeneralName::DNSName(name)] = names.value.general_names.as_slice() else {
+            return None;
+        };
+        let oid = x509_parser::der_parser::Oid::from(&GENERATION_OID).ok()?;
+        let generation = certificate.subject().iter_by_oid(&oid).next()?;
+        Some(Self { name: name.parse().ok()?, generation: generation.as_str().ok()?.parse().ok()? })
+    }
+}
+
+pub(crate) struct Tls {
+    pub(crate) member: Member,
+    pub(crate) server: Arc<ServerConfig>,
+    client: ClientConfig,
+    verifier: Arc<WebPkiServerVerifier>,
+}
+
+/// Filled in when a member answers a dial that was meant for another.
+type WrongName = Arc<OnceLock<MachineName>>;
+
+impl Tls {
+    /// Also checks that key, certificate and authority belong together.
+    pub(super) fn new(credentials: &Credentials) -> Result<Self, Box<dyn std::error::Error>> {
+        let provider = Arc::new(provider());
+        let mut roots = RootCertStore::empty();
+        roots.add(credentials.authority.clone().into())?;
+        let roots = Arc::new(roots);
+        let verifier =
+            WebPkiServerVerifier::builder_with_provider(roots.clone(), provider.clone()).build()?;
+        let callers =
+            WebPkiClientVerifier::builder_with_provider(roots, provider.clone()).build()?;
+
+        let certificate = CertificateDer::from(credentials.certificate.clone());
+        let member = Member::of(&certificate).ok_or("its certificate names no machine")?;
+        let name = ServerName::try_from(member.name.as_str())?;
+        verifier.verify_server_cert(&certificate, &[], &name, &[], SteadyDate::DATE)?;
+        let key = PrivatePkcs8KeyDer::from(credentials.key.clone()).into();
+        let own = CertifiedKey::from_der(vec![certificate], key, &provider)?;
+        let own = Arc::new(SingleCertAndKey::from(own));
+        let protocols = vec![wire::LINK_ALPN.to_vec(), ANY_VERSION_ALPN.to_vec()];
+
+        // No resumption: every connection shows its certificate.
+        let mut server = ServerConfig::builder_with_details(provider.clone(), Arc::new(SteadyDate))
+            .with_protocol_versions(&[&TLS13])?
+            .with_client_cert_verifier(callers)
+            .with_cert_resolver(own.clone());
+        server.alpn_protocols.clone_from(&protocols);
+        server.send_tls13_tickets = 0;
+        let mut client = ClientConfig::builder_with_details(provider, Arc::new(SteadyDate))
+            .with_protocol_versions(&[&TLS13])?
+            .with_webpki_verifier(verifier.clone())
+            .with_client_cert_resolver(own);
+        client.alpn_protocols = protocols;
+        client.resumption = Resumption::disabled();
+        Ok(Self { member, server: Arc::new(server), client, verifier })
+    }
+
+    /// The settings for one dial.
+    pub(crate) fn client(&self) -> (Arc<ClientConfig>, WrongName) {
+        let wrong_name = WrongName::default();
+        let witness = Witness { standard: self.verifier.clone(), wrong_name: wrong_name.clone() };
+        let mut client = self.client.clone();
+        client.dangerous().set_certificate_verifier(Arc::new(witness));
+        (Arc::new(client), wrong_name)
+    }
+}
+
+/// ring's ciphers, with the cheapest first.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds everywhere")]
+fn provider() -> CryptoProvider {
+    let mut provider = rustls::crypto::ring::default_provider();
+    let cheapest = rustls::CipherSuite::TLS13_AES_128_GCM_SHA256;
+    provider.cipher_suites.sort_by_key(|suite| suite.suite() != cheapest);
+    provider
+}
+
+/// Certificates have no end, so they are checked against one date whatever the clock says.
+#[derive(Debug)]
+struct SteadyDate;
+
+impl SteadyDate {
+    const DATE: UnixTime = UnixTime::since_unix_epoch(std::time::Duration::from_secs(1 << 30));
+}
+
+impl TimeProvider for SteadyDate {
+    fn current_time(&self) -> Option<UnixTime> {
+        Some(Self::DATE)
+    }
+}
+
+/// Leaves every decision to the standard verifier, and notes whose certificate it turned down.
+#[derive(Debug)]
+struct Witness {
+    standard: Arc<WebPkiServerVerifier>,
+    wrong_name: WrongName,
+}
+
+impl ServerCertVerifier for Witness {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let verdict = self.standard.verify_server_cert(certificate, chain, name, ocsp, now);
+        // The name is checked last, so this certificate is a member's.
+        if let Err(Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. })) =
+            verdict
+            && let Some(member) = Member::of(certificate)
+        {
+            self.wrong_name.get_or_init(|| member.name);
+        }
+        verdict
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.standard.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.standard.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.standard.supported_verify_schemes()
+    }
+}
