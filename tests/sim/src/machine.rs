@@ -1,0 +1,258 @@
+//! A machine and the node on it: what the real node's driver does, without threads or sockets.
+
+use std::sync::Arc;
+
+use waypost_node::store::{Log, NewStore, StoreError};
+use waypost_proto::api::IncidentKind;
+use waypost_proto::engine::Engine;
+use waypost_proto::io::{Config, Input, Now, Output, Tuning};
+use waypost_proto::{Error, ErrorCode, MachineName, Period, Timestamp};
+
+use crate::network::Dial;
+use crate::workers::{Worker, Workers};
+use crate::{SimDisk, SimTables, World, millis};
+
+/// The wall clock when a world begins, early in 2030.
+const FIRST_MOMENT: u64 = 1_893_456_000_000;
+const REOPEN_AFTER: u64 = 100;
+
+/// One of a world's machines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Node(pub(crate) usize);
+
+/// What can be chosen about a machine. Its sizes start small, so that a few messages fill pages
+/// and segments and cause checkpoints.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// The seed in it is replaced at each start.
+    pub config: Config,
+    pub segment_bytes: u64,
+    /// Of the node's certificate.
+    pub generation: u64,
+    /// The least time that a write and its sync take.
+    pub sync_time: Period,
+    /// Any job of the store may take up to this much longer.
+    pub disk_jitter: Period,
+    /// It can dial, but cannot be dialled.
+    pub behind_nat: bool,
+    pub udp_blocked: bool,
+}
+
+impl Setup {
+    pub(crate) fn new(name: MachineName) -> Self {
+        let tuning = Tuning {
+            page_entries: 8,
+            cached_pages: 4,
+            cached_bytes: 8 << 10,
+            checkpoint_bytes: 16 << 10,
+            checkpoint_entries: 128,
+            checkpoint_keys: 16,
+            lane_credit: 16 << 10,
+            remembered_epochs: 2,
+        };
+        Self {
+            config: Config { tuning, ..Config::new(name, 0) },
+            segment_bytes: 8 << 10,
+            generation: 0,
+            sync_time: millis(1),
+            disk_jitter: millis(2),
+            behind_nat: false,
+            udp_blocked: false,
+        }
+    }
+}
+
+pub(crate) struct Machine {
+    pub(crate) setup: Setup,
+    pub(crate) disk: SimDisk,
+    pub(crate) tables: SimTables,
+    /// Milliseconds by which its wall clock is ahead.
+    pub(crate) clock_skew: i64,
+    /// Rises whenever the node ends.
+    pub(crate) run: u64,
+    /// What it means when the disk halts: a power cut, or else a kill.
+    pub(crate) halt_cuts_power: bool,
+    pub(crate) process: Option<Process>,
+}
+
+pub(crate) struct Process {
+    engine: Engine,
+    pub(crate) workers: Workers,
+    started_at: u64,
+    turn_at: Option<u64>,
+    stopping: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum MachineEvent {
+    Input(Input),
+    Work(Worker),
+    Dial(Dial),
+    /// Opens the store again after this failure.
+    Reopen(String),
+}
+
+impl Machine {
+    pub(crate) fn turn_at(&self) -> Option<u64> {
+        self.process.as_ref()?.turn_at
+    }
+}
+
+impl World {
+    /// A running node, which the others can reach by its name.
+    pub fn add(&mut self, name: &str) -> Node {
+        self.add_with(name, |_| {})
+    }
+
+    pub fn add_with(&mut self, name: &str, change: impl FnOnce(&mut Setup)) -> Node {
+        let mut setup = Setup::new(name.parse().expect("a machine's name"));
+        change(&mut setup);
+        let node = self.add_stopped(setup);
+        self.point_name(name, node);
+        self.start(node);
+        node
+    }
+
+    pub fn pair(&mut self, first: &str, second: &str) -> (Node, Node) {
+        (self.add(first), self.add(second))
+    }
+
+    pub(crate) fn add_stopped(&mut self, setup: Setup) -> Node {
+        self.machines.push(Machine {
+            setup,
+            disk: SimDisk::new(self.random.u64(..)),
+            tables: SimTables::default(),
+            clock_skew: 0,
+            run: 0,
+            halt_cuts_power: false,
+            process: None,
+        });
+        Node(self.machines.len() - 1)
+    }
+
+    /// A change to `config` takes effect at the node's next start, any other at once.
+    pub fn setup(&mut self, node: Node) -> &mut Setup {
+        &mut self.machine_mut(node).setup
+    }
+
+    pub fn name(&self, node: Node) -> &MachineName {
+        &self.machine(node).setup.config.name
+    }
+
+    pub fn is_running(&self, node: Node) -> bool {
+        self.machine(node).process.is_some()
+    }
+
+    pub(crate) fn is_stopping(&self, node: Node) -> bool {
+        self.machine(node).process.as_ref().is_some_and(|process| process.stopping)
+    }
+
+    /// What the machine's own clock shows.
+    pub fn wall_clock(&self, node: Node) -> Timestamp {
+        Timestamp((FIRST_MOMENT + self.now).saturating_add_signed(self.machine(node).clock_skew))
+    }
+
+    #[track_caller]
+    pub fn start(&mut self, node: Node) {
+        if let Err(error) = self.try_start(node) {
+            panic!("{} does not start: {error}", self.name(node));
+        }
+    }
+
+    /// Recovers the node from its disk. Does nothing if it is running.
+    pub fn try_start(&mut self, node: Node) -> Result<(), StoreError> {
+        if self.is_running(node) {
+            return Ok(());
+        }
+        let (salt, seed) = (self.random.u32(..), self.random.u64(..));
+        let machine = self.machine(node);
+        let new = NewStore { segment_bytes: machine.setup.segment_bytes, salt };
+        let opened = Log::open(Arc::new(machine.disk.clone()), new).and_then(Log::recover);
+        let (log, recovered) = opened.inspect_err(|_| _ = self.crash_if_halted(node))?;
+        tracing::debug!("{} ms: {node:?} starts with its log's end at {}", self.now, log.end);
+        let (started_at, now) = (self.now, Now { wall: self.wall_clock(node), steady: 0 });
+        let machine = self.machine_mut(node);
+        let config = Config { seed, ..machine.setup.config.clone() };
+        machine.process = Some(Process {
+            engine: Engine::start(config, recovered, now),
+            workers: Workers::new(log, machine.tables.clone()),
+            started_at,
+            turn_at: Some(started_at),
+            stopping: false,
+        });
+        Ok(())
+    }
+
+    /// Forgets all that the node had in memory.
+    pub(crate) fn end_process(&mut self, node: Node) {
+        let machine = self.machine_mut(node);
+        machine.process = None;
+        machine.run += 1;
+        self.clients.close_all(node);
+        self.abandon_links(node);
+    }
+
+    /// Gives an input to the node's engine, if it is running.
+    pub fn input(&mut self, node: Node, input: Input) {
+        let (at, wall) = (self.now, self.wall_clock(node));
+        if let Some(process) = &mut self.machine_mut(node).process {
+            tracing::trace!("{at} ms: {node:?} <- {input:?}");
+            process.stopping |= matches!(input, Input::Stop);
+            process.engine.handle(Now { wall, steady: at - process.started_at }, input);
+            process.turn_at = Some(at);
+        }
+    }
+
+    pub(crate) fn turn(&mut self, node: Node) {
+        let (at, wall) = (self.now, self.wall_clock(node));
+        let Some(process) = &mut self.machine_mut(node).process else { return };
+        process.engine.turn(Now { wall, steady: at - process.started_at });
+        let outputs: Vec<Output> = std::iter::from_fn(|| process.engine.poll_output()).collect();
+        let timeout = process.engine.poll_timeout();
+        process.turn_at = timeout.map(|steady| process.started_at.saturating_add(steady));
+        for output in outputs {
+            tracing::trace!("{at} ms: {node:?} -> {output:?}");
+            match output {
+                Output::Reply { client, id, result } => self.clients.answer(client, id, result),
+                Output::Node { client, id, .. } => {
+                    let refusal = Error::new(ErrorCode::Invalid, "a simulated node has no keys");
+                    self.clients.answer(client, id, Err(refusal));
+                }
+                Output::Dial { dial, peer, address, transport } => {
+                    let dial = Dial { id: dial, peer, address, transport };
+                    self.schedule_on(node, 1, MachineEvent::Dial(dial));
+                }
+                Output::Transmit { link, pieces } => self.transmit(link, &pieces),
+                Output::CloseLink { link } => self.close_link(link),
+                Output::Store(job) => self.submit(node, job),
+                Output::Stopped => return self.kill(node),
+            }
+        }
+    }
+
+    pub(crate) fn on_machine_event(&mut self, node: Node, event: MachineEvent) {
+        match event {
+            MachineEvent::Input(input) => self.input(node, input),
+            MachineEvent::Work(worker) => self.work(node, worker),
+            MachineEvent::Dial(dial) => self.dial(node, dial),
+            MachineEvent::Reopen(text) => {
+                let run = self.machine(node).run;
+                match self.try_start(node) {
+                    Ok(()) => {
+                        self.input(
+                            node,
+                            Input::Incident { kind: IncidentKind::StoreFailure, text },
+                        );
+                    }
+                    Err(StoreError::Io { .. }) if self.machine(node).run != run => {}
+                    Err(StoreError::Io { .. }) => self.reopen_later(node, text),
+                    Err(error) => panic!("{} does not reopen its store: {error}", self.name(node)),
+                }
+            }
+        }
+    }
+
+    pub(crate) fn reopen_later(&mut self, node: Node, failure: String) {
+        self.schedule_on(node, REOPEN_AFTER, MachineEvent::Reopen(failure));
+    }
+}

@@ -1,0 +1,130 @@
+//! The promises, checked over the whole ledger once everything has drained.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use waypost_proto::Class;
+use waypost_proto::api::OnError;
+
+use super::ledger::{Copy, Ledger, Letter, Outcome};
+use super::plan::{FIFO, FLEETING, Feature, GROUPED, PARKED, Plan, WORK};
+
+pub(super) fn balance(plan: &Plan, ledger: &mut Ledger) {
+    // One message of a transaction shows that all of it was stored.
+    let is_seen = |copy: &Copy| copy.arrived || copy.dead_letters > 0;
+    let seen = ledger.letters.iter().filter(|letter| letter.copies.iter().any(is_seen));
+    let transactions: BTreeSet<usize> = seen.filter_map(|letter| letter.transaction).collect();
+    for letter in &ledger.letters {
+        let stored = matches!(letter.outcome, Outcome::Accepted(..))
+            || letter.copies.iter().any(is_seen)
+            || letter.transaction.is_some_and(|first| transactions.contains(&first));
+        for copy in &letter.copies {
+            check_ends(plan, ledger, letter, copy, stored);
+        }
+        let undisturbed = |copy: &Copy| !ledger.is_split(&copy.host, letter);
+        if !letter.resent
+            && !ledger.may_outlive_its_key(letter)
+            && !ledger.is_split(&letter.sender, letter)
+            && letter.copies.iter().all(undisturbed)
+        {
+            check_journals(plan, letter);
+            check_receipts(ledger, letter);
+        }
+    }
+    check_order(ledger);
+    if ledger.amnesias.is_empty() && ledger.twin.is_none() {
+        assert_eq!(ledger.money_found, ledger.money_minted, "the total of money changed");
+    }
+}
+
+/// Exactly once: nothing lost, nothing doubled.
+fn check_ends(plan: &Plan, ledger: &Ledger, letter: &Letter, copy: &Copy, stored: bool) {
+    let in_queue = copy.completions.len() + copy.other_ends;
+    let ends = in_queue + copy.dead_letters;
+    if stored && !may_be_lost(plan, ledger, letter, copy) {
+        assert!(ends + copy.doubtful_ends > 0, "lost on its way to {}: {letter:?}", copy.host);
+    }
+    // Whoever resends a dead letter of unknown outcome has been told that it may be doubled.
+    let resent_in_doubt = letter.resent && copy.host != letter.sender;
+    if ledger.is_split(&copy.host, letter) || ledger.may_outlive_its_key(letter) || resent_in_doubt
+    {
+        return;
+    }
+    // A sender with two histories may give up in one what it delivered in the other.
+    let counted = if ledger.is_split(&letter.sender, letter) { in_queue } else { ends };
+    assert!(counted <= 1, "doubled on its way to {}: {letter:?}", copy.host);
+}
+
+fn may_be_lost(plan: &Plan, ledger: &Ledger, letter: &Letter, copy: &Copy) -> bool {
+    let dropped = letter.queue == WORK && plan.work.on_error == OnError::Drop;
+    // Deleting a queue discards its messages.
+    if dropped || letter.queue == FLEETING || ledger.forgot(&copy.host, letter) {
+        return true;
+    }
+    let properties = letter.message.properties();
+    let has_timer = properties.time_to_reach_queue.or(properties.time_to_be_received).is_some();
+    let can_die = has_timer
+        || ![FIFO, PARKED].contains(&letter.queue)
+        || plan.has(Feature::Operator)
+        || plan.has(Feature::Quotas);
+    // A restored sender still has what it had accepted before the snapshot, but not a dead letter
+    // made since.
+    ledger.amnesias.iter().any(|amnesia| {
+        let kept = matches!(letter.outcome, Outcome::Accepted(_, at) if at < amnesia.since);
+        amnesia.name == letter.sender && amnesia.until > letter.sent && (can_die || !kept)
+    })
+}
+
+fn check_journals(plan: &Plan, letter: &Letter) {
+    let remote = || letter.copies.iter().filter(|copy| copy.host != letter.sender);
+    let certain = remote().filter(|copy| copy.arrived && copy.doubtful_ends == 0).count();
+    let expected = match letter.message.properties().journal {
+        true => certain..=letter.copies.len(),
+        false => 0..=0,
+    };
+    assert!(expected.contains(&letter.source_journal_copies), "wrong source journal: {letter:?}");
+    if letter.queue == FIFO && plan.has(Feature::Journals) {
+        for copy in &letter.copies {
+            let expected =
+                copy.completions.len()..=(copy.completions.len() + copy.doubtful_ends).min(1);
+            assert!(expected.contains(&copy.journal_copies), "wrong target journal: {letter:?}");
+        }
+    }
+}
+
+fn check_receipts(ledger: &Ledger, letter: &Letter) {
+    let (Outcome::Accepted(id, _), [copy]) = (letter.outcome, &letter.copies[..]) else { return };
+    let classes = ledger.receipts.get(&id.to_string()).map_or(&[][..], Vec::as_slice);
+    if letter.message.properties().admin_queue.is_none() {
+        return assert_eq!(classes, [], "receipts that nobody asked for: {letter:?}");
+    }
+    let count = |class| classes.iter().filter(|found| **found == class).count();
+    let (arrived, received) = (count(Class::Arrived), count(Class::Received));
+    let failed = classes.len() - arrived - received;
+    let right = (usize::from(copy.arrived)..=1).contains(&arrived)
+        && (copy.completions.len()..=1).contains(&received)
+        && failed >= copy.dead_letters;
+    assert!(right, "wrong receipts {classes:?}: {letter:?}");
+}
+
+/// For one sender, queue and priority; in an ordered queue, for one group.
+fn check_order(ledger: &Ledger) {
+    let mut last_completed = BTreeMap::new();
+    for letter in ledger.letters.iter().filter(|letter| [FIFO, GROUPED].contains(&letter.queue)) {
+        let properties = letter.message.properties();
+        if properties.delay.is_some() || letter.repeated || letter.resent {
+            continue;
+        }
+        for copy in letter.copies.iter().filter(|copy| !ledger.is_split(&copy.host, letter)) {
+            let Some(&(asked, _)) = copy.completions.first() else { continue };
+            let lane =
+                (letter.stream, &copy.host, letter.queue, properties.priority, &properties.group);
+            if let Some((before, earlier)) = last_completed.insert(lane, (asked, letter)) {
+                assert!(
+                    before <= asked,
+                    "out of order on {}: {letter:?} overtook {earlier:?}",
+                    copy.host
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Look-up tables in memory, as unreliable as sled after a power cut.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::{Arc, Mutex};
+
+use fastrand::Rng;
+use waypost_node::store::Tables;
+use waypost_proto::io::Row;
+
+use crate::{lock, one_in};
+
+type Rows = BTreeMap<Vec<u8>, Vec<u8>>;
+
+#[derive(Clone, Default)]
+struct State {
+    rows: Rows,
+    /// What the last power cut left; the next one may go back to it.
+    earlier: Rows,
+    /// Calls left until one fails.
+    countdown: Option<u32>,
+}
+
+/// A handle: its clones are the same tables.
+#[derive(Clone, Default)]
+pub struct SimTables(Arc<Mutex<State>>);
+
+impl SimTables {
+    pub fn copy(&self) -> Self {
+        Self(Arc::new(Mutex::new(lock(&self.0).clone())))
+    }
+
+    pub fn rows(&self) -> usize {
+        lock(&self.0).rows.len()
+    }
+
+    /// As if their folder had been deleted. For a node that is not running.
+    pub fn delete(&self) {
+        lock(&self.0).rows.clear();
+    }
+
+    /// One call fails, after `calls` that work.
+    pub fn fail_after(&self, calls: u32) {
+        lock(&self.0).countdown = Some(calls);
+    }
+
+    pub(crate) fn mend(&self) {
+        lock(&self.0).countdown = None;
+    }
+
+    pub(crate) fn cut_power(&self, random: &mut Rng) {
+        let State { rows, earlier, .. } = &mut *lock(&self.0);
+        match random.u32(..6) {
+            0 => rows.clear(),
+            1 => rows.retain(|_, _| !one_in(random, 8)),
+            2 => rows.clone_from(earlier),
+            _ => earlier.clone_from(rows),
+        }
+    }
+
+    fn with_rows<T>(&self, work: impl FnOnce(&mut Rows) -> T) -> Result<T, String> {
+        let state = &mut *lock(&self.0);
+        let fails = state.countdown == Some(0);
+        state.countdown = state.countdown.and_then(|left| left.checked_sub(1));
+        if fails { Err("tables: input/output error".to_owned()) } else { Ok(work(&mut state.rows)) }
+    }
+}
+
+impl Tables for SimTables {
+    fn scan(&mut self, from: &[u8], limit: usize) -> Result<Vec<Row>, String> {
+        self.with_rows(|rows| {
+            let rows = rows.range::<[u8], _>((Bound::Included(from), Bound::Unbounded)).take(limit);
+            rows.map(|(key, value)| Row { key: key.clone(), value: value.clone() }).collect()
+        })
+    }
+
+    fn get(&mut self, key: &[u8]) -> Result<Option<Vec<u8>>, String> {
+        self.with_rows(|rows| rows.get(key).cloned())
+    }
+
+    fn insert(&mut self, row: &Row) -> Result<Option<Vec<u8>>, String> {
+        self.with_rows(|rows| rows.insert(row.key.clone(), row.value.clone()))
+    }
+
+    fn remove(&mut self, key: &[u8]) -> Result<(), String> {
+        self.with_rows(|rows| drop(rows.remove(key)))
+    }
+
+    fn flush(&mut self) -> Result<(), String> {
+        self.with_rows(|_| ())
+    }
+
+    fn clear(&mut self) -> Result<(), String> {
+        self.with_rows(Rows::clear)
+    }
+
+    fn check_room(&mut self) -> Result<(), String> {
+        Ok(())
+    }
+}
