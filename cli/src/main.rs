@@ -7,12 +7,12 @@ mod outcome;
 mod output;
 mod printing;
 mod progress;
-mod signals;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use waypost_client::signals;
 
 use crate::commands::Command;
 use crate::context::Context;

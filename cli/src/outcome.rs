@@ -7,7 +7,7 @@ use clap::error::ErrorKind;
 
 pub(crate) const EXIT_STATUSES: &str = "Exit status: 0 done, 1 failed, 2 wrong call, \
     3 not there in time (fewer messages than asked for, or not yet delivered).";
-pub(crate) const FAILED: u8 = 1;
+const FAILED: u8 = 1;
 const WRONG_CALL: u8 = 2;
 const NOT_IN_TIME: u8 = 3;
 

@@ -75,7 +75,7 @@ impl Table {
 }
 
 /// For output that changes nothing: a reader that has seen enough, such as `head`, is no failure.
-fn write_out(bytes: &[u8]) -> anyhow::Result<Outcome> {
+pub(crate) fn write_out(bytes: &[u8]) -> anyhow::Result<Outcome> {
     match io::stdout().write_all(bytes) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
             Err(anyhow::Error::new(cause).context("cannot write to standard output"))

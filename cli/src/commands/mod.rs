@@ -1,9 +1,12 @@
 //! A file for each command. Each has its `Arguments` and a `run`.
 
 mod address;
+mod call;
+mod contract;
 mod delete;
 mod demo;
 mod group;
+mod import;
 mod invite;
 mod join;
 mod lab;
@@ -41,6 +44,12 @@ pub(crate) enum Command {
     Peek(peek::Arguments),
     /// Run a command for each message
     Run(run::Arguments),
+    /// Call an operation of a queued service
+    Call(Box<call::Arguments>),
+    /// Show a service's contract, or write a client for it
+    Contract(contract::Arguments),
+    /// Create the queues that a WCF configuration listens on
+    Import(import::Arguments),
     /// Create, change, show and delete this machine's queues
     Queue(queue::Arguments),
     /// Show what waits for other machines and why; pause, purge or redirect it
@@ -77,6 +86,9 @@ impl Command {
             Self::Receive(arguments) => receive::run(arguments, context).await,
             Self::Peek(arguments) => peek::run(arguments, context).await,
             Self::Run(arguments) => run::run(arguments, context).await,
+            Self::Call(arguments) => call::run(*arguments, context).await,
+            Self::Contract(arguments) => contract::run(arguments, context).await,
+            Self::Import(arguments) => import::run(arguments, context).await,
             Self::Queue(arguments) => queue::run(arguments, context).await,
             Self::Outgoing(arguments) => outgoing::run(arguments, context).await,
             Self::Status(arguments) => status::run(arguments, context).await,

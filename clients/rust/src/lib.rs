@@ -15,12 +15,16 @@
 //! ```
 
 mod answer;
+pub mod blocking;
 mod call;
 mod client;
+pub mod configuration;
 mod connection;
 mod consumer;
+pub mod contract;
 mod driver;
 mod error;
+mod host;
 mod lease;
 pub mod location;
 mod manage;
@@ -28,22 +32,30 @@ mod outbox;
 mod pace;
 mod peek;
 mod receiver;
+pub mod signals;
+mod trace;
 mod transaction;
 
 pub use answer::{PendingSend, PendingSettle};
 pub use call::Pending;
 pub use client::{Client, Options};
+pub use configuration::{Configuration, Endpoint};
 pub use consumer::{ConsumeOptions, Handled};
+pub use contract::DateTime;
 pub use error::{Error, Result};
+pub use host::{Call, Outcome, Poison, Service, ServiceHost};
 pub use lease::{Lease, Received};
 pub use peek::Browser;
 pub use receiver::{ReceiveOptions, Receiver};
+pub use trace::TraceContext;
 pub use transaction::Transaction;
+pub use waypost_macros::{contract, data_contract};
 pub use waypost_proto::api::{self, Delivery, Filter, QueueSettings, Sent, Verdict};
 pub use waypost_proto::{
     Address, Class, Cursor, Destination, Error as Refusal, ErrorCode, Host, MachineName, Message,
     MessageId, Period, Priority, Properties, QueueName, QueuePath, Receipts, Subqueue, Timestamp,
 };
+pub use {schemars, serde, serde_json};
 
 /// Locks a mutex whose data stays valid even if a thread panicked while it held it.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -131,6 +131,14 @@ impl Client {
         expect!(self, Command::Status, Status).map(|status| *status)
     }
 
+    /// Whether `host` is `localhost`, the node's name or an alias of it.
+    pub async fn is_this_machine(&self, host: &Host) -> Result<bool> {
+        let is_it = |alias: &Host| alias.name() == host.name();
+        Ok(host.is_local()
+            || host.name() == self.machine().as_str()
+            || self.status().await?.aliases.iter().any(is_it))
+    }
+
     /// Clears the incidents that the status shows, and returns how many.
     pub async fn dismiss_incidents(&self) -> Result<u64> {
         expect!(self, Command::DismissIncidents, Count)

@@ -126,14 +126,17 @@ impl Outbox {
     }
 
     pub(crate) fn send(&mut self, to: &Destination, message: Message) -> PendingSend {
-        let (answer, index) = match self.admit(&message) {
-            Ok(()) => self.join(|draft| draft.add_send(to, message)),
-            Err(error) => {
-                self.send_failed = true;
-                (Answer::failed(error), 0)
-            }
-        };
+        if let Err(error) = self.admit(&message) {
+            return self.refuse(error);
+        }
+        let (answer, index) = self.join(|draft| draft.add_send(to, message));
         PendingSend { waiter: Waiter::new(answer), index }
+    }
+
+    /// A send that has failed before it was queued.
+    pub(crate) fn refuse(&mut self, error: Error) -> PendingSend {
+        self.send_failed = true;
+        PendingSend { waiter: Waiter::new(Answer::failed(error)), index: 0 }
     }
 
     pub(crate) fn settle(&mut self, settle: Settle) -> Arc<Answer> {

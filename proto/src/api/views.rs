@@ -176,6 +176,8 @@ pub struct Sighting {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StatusView {
     pub name: MachineName,
+    /// Other spellings of this machine.
+    pub aliases: Vec<Host>,
     pub version: String,
     pub started_at: Timestamp,
     pub now: Timestamp,

@@ -36,6 +36,7 @@ impl Engine {
         }
         StatusView {
             name: self.state.name().clone(),
+            aliases: self.aliases_of(self.state.name()),
             version: env!("CARGO_PKG_VERSION").into(),
             started_at: self.started_at,
             now: self.now.wall,

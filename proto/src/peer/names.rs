@@ -246,6 +246,11 @@ impl Engine {
             .sum()
     }
 
+    pub(crate) fn aliases_of(&self, name: &MachineName) -> Vec<Host> {
+        let aliases = self.state.aliases.iter().filter(|(_, target)| *target == name);
+        aliases.map(|(alias, _)| alias.clone()).collect()
+    }
+
     pub(crate) fn list_peers(&self) -> Vec<PeerView> {
         let is_only_a_shut_key = |record: &PeerRecord| {
             record.generation > 0
@@ -267,13 +272,7 @@ impl Engine {
             PeerView {
                 name: name.clone(),
                 address: record.address.or(record.seen_at),
-                aliases: self
-                    .state
-                    .aliases
-                    .iter()
-                    .filter(|(_, target)| *target == name)
-                    .map(|(alias, _)| alias.clone())
-                    .collect(),
+                aliases: self.aliases_of(name),
                 blocked: record.blocked,
                 transport: session.map(|session| session.opened.transport),
                 remote: session.map(|session| session.opened.remote.to_string()),

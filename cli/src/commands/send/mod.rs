@@ -14,7 +14,7 @@ use waypost_client::{
 
 use self::delivery::Stored;
 use self::input::Input;
-use self::properties::PropertyFlags;
+pub(super) use self::properties::PropertyFlags;
 use crate::context::Context;
 use crate::outcome::{Outcome, WrongCall, notice};
 use crate::output::{self, Format, Table, counted};
@@ -52,6 +52,32 @@ pub(crate) struct Arguments {
     properties: PropertyFlags,
 }
 
+impl Arguments {
+    /// For a command that makes one message in its own way.
+    pub(super) fn one(
+        to: Destination,
+        body: String,
+        properties: PropertyFlags,
+        wait_delivered: Option<Period>,
+        format: Format,
+    ) -> Self {
+        let (body, file, group) = (Some(body), None, None);
+        let (lines, transaction, express) = (false, false, false);
+        Self {
+            to,
+            body,
+            file,
+            lines,
+            transaction,
+            group,
+            wait_delivered,
+            express,
+            format,
+            properties,
+        }
+    }
+}
+
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
     let options =
         Options { in_order: arguments.lines, express: arguments.express, ..Options::default() };
@@ -61,7 +87,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     outcome
 }
 
-async fn send(arguments: Arguments, client: &Client) -> anyhow::Result<Outcome> {
+pub(super) async fn send(arguments: Arguments, client: &Client) -> anyhow::Result<Outcome> {
     let to = destination(arguments.to, arguments.group)?;
     let properties = Properties::try_from(arguments.properties)?;
     let input = Input::open(arguments.body, arguments.file.as_deref())?;

@@ -9,10 +9,10 @@ use crate::outcome::WrongCall;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Properties")]
-pub(super) struct PropertyFlags {
+pub(crate) struct PropertyFlags {
     /// A description, of up to 249 characters
     #[arg(long, value_name = "TEXT")]
-    label: Option<String>,
+    pub(crate) label: Option<String>,
     /// Store the message once, however often it is sent with this key. With --lines, each line's
     /// key is KEY#NUMBER
     #[arg(long)]
@@ -40,7 +40,7 @@ pub(super) struct PropertyFlags {
     reply_to: Option<Address>,
     /// The body's media type
     #[arg(long, value_name = "TYPE")]
-    content_type: Option<String>,
+    pub(crate) content_type: Option<String>,
     /// A header; repeat it for more
     #[arg(long, value_name = "NAME=VALUE", value_parser = read_header)]
     header: Vec<(String, String)>,

@@ -159,11 +159,9 @@ impl Supply {
 
     /// Whether a take's messages need sorting by group.
     async fn is_ordered(&self) -> Result<bool> {
-        let host = &self.queue.host;
-        let is_here = host.is_local() || host.name() == self.client.machine().as_str();
         // The settings of another machine's queue cannot be read, so it may be ordered.
         Ok(self.options.receive.ordered
-            || !is_here
+            || !self.client.is_this_machine(&self.queue.host).await?
             || self.client.queue(self.queue.queue.name.clone()).await?.settings.ordered)
     }
 

@@ -4,10 +4,8 @@ use std::{io, process};
 
 use tokio_util::sync::CancellationToken;
 
-use crate::outcome::FAILED;
-
 /// A token that the first signal cancels. A second signal ends the program at once.
-pub(crate) fn stop_token() -> io::Result<CancellationToken> {
+pub fn stop_token() -> io::Result<CancellationToken> {
     #[cfg(unix)]
     let (mut interrupt, mut terminate) = {
         use tokio::signal::unix::{SignalKind, signal};
@@ -25,7 +23,7 @@ pub(crate) fn stop_token() -> io::Result<CancellationToken> {
                 _ = terminate.recv() => {}
             }
             if stop.is_cancelled() {
-                process::exit(FAILED.into());
+                process::exit(1);
             }
             stop.cancel();
         }

@@ -1,0 +1,102 @@
+//! Endpoints by name, from a TOML file or from a WCF `app.config` or `web.config`.
+
+mod endpoint;
+mod native;
+mod source;
+mod wcf;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+pub use endpoint::{Endpoint, Retry};
+pub use source::Remark;
+
+use self::source::Source;
+
+#[derive(Clone, Debug)]
+pub struct Configuration {
+    path: PathBuf,
+    /// In the file's order.
+    pub entries: Vec<Entry>,
+    /// What has no effect here, or another effect than its author may think.
+    pub notes: Vec<Remark>,
+}
+
+/// An endpoint as a file declares it.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub role: Role,
+    /// Its name, else its contract, else its service.
+    pub name: String,
+    /// Its contract and its service, by which it is found too.
+    pub other_names: Vec<String>,
+    /// In the file's spelling, joined to its base address.
+    pub written_address: String,
+    pub endpoint: Endpoint,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Service,
+    Client,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Service { "service" } else { "client" })
+    }
+}
+
+impl Configuration {
+    /// Reads TOML if the file's name ends in `.toml`, and WCF's XML otherwise.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Remark> {
+        let source = Source::read(path.as_ref())?;
+        let is_toml = source.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
+        let (entries, notes) =
+            if is_toml { (native::read(&source)?, Vec::new()) } else { wcf::read(&source)? };
+        Ok(Self { path: source.path, entries, notes })
+    }
+
+    /// Where a WCF file is silent, replaces Fault by Move, and lifts the limits of one day to live
+    /// and of 64 KiB.
+    #[must_use]
+    pub fn with_waypost_defaults(mut self) -> Self {
+        self.entries.iter_mut().for_each(|entry| entry.endpoint.wcf_defaults = false);
+        self
+    }
+
+    /// The endpoint to listen on that has this name, contract or service.
+    pub fn service(&self, name: &str) -> Result<Endpoint, Remark> {
+        self.find(Role::Service, name)
+    }
+
+    /// The endpoint to call that has this name or contract.
+    pub fn client(&self, name: &str) -> Result<Endpoint, Remark> {
+        self.find(Role::Client, name)
+    }
+
+    fn find(&self, role: Role, name: &str) -> Result<Endpoint, Remark> {
+        let wanted = name.trim().to_lowercase();
+        let is_it = |known: &String| known.to_lowercase() == wanted;
+        let ends_in_it = |known: &String| known.to_lowercase().ends_with(&format!(".{wanted}"));
+        let all: Vec<&Entry> = self.entries.iter().filter(|entry| entry.role == role).collect();
+        let mut found: Vec<&Entry> = all.iter().copied().filter(|one| is_it(&one.name)).collect();
+        if found.is_empty() {
+            let is_near = |known| is_it(known) || ends_in_it(known);
+            found.extend(all.iter().filter(|entry| entry.other_names.iter().any(is_near)));
+        }
+        let names = |entries: &[&Entry]| {
+            entries.iter().map(|entry| entry.name.as_str()).collect::<Vec<_>>().join(", ")
+        };
+        let cause = match found[..] {
+            [only] => return Ok(only.endpoint.clone()),
+            [] if all.is_empty() => format!("it has no {role} endpoint on a queue; add one"),
+            [] => format!("it has no {role} endpoint {name:?}; there are {}", names(&all)),
+            _ => format!(
+                "{name:?} fits several {role} endpoints ({}); use a name that only one has",
+                names(&found)
+            ),
+        };
+        Err(Remark::about(&self.path, cause))
+    }
+}

@@ -1,0 +1,72 @@
+//! A configuration file's text, and remarks that point into it.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+const LARGEST_FILE_BYTES: u64 = 1 << 20;
+
+/// An error or a note about a configuration. `Debug` shows the same words, since that is what a
+/// `main` that returns it prints.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Remark {
+    pub file: PathBuf,
+    /// From 1. `None` if it is about the whole file.
+    pub line: Option<usize>,
+    pub text: String,
+}
+
+impl Remark {
+    pub(super) fn about(file: &Path, text: impl Into<String>) -> Self {
+        Self { file: file.into(), line: None, text: text.into() }
+    }
+}
+
+impl fmt::Display for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.file.display())?;
+        self.line.map_or(Ok(()), |line| write!(f, ", line {line}"))?;
+        write!(f, ": {}", self.text)
+    }
+}
+
+impl fmt::Debug for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Remark {}
+
+pub(super) struct Source {
+    pub(super) path: PathBuf,
+    pub(super) text: String,
+    line_ends: Vec<usize>,
+}
+
+impl Source {
+    pub(super) fn read(path: &Path) -> Result<Self, Remark> {
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(LARGEST_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|cause| Remark::about(path, format!("cannot read it: {cause}")))?;
+        if bytes.len() as u64 > LARGEST_FILE_BYTES {
+            let cause = "it is over 1 MiB; put the endpoints in a file of their own";
+            return Err(Remark::about(path, cause));
+        }
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
+        let source = Self { path: path.into(), text: text.into_owned(), line_ends };
+        match source.text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed) {
+            Some(at) => Err(source.remark(at, "this is not UTF-8; save the file as UTF-8")),
+            None => Ok(source),
+        }
+    }
+
+    /// About the line that holds byte `offset`.
+    pub(super) fn remark(&self, offset: usize, text: impl Into<String>) -> Remark {
+        let line = self.line_ends.partition_point(|end| *end < offset) + 1;
+        Remark { line: Some(line), ..Remark::about(&self.path, text) }
+    }
+}

@@ -1,0 +1,64 @@
+//! Runs a service for one message, and turns its outcome into a verdict.
+
+use std::error::Error as StdError;
+use std::iter;
+
+use tracing::{Instrument, Span};
+
+use crate::{Call, Delivery, Endpoint, Handled, Poison, QueuePath, Service, TraceContext, Verdict};
+
+pub(super) struct Handling<S> {
+    service: S,
+    queue: QueuePath,
+    max_message_bytes: u64,
+}
+
+impl<S: Service> Handling<S> {
+    pub(super) fn new(service: S, endpoint: &Endpoint) -> Self {
+        let max_message_bytes = endpoint.effective_max_message_bytes().unwrap_or(u64::MAX);
+        Self { service, queue: endpoint.address.queue.clone(), max_message_bytes }
+    }
+
+    pub(super) async fn handle(&self, delivery: Delivery) -> Handled {
+        let call = Call::new(delivery);
+        let (size, limit) = (call.delivery().size, self.max_message_bytes);
+        let outcome = if size > limit {
+            Err(Poison(format!(
+                "the message has {size} bytes, and the endpoint takes {limit}; raise its \
+                 maxReceivedMessageSize or max_message_size, then resend"
+            ))
+            .into())
+        } else {
+            let trace = call.trace();
+            let span = trace.as_ref().map_or_else(
+                Span::none,
+                |trace| tracing::info_span!("call", trace_id = trace.trace_id(), id = %call.id()),
+            );
+            TraceContext::within(trace, self.service.handle(&call)).instrument(span).await
+        };
+        match outcome {
+            Ok(()) => Handled { verdict: Verdict::Complete, sends: call.sends.take() },
+            Err(cause) => self.verdict_on(&call, &*cause).into(),
+        }
+    }
+
+    fn verdict_on(&self, call: &Call, cause: &(dyn StdError + 'static)) -> Verdict {
+        let causes = || iter::successors(Some(cause), |&cause| cause.source());
+        let error = causes().map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        let (id, queue) = (call.id(), &self.queue);
+        // A system queue has no subqueues.
+        if !causes().any(<dyn StdError>::is::<Poison>) || queue.name.is_system() {
+            tracing::warn!(?error, "attempt {} at call {id} on {queue} failed", call.attempt());
+            return Verdict::Fail { error };
+        }
+        tracing::warn!(?error, "call {id} on {queue} is set aside");
+        // Whoever reads a subqueue would be given again what is moved into it.
+        match queue.subqueue.as_ref().map(|subqueue| subqueue.as_str()) {
+            None => Verdict::Poison { error },
+            Some(UNREADABLE) => Verdict::Fail { error },
+            Some(_) => Verdict::Move { subqueue: UNREADABLE.parse().ok() },
+        }
+    }
+}
+
+const UNREADABLE: &str = "unreadable";

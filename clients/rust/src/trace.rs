@@ -1,0 +1,84 @@
+//! W3C trace context, which passes from a caller to the handler and on to the handler's own calls.
+
+use crate::Properties;
+
+const PARENT: &str = "traceparent";
+const STATE: &str = "tracestate";
+
+tokio::task_local! {
+    static CURRENT: Option<TraceContext>;
+}
+
+/// The `traceparent` and `tracestate` of a distributed trace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TraceContext {
+    parent: String,
+    state: Option<String>,
+}
+
+impl TraceContext {
+    /// `None` if `traceparent` is malformed: such a header is to be ignored.
+    pub fn new(traceparent: &str, tracestate: Option<&str>) -> Option<Self> {
+        let mut fields = traceparent.trim().split('-');
+        let mut field = |digits: usize| {
+            let is_hex = |byte: u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+            fields.next().filter(|field| field.len() == digits && field.bytes().all(is_hex))
+        };
+        let (version, trace, span, _flags) = (field(2)?, field(32)?, field(16)?, field(2)?);
+        let is_zero = |id: &str| id.bytes().all(|digit| digit == b'0');
+        // Only a later version may have more fields.
+        let is_overlong = version == "00" && fields.next().is_some();
+        (version != "ff" && !is_zero(trace) && !is_zero(span) && !is_overlong)
+            .then(|| Self { parent: traceparent.trim().into(), state: tracestate.map(Into::into) })
+    }
+
+    /// That of the enclosing [`Self::scope`], or in a handler that of its call.
+    pub fn current() -> Option<Self> {
+        CURRENT.try_with(Clone::clone).ok().flatten()
+    }
+
+    pub fn traceparent(&self) -> &str {
+        &self.parent
+    }
+
+    pub fn tracestate(&self) -> Option<&str> {
+        self.state.as_deref()
+    }
+
+    /// The 32 hexadecimal digits that name the trace.
+    pub fn trace_id(&self) -> &str {
+        &self.parent[3..35]
+    }
+
+    /// Calls that `work` makes carry this context.
+    pub async fn scope<F: Future>(self, work: F) -> F::Output {
+        Self::within(Some(self), work).await
+    }
+
+    /// Like [`Self::scope`], for a blocking client.
+    pub fn sync_scope<T>(self, work: impl FnOnce() -> T) -> T {
+        CURRENT.sync_scope(Some(self), work)
+    }
+
+    pub(crate) fn within<F: Future>(
+        context: Option<Self>,
+        work: F,
+    ) -> impl Future<Output = F::Output> {
+        CURRENT.scope(context, work)
+    }
+
+    pub(crate) fn of(properties: &Properties) -> Option<Self> {
+        let header = |name| properties.headers.get(name).map(String::as_str);
+        Self::new(header(PARENT)?, header(STATE))
+    }
+
+    /// Adds the current context, unless the caller has set one.
+    pub(crate) fn pass_on(properties: &mut Properties) {
+        if let Some(Self { parent, state }) = Self::current()
+            && !properties.headers.contains_key(PARENT)
+        {
+            properties.headers.insert(PARENT.into(), parent);
+            properties.headers.extend(state.map(|state| (STATE.into(), state)));
+        }
+    }
+}
