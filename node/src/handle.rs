@@ -68,13 +68,7 @@ impl Handle {
 
     /// Runs one command on a connection of its own. Dropping the future closes that connection.
     pub(crate) async fn call(&self, caller: Caller, command: Command) -> Result<Reply, Error> {
-        let mut connection = self.connect(caller);
-        connection.send(vec![Request { id: 0, command }]);
-        let Some(response) = connection.next().await else {
-            let cause = "the node stopped before it answered, so the outcome is unknown";
-            return Err(Error::new(ErrorCode::StoreFailed, cause));
-        };
-        response.result
+        self.connect(caller).call(command).await
     }
 
     pub(crate) fn welcome(&self) -> Welcome {
@@ -127,6 +121,20 @@ impl Connection {
     /// outcome. Safe to cancel.
     pub(crate) async fn next(&mut self) -> Option<Response> {
         self.responses.recv().await.map(|answer| self.count_read(answer))
+    }
+
+    /// Runs one command, while no other is open.
+    pub(crate) async fn call(&mut self, command: Command) -> Result<Reply, Error> {
+        self.send(vec![Request { id: 0, command }]);
+        let Some(response) = self.next().await else {
+            let cause = "the node stopped before it answered, so the outcome is unknown";
+            return Err(Error::new(ErrorCode::StoreFailed, cause));
+        };
+        response.result
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        !self.responses.is_closed()
     }
 
     /// A response that is already there.

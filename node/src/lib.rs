@@ -39,5 +39,8 @@ pub use link::{Duplex, Network, SystemNetwork};
 pub use node::{Node, NodeOptions, StoppedNode};
 /// [`Network::udp`] speaks its types.
 pub use quinn;
+pub use serve::http::{HTTP_FILE, HttpAccess, MessageView};
+pub use serve::listener::{Listen, ListenerSettings};
+pub use serve::tokens::Token;
 pub use settings::{SETTINGS_FILE, Settings};
 pub use trust::Invitation;

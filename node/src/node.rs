@@ -16,6 +16,7 @@ use crate::driver::{Driver, Keeper, OpenStore};
 use crate::folder::Folder;
 use crate::handle::{Event, Handle};
 use crate::link::{LinkOptions, Links, Port};
+use crate::serve::http::{self, HttpAccess};
 use crate::store::StoreOptions;
 use crate::tasks::blocking;
 use crate::trust::Identity;
@@ -75,6 +76,8 @@ pub struct Node {
     handle: Handle,
     data: PathBuf,
     listen_address: SocketAddr,
+    http: Option<HttpAccess>,
+    https_address: Option<SocketAddr>,
     driver: Option<JoinHandle<Result<(), NodeError>>>,
     _crash_on_drop: DropGuard,
 }
@@ -88,6 +91,7 @@ impl Node {
         let before = folder.listen_address()?;
         let port = Port::bind(options.settings.listen, before)?;
         let listen_address = port.address;
+        let http_sockets = http::Sockets::bind(&options.settings.http, &folder).await?;
         let store = OpenStore::open(folder.clone(), options.store.clone()).await?;
         let (locked, name) = (folder.clone(), options.settings.name.clone());
         let invitation = options.invitation.clone();
@@ -104,9 +108,14 @@ impl Node {
         let config = options.config(tls.member.name.clone(), &identity, listen_address.port());
         let (handle, events) = Handle::new(tls, config.max_message_bytes);
         let crash_on_drop = handle.tasks.ended.clone().drop_guard();
-        let share = (platform::descriptor_limit().saturating_sub(RESERVED_DESCRIPTORS) / 2).max(8);
+        let share = (platform::descriptor_limit().saturating_sub(RESERVED_DESCRIPTORS) / 3).max(8);
         let max_clients = options.settings.max_clients.unwrap_or(DEFAULT_MAX_CLIENTS).min(share);
         serve::native::start(&handle, folder.path(), max_clients)?;
+        let https_address = http_sockets.as_ref().and_then(http::Sockets::tls_address);
+        let http = match http_sockets {
+            Some(sockets) => Some(sockets.start(&handle, folder.clone(), max_clients).await?),
+            None => None,
+        };
         let link_options = LinkOptions {
             network: options.network,
             reset_secret: identity.reset_secret,
@@ -125,7 +134,15 @@ impl Node {
             store_options: options.store,
         };
         let driver = Some(tokio::spawn(driver.drive(store).in_current_span()));
-        Ok(Self { handle, data, listen_address, driver, _crash_on_drop: crash_on_drop })
+        Ok(Self {
+            handle,
+            data,
+            listen_address,
+            http,
+            https_address,
+            driver,
+            _crash_on_drop: crash_on_drop,
+        })
     }
 
     pub fn name(&self) -> MachineName {
@@ -139,6 +156,16 @@ impl Node {
     /// Where peers reach it, with the real port if 0 was asked for.
     pub fn listen_address(&self) -> SocketAddr {
         self.listen_address
+    }
+
+    /// The HTTP API's address on loopback, and a token with every right. `None` if it is off.
+    pub fn http(&self) -> Option<&HttpAccess> {
+        self.http.as_ref()
+    }
+
+    /// Where the HTTP API is served over TLS, if it is.
+    pub fn https_address(&self) -> Option<SocketAddr> {
+        self.https_address
     }
 
     /// Connects as any other program would.

@@ -3,7 +3,7 @@
 pub use system::raise_descriptor_limit;
 pub(crate) use system::{
     create_folder, descriptor_limit, file_options, is_private, listen_locally, make_private,
-    sync_folder,
+    share_with_group, sync_folder,
 };
 
 /// On Unix the option lets a restarted node have its port back; on Windows it lets others take it.
@@ -41,6 +41,11 @@ mod system {
         let mut options = OpenOptions::new();
         options.mode(if secret { 0o600 } else { 0o644 });
         options
+    }
+
+    /// Lets those read a secret file who may use the socket.
+    pub(crate) fn share_with_group(file: &Path) -> io::Result<()> {
+        fs::set_permissions(file, Permissions::from_mode(0o640))
     }
 
     pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
@@ -102,6 +107,11 @@ mod system {
     /// Files take the folder's access list.
     pub(crate) fn file_options(_secret: bool) -> OpenOptions {
         OpenOptions::new()
+    }
+
+    /// The folder's access list decides.
+    pub(crate) fn share_with_group(_file: &Path) -> io::Result<()> {
+        Ok(())
     }
 
     /// NTFS journals a rename, and has no call to sync a folder.

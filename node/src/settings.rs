@@ -12,7 +12,7 @@ use toml::Spanned;
 use waypost_proto::api::{Machines, OnError, QueueSettings, limits};
 use waypost_proto::{MachineName, Period, QueueName};
 
-use crate::NodeError;
+use crate::{ListenerSettings, NodeError};
 
 /// Read from the data folder, unless another file is named.
 pub const SETTINGS_FILE: &str = "waypost.toml";
@@ -31,6 +31,8 @@ pub struct Settings {
     pub key_window: Option<Period>,
     pub max_clients: Option<usize>,
     pub segmentation_offload: Option<bool>,
+    /// By default on 127.0.0.1:18011 or, if that is taken, on a free port.
+    pub http: ListenerSettings,
     /// Created at each start, or set to these settings.
     pub queues: BTreeMap<QueueName, QueueSettings>,
 }
@@ -46,6 +48,8 @@ struct File {
     key_window: Option<Spanned<Period>>,
     max_clients: Option<Spanned<usize>>,
     segmentation_offload: Option<bool>,
+    #[serde(default)]
+    http: ListenerSettings,
     #[serde(default)]
     queues: BTreeMap<Spanned<String>, DeclaredQueue>,
 }
@@ -82,10 +86,11 @@ impl Settings {
         let text = String::from_utf8(bytes).map_err(|_| {
             NodeError::Invalid(format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
         })?;
-        Self::parse(&text).map_err(|(span, cause)| {
+        let settings = Self::parse(&text).map_err(|(span, cause)| {
             let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
             NodeError::Invalid(format!("{}, line {line}: {cause}", path.display()))
-        })
+        })?;
+        Ok(Self { http: settings.http.beside(path), ..settings })
     }
 
     fn parse(text: &str) -> Result<Self, Mistake> {
@@ -119,6 +124,7 @@ impl Settings {
             key_window: checked(file.key_window, |window| *window > Period::ZERO, zero)?,
             max_clients: checked(file.max_clients, |count| *count > 0, zero)?,
             segmentation_offload: file.segmentation_offload,
+            http: file.http,
             queues,
         })
     }

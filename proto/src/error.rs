@@ -23,6 +23,7 @@ impl Error {
 /// Codes travel by their place in this list: add new ones at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum ErrorCode {
     /// A setting or argument is out of range or contradicts another.
     Invalid,

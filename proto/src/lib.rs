@@ -14,6 +14,8 @@ mod lane;
 mod log;
 mod message;
 mod names;
+#[cfg(feature = "openapi")]
+mod openapi;
 mod peer;
 mod queue;
 mod record;

@@ -189,6 +189,7 @@ impl FromStr for Priority {
 /// Which receipts the sender wants in its administration queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Receipts {
     pub arrived: bool,
     pub received: bool,
@@ -199,6 +200,7 @@ pub struct Receipts {
 /// What became of a message: the reason on a dead letter, or the news in a receipt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Class {
     #[default]
     Normal,

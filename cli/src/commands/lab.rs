@@ -140,10 +140,14 @@ fn introduce(cluster: &Cluster, as_json: bool) -> waypost_testkit::Result {
     let mut nodes = serde_json::Map::new();
     for name in cluster.names() {
         let (data, listen) = (cluster.data(name.as_str())?, cluster.address(name.as_str())?);
+        let http = cluster.http(name.as_str())?.url;
         if !as_json {
-            writeln!(out, "{name}: WAYPOST_DATA={}", data.display())?;
+            writeln!(out, "{name}: WAYPOST_DATA={} {http}", data.display())?;
         }
-        nodes.insert(name.to_string(), json!({ "data": data.to_string_lossy(), "listen": listen }));
+        nodes.insert(
+            name.to_string(),
+            json!({ "data": data.to_string_lossy(), "listen": listen, "http": http }),
+        );
     }
     if as_json {
         return Ok(writeln!(out, "{}", json!({ "lab": lab.to_string_lossy(), "nodes": nodes }))?);

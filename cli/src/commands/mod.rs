@@ -2,6 +2,7 @@
 
 mod address;
 mod call;
+mod console;
 mod contract;
 mod delete;
 mod demo;
@@ -21,6 +22,7 @@ mod run;
 mod send;
 mod serve;
 mod status;
+mod token;
 mod trace;
 
 use crate::context::Context;
@@ -68,6 +70,10 @@ pub(crate) enum Command {
     Peer(peer::Arguments),
     /// Name groups of machines, for one send to many
     Group(group::Arguments),
+    /// Open the web console, signed in
+    Console(console::Arguments),
+    /// Create, list and revoke tokens for HTTP and AMQP
+    Token(token::Arguments),
     /// Show how an address is read; needs no node
     Address(address::Arguments),
     /// Run nodes to test a program against, and cause outages
@@ -98,6 +104,8 @@ impl Command {
             Self::Delete(arguments) => delete::run(arguments, context).await,
             Self::Peer(arguments) => peer::run(arguments, context).await,
             Self::Group(arguments) => group::run(arguments, context).await,
+            Self::Console(arguments) => console::run(arguments, context).await,
+            Self::Token(arguments) => token::run(arguments, context).await,
             Self::Address(arguments) => address::run(&arguments),
         }
     }

@@ -8,7 +8,7 @@ use anyhow::Context as _;
 use tracing_subscriber::EnvFilter;
 use waypost_client::location::default_serve_data;
 use waypost_node::platform;
-use waypost_node::{Invitation, Node, NodeOptions, Settings, StoppedNode};
+use waypost_node::{Invitation, Listen, Node, NodeOptions, Settings, StoppedNode};
 use waypost_proto::MachineName;
 
 use crate::context::Context;
@@ -23,6 +23,9 @@ pub(crate) struct Arguments {
     /// Where other nodes reach this one, by UDP and TCP [default: as before, else [::]:18010]
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
+    /// Where to serve the HTTP API and the console [default: 127.0.0.1:18011, else a free port]
+    #[arg(long, value_name = "IP:PORT|off")]
+    http: Option<Listen>,
     /// Join the network that this invitation is for; it may be given at every start
     #[arg(long, value_name = "FILE")]
     invite: Option<PathBuf>,
@@ -50,7 +53,10 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
         () = stop.cancelled() => return Ok(Outcome::Done),
     };
     let (name, address, data) = (node.name(), node.listen_address(), node.data().display());
-    let line = format!("ready: {name} listens on {address} with its data in {data}");
+    let https = node.https_address().map(|address| format!("https://{address}"));
+    let url = https.or(node.http().map(|http| http.url.clone()));
+    let http = url.map(|url| format!("; HTTP is on {url}")).unwrap_or_default();
+    let line = format!("ready: {name} listens on {address} with its data in {data}{http}");
     // The node is of use even if nobody reads its output.
     let _ = writeln!(io::stdout(), "{}", escaped(&line));
     tokio::select! {
@@ -74,6 +80,7 @@ fn options(arguments: Arguments, data: PathBuf) -> anyhow::Result<NodeOptions> {
     let mut options = NodeOptions::new(data);
     let (name, listen) = (arguments.name.or(settings.name), arguments.listen.or(settings.listen));
     options.settings = Settings { name, listen, ..settings };
+    options.settings.http.listen = arguments.http.or(options.settings.http.listen);
     options.invitation = invitation;
     Ok(options)
 }

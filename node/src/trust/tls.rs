@@ -111,7 +111,7 @@ impl Tls {
 
 /// ring's ciphers, with the cheapest first.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds everywhere")]
-fn provider() -> CryptoProvider {
+pub(crate) fn provider() -> CryptoProvider {
     let mut provider = rustls::crypto::ring::default_provider();
     let cheapest = rustls::CipherSuite::TLS13_AES_128_GCM_SHA256;
     provider.cipher_suites.sort_by_key(|suite| suite.suite() != cheapest);

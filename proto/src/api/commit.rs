@@ -18,6 +18,7 @@ pub struct Commit {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum CommitMode {
     /// Each send and each settle succeeds or is refused by itself.
     #[default]
@@ -31,6 +32,7 @@ pub enum CommitMode {
 
 /// A commit's place in its client's session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Numbering {
     pub session: SessionId,
     /// From 1, rising by one. After a reconnect, unanswered commits are repeated in order.
@@ -95,6 +97,7 @@ pub enum Exception {
 
 /// A message that the node has stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Sent {
     pub id: MessageId,
     /// Its key was seen before, and nothing new was stored.

@@ -8,6 +8,7 @@ use crate::{Error, MachineName, Period, QueueName};
 /// A message gets `(retries + 1) * (retry_cycles + 1)` attempts before `on_error` applies.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct QueueSettings {
     pub label: String,
     /// Further attempts that follow a failure at once.
@@ -71,6 +72,7 @@ impl QueueSettings {
 /// What becomes of a message that has failed every attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum OnError {
     /// To `;poison`.
     Move,
@@ -84,6 +86,7 @@ pub enum OnError {
 /// Which other machines may do something. Programs on the node's own machine always may.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Machines {
     All,
     Only(Vec<MachineName>),
@@ -98,8 +101,10 @@ impl Machines {
     }
 }
 
-/// What the holder of a token may do.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What the holder of a token may do, besides seeing counts and states.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(default, deny_unknown_fields)]
 pub struct Rights {
     pub send: bool,
     /// Receive, peek and settle.

@@ -6,6 +6,7 @@ use super::{Delivery, QueueSettings, Rights};
 use crate::{Address, Host, MachineName, MessageId, Priority, QueueName, Subqueue, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct QueueView {
     pub name: QueueName,
     pub settings: QueueSettings,
@@ -40,6 +41,7 @@ pub struct QueueView {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct SubqueueView {
     pub name: Subqueue,
     pub messages: u64,
@@ -49,6 +51,7 @@ pub struct SubqueueView {
 
 /// A message that others wait behind.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Blocker {
     pub id: MessageId,
     pub kind: BlockerKind,
@@ -62,6 +65,7 @@ pub struct Blocker {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum BlockerKind {
     Fault,
     Leased,
@@ -70,6 +74,7 @@ pub enum BlockerKind {
 
 /// One outgoing queue: a destination at one priority.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct LaneView {
     pub to: Address,
     pub priority: Priority,
@@ -92,6 +97,7 @@ pub struct LaneView {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum LaneState {
     /// Nothing waits.
     Idle,
@@ -122,6 +128,7 @@ impl LaneState {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct PeerView {
     pub name: MachineName,
     /// As set by an operator or an invitation, or else where it last called from.
@@ -144,18 +151,21 @@ pub struct PeerView {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Transport {
     Quic,
     Tcp,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct GroupView {
     pub name: MachineName,
     pub members: Vec<MachineName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct TokenView {
     pub name: String,
     pub rights: Rights,
@@ -174,6 +184,7 @@ pub struct Sighting {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct StatusView {
     pub name: MachineName,
     /// Other spellings of this machine.
@@ -200,6 +211,7 @@ pub struct StatusView {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Incident {
     pub at: Timestamp,
     pub kind: IncidentKind,
@@ -208,6 +220,7 @@ pub struct Incident {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum IncidentKind {
     /// Two live nodes have one identity.
     Clone,
@@ -225,6 +238,7 @@ pub enum IncidentKind {
 
 /// Messages counted since the node started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Totals {
     /// Accepted from programs.
     pub sent: u64,

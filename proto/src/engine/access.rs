@@ -14,7 +14,7 @@ enum Right {
     Send,
     Receive,
     Manage,
-    /// Any of the three.
+    /// Every token has it.
     Look,
 }
 
@@ -185,10 +185,8 @@ impl Engine {
             || name.chars().any(char::is_control)
         {
             "a token's name has 1 to 124 characters, and no control characters".into()
-        } else if !(rights.send || rights.receive || rights.manage)
-            || rights.queues.as_ref().is_some_and(Vec::is_empty)
-        {
-            "this token would allow nothing; give it a right and a queue".into()
+        } else if rights.queues.as_ref().is_some_and(Vec::is_empty) {
+            "this token would allow nothing; name a queue, or leave the list out".into()
         } else if self
             .state
             .tokens

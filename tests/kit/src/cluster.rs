@@ -9,7 +9,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 use tokio::runtime::{self, Runtime};
 use waypost_client::{Client, QueueSettings};
-use waypost_node::{Clock, Invitation, Node, NodeOptions, StoppedNode};
+use waypost_node::{Clock, HttpAccess, Invitation, Listen, Node, NodeOptions, StoppedNode};
 use waypost_proto::MachineName;
 use waypost_proto::api::{Command, NodeCommand, Reply};
 
@@ -80,6 +80,7 @@ impl Cluster {
         let mut options = NodeOptions::new(self.folder.path().join(machine.as_str()));
         options.settings.name = Some(machine.clone());
         options.settings.listen = Some((Ipv4Addr::LOCALHOST, 0).into());
+        options.settings.http.listen = Some(Listen::At((Ipv4Addr::LOCALHOST, 0).into()));
         options.clock = self.clock.clone();
         options.network = Arc::new(Plug { name: machine.clone(), wires: self.wires.clone() });
         options.store.segment_bytes = SEGMENT_BYTES;
@@ -166,6 +167,12 @@ impl Cluster {
         let name = self.known(name)?;
         let address = lock(&self.wires).addresses.get(&name).copied();
         address.ok_or_else(|| Error(format!("{name} has no address; start it")))
+    }
+
+    /// The node's HTTP address, and a token with every right that lasts until the node stops.
+    pub fn http(&self, name: &str) -> Result<HttpAccess> {
+        let http = self.member(name, |member| member.node.as_ref()?.http().cloned())?;
+        http.ok_or_else(|| Error(format!("{name} serves no HTTP; start it, with HTTP on")))
     }
 
     /// In alphabetical order.

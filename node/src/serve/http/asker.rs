@@ -1,0 +1,89 @@
+//! A handler's way to the engine.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::IntoResponse;
+use waypost_proto::ErrorCode;
+use waypost_proto::api::{Caller, Command, Reply};
+
+use super::problem::{Answer, Count, Problem, json};
+use crate::handle::{Connection, Handle};
+
+/// One HTTP connection's client of the engine, kept from one request to the next.
+#[derive(Clone, Default)]
+pub(super) struct Line(Arc<Mutex<Option<(Caller, Connection)>>>);
+
+impl Line {
+    fn kept(&self) -> MutexGuard<'_, Option<(Caller, Connection)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Gives commands in the name of a request's token.
+#[derive(Clone)]
+pub(super) struct Asker {
+    pub(super) node: Handle,
+    pub(super) caller: Caller,
+    pub(super) line: Line,
+}
+
+/// Gives a command, and unpacks the kind of reply that it has.
+macro_rules! ask {
+    ($asker:expr, $command:expr, $reply:ident) => {
+        match $asker.call($command).await? {
+            waypost_proto::api::Reply::$reply(value) => value,
+            _ => return Err($crate::serve::http::asker::wrong_reply()),
+        }
+    };
+}
+
+pub(super) use ask;
+
+pub(super) fn wrong_reply() -> Problem {
+    Problem::new(ErrorCode::Protocol, "the engine gave another kind of reply; report this as a bug")
+}
+
+impl Asker {
+    /// Whether the engine accepted this token at the connection's last command. It checks again
+    /// at every command, so a revoked token gets no further than that.
+    pub(super) fn was_accepted(&self) -> bool {
+        self.line.kept().as_ref().is_some_and(|(caller, _)| *caller == self.caller)
+    }
+
+    pub(super) async fn check_token(&self) -> Answer<()> {
+        self.call(Command::WhoAmI).await.map(drop)
+    }
+
+    /// If the HTTP client hangs up, the connection is dropped with this future, which ends a wait.
+    pub(super) async fn call(&self, command: Command) -> Answer<Reply> {
+        let kept = self.line.kept().take();
+        let kept = kept.filter(|(caller, kept)| *caller == self.caller && kept.is_open());
+        let (caller, mut connection) =
+            kept.unwrap_or_else(|| (self.caller.clone(), self.node.connect(self.caller.clone())));
+        let result = connection.call(command).await;
+        let unchecked = [ErrorCode::Unauthorized, ErrorCode::StoreFailed];
+        if !result.as_ref().is_err_and(|error| unchecked.contains(&error.code)) {
+            *self.line.kept() = Some((caller, connection));
+        }
+        Ok(result?)
+    }
+
+    pub(super) async fn done(&self, command: Command) -> Answer {
+        self.call(command).await.map(|_| StatusCode::NO_CONTENT.into_response())
+    }
+
+    pub(super) async fn count(&self, command: Command) -> Answer {
+        json(&Count { count: ask!(self, command, Count) })
+    }
+}
+
+impl<State: Sync> FromRequestParts<State> for Asker {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &State) -> Answer<Self> {
+        parts.extensions.remove().ok_or_else(super::gate::no_token)
+    }
+}

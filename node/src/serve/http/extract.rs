@@ -1,0 +1,170 @@
+//! Typed arguments from a request's path, query and JSON body. Each refusal is a problem that names
+//! the field.
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeOwned, Error as _, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_path_to_error::Segment;
+use waypost_proto::ErrorCode;
+use waypost_proto::api::limits;
+
+use super::problem::{Answer, Problem};
+use crate::serve::listener::without_byte_order_mark;
+use crate::tasks::blocking;
+
+/// Longer JSON is parsed on another thread, so that the engine goes on meanwhile.
+const INLINE_JSON_BYTES: usize = 1 << 20;
+const SHOWN_CHARS: usize = 600;
+/// Serde keeps only an error's text, so these fields' refusals get their code back here.
+const ADDRESS_FIELDS: [&str; 5] = ["to", "queue", "reply_to", "admin_queue", "address"];
+
+pub(super) struct Path<T>(pub(super) T);
+pub(super) struct Query<T>(pub(super) T);
+/// Whatever the request's media type says, since `curl -d` says another.
+pub(super) struct Json<T>(pub(super) T);
+pub(super) struct Raw(pub(super) Bytes);
+
+impl<T: DeserializeOwned + Send, State: Send + Sync> FromRequestParts<State> for Path<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &State) -> Answer<Self> {
+        let path = axum::extract::Path::from_request_parts(parts, state).await;
+        path.map(|path| Self(path.0)).map_err(|cause| Problem::invalid(shown(cause.body_text())))
+    }
+}
+
+impl<T: DeserializeOwned, State: Sync> FromRequestParts<State> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &State) -> Answer<Self> {
+        let query = parts.uri.query().unwrap_or_default();
+        // The form decoder would replace such bytes, and so make two keys one.
+        if percent_encoding::percent_decode_str(query).decode_utf8().is_err() {
+            return Err(Problem::invalid(
+                "the query's % escapes are not UTF-8; encode it as UTF-8",
+            ));
+        }
+        let fields = serde_html_form::Deserializer::from_bytes(query.as_bytes());
+        serde_path_to_error::deserialize(fields).map(Self).map_err(|error| refusal("query", &error))
+    }
+}
+
+impl<State: Sync> FromRequest<State> for Raw {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &State) -> Answer<Self> {
+        let body = request.into_body().collect().await;
+        body.map(|body| Self(body.to_bytes())).map_err(|cause| Problem::invalid(shown(cause)))
+    }
+}
+
+impl<T: DeserializeOwned + Send + 'static, State: Sync> FromRequest<State> for Json<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &State) -> Answer<Self> {
+        let Raw(text) = Raw::from_request(request, state).await?;
+        if text.len() > INLINE_JSON_BYTES {
+            blocking(move || parse(&text)).await.map(Self)
+        } else {
+            parse(&text).map(Self)
+        }
+    }
+}
+
+/// serde_json refuses nesting beyond 128 levels.
+pub(super) fn parse<T: DeserializeOwned>(text: &[u8]) -> Answer<T> {
+    let text = without_byte_order_mark(text);
+    let plain = match serde_json::from_slice::<Object<T>>(text) {
+        Ok(object) => return Ok(object.0),
+        Err(plain) => plain,
+    };
+    // Tracking the path costs time at every field, so it is done only to explain a refusal.
+    let json = &mut serde_json::Deserializer::from_slice(text);
+    Err(match serde_path_to_error::deserialize::<_, Object<T>>(json) {
+        Err(error) => refusal("JSON body", &error),
+        Ok(_) => Problem::invalid(shown(format_args!("in the JSON body: {plain}"))),
+    })
+}
+
+fn refusal(place: &str, error: &serde_path_to_error::Error<impl Display>) -> Problem {
+    let code = match error.path().iter().next_back() {
+        Some(Segment::Map { key }) if ADDRESS_FIELDS.contains(&key.as_str()) => {
+            ErrorCode::BadAddress
+        }
+        _ => ErrorCode::Invalid,
+    };
+    Problem::new(code, shown(format_args!("in the {place}: {error}")))
+}
+
+/// On one line, and short however much of the request it quotes.
+fn shown(cause: impl Display) -> String {
+    let printable = |letter: char| if letter.is_control() { ' ' } else { letter };
+    cause.to_string().chars().take(SHOWN_CHARS).map(printable).collect()
+}
+
+/// A struct that must be written as a JSON object. Serde would also take an array of its fields.
+struct Object<T>(T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        object(json).map(Self)
+    }
+}
+
+/// For `deserialize_with`: see [`Object`].
+pub(super) fn object<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    json: D,
+) -> Result<T, D::Error> {
+    struct Fields<T>(PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Fields<T> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a JSON object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<T, A::Error> {
+            T::deserialize(MapAccessDeserializer::new(fields))
+        }
+    }
+
+    json.deserialize_map(Fields(PhantomData))
+}
+
+/// For `deserialize_with`: a commit's list of objects, given up as soon as it is too long. A few
+/// bytes of JSON can stand for a hundred of memory.
+pub(super) fn objects<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    json: D,
+) -> Result<Vec<T>, D::Error> {
+    struct Items<T>(PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a list of objects")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
+            let (mut items, limit) = (Vec::new(), limits::COMMIT_MESSAGES);
+            while let Some(Object(item)) = list.next_element()? {
+                if items.len() == limit {
+                    let cause = format!("a commit holds at most {limit} messages; split it");
+                    return Err(A::Error::custom(cause));
+                }
+                items.push(item);
+            }
+            Ok(items)
+        }
+    }
+
+    json.deserialize_seq(Items(PhantomData))
+}

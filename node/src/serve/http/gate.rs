@@ -1,0 +1,140 @@
+//! What every connection and request passes: time limits, the token, and the body's limit.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::header::{
+    AUTHORIZATION, CACHE_CONTROL, CONNECTION, CONTENT_SECURITY_POLICY, EXPECT,
+    X_CONTENT_TYPE_OPTIONS,
+};
+use axum::http::{HeaderMap, HeaderValue, Request};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio_io_timeout::TimeoutStream;
+use waypost_proto::ErrorCode;
+use waypost_proto::api::TokenHash;
+
+use super::asker::{Asker, Line};
+use super::problem::{Answer, Problem};
+use super::routes::{self, Routes};
+use super::{Server, body};
+use crate::Duplex;
+use crate::serve::listener::Admission;
+use crate::serve::tokens;
+
+/// For a request's head to arrive, counted from the last answer, and for a write to make progress.
+const IDLE_TIME: Duration = Duration::from_secs(30);
+/// A connection that is only to be told that the node is busy holds its place for this long.
+const REFUSAL_TIME: Duration = Duration::from_millis(500);
+const HEAD_BYTES: usize = 64 << 10;
+const NOTHING_RUNS: &str = "default-src 'none'; frame-ancestors 'none'";
+
+struct Visit {
+    server: Arc<Server>,
+    routes: Routes,
+    admission: Admission,
+    line: Line,
+}
+
+pub(super) async fn serve(
+    server: Arc<Server>,
+    routes: Routes,
+    stream: Box<dyn Duplex>,
+    admission: Admission,
+) {
+    let mut stream = TimeoutStream::new(stream);
+    stream.set_write_timeout(Some(IDLE_TIME));
+    let patience = if admission.over_limit { REFUSAL_TIME } else { IDLE_TIME };
+    let visit = &Visit { server, routes, admission, line: Line::default() };
+    let service = service_fn(|request| async { Ok::<_, Infallible>(visit.answer(request).await) });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(patience)
+        .max_buf_size(HEAD_BYTES)
+        .serve_connection(TokioIo::new(Box::pin(stream)), service);
+    if let Err(cause) = connection.await {
+        tracing::debug!(%cause, "an HTTP connection ended");
+    }
+}
+
+impl Visit {
+    async fn answer(&self, request: Request<Incoming>) -> Response {
+        let mut response = self.pass(request).await.unwrap_or_else(|problem| {
+            // What is left of its body is not read, so the connection cannot go on.
+            ([(CONNECTION, "close")], problem).into_response()
+        });
+        let always = [
+            (CACHE_CONTROL, "no-store"),
+            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (CONTENT_SECURITY_POLICY, NOTHING_RUNS),
+        ];
+        for (name, value) in always {
+            response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+        }
+        response
+    }
+
+    async fn pass(&self, request: Request<Incoming>) -> Answer {
+        let (mut parts, mut incoming) = request.into_parts();
+        if routes::is_open(parts.uri.path()) && !self.admission.over_limit {
+            return Ok(self.routes.call(Request::from_parts(parts, Body::empty())).await);
+        }
+        let limit = routes::body_limit(parts.uri.path(), &self.server);
+        let read = async {
+            let asker = self.admit(&parts.headers).await?;
+            Answer::Ok((asker, self.server.room.read(&mut incoming, limit).await?))
+        };
+        let (asker, (bytes, _room)) = match read.await {
+            Ok(admitted) => admitted,
+            Err(problem) => {
+                if !parts.headers.contains_key(EXPECT) {
+                    self.server.node.tasks.spawn(body::discard(incoming));
+                }
+                return Err(problem);
+            }
+        };
+        parts.extensions.insert(asker);
+        Ok(self.routes.call(Request::from_parts(parts, bytes.into())).await)
+    }
+
+    /// Before the body is read, so that a caller without a token is given no memory.
+    async fn admit(&self, headers: &HeaderMap) -> Answer<Asker> {
+        let Server { node, tokens, max_connections, .. } = &*self.server;
+        if self.admission.over_limit {
+            let detail = format!(
+                "the node already has its limit of {max_connections} HTTP connections; close some, \
+                 or raise max_clients and the limit of open files"
+            );
+            return Err(Problem::new(ErrorCode::Busy, detail));
+        }
+        let caller = tokens.caller(bearer(headers)?);
+        let asker = Asker { node: node.clone(), caller, line: self.line.clone() };
+        if !asker.was_accepted() {
+            asker.check_token().await?;
+            self.admission.prove();
+        }
+        Ok(asker)
+    }
+}
+
+/// A token comes in this header only. A browser never adds it by itself, and lets another site add
+/// it only after a preflight that the node does not answer.
+pub(super) fn bearer(headers: &HeaderMap) -> Answer<TokenHash> {
+    const SCHEME: &[u8] = b"bearer ";
+    let value = headers.get(AUTHORIZATION).map(HeaderValue::as_bytes);
+    match value.and_then(|value| value.split_at_checked(SCHEME.len())) {
+        Some((scheme, secret)) if scheme.eq_ignore_ascii_case(SCHEME) => Ok(tokens::hash(secret)),
+        _ => Err(no_token()),
+    }
+}
+
+pub(super) fn no_token() -> Problem {
+    let detail = "the request has no token; make one with `waypost token create NAME`, and send \
+                  `Authorization: Bearer TOKEN`";
+    Problem::new(ErrorCode::Unauthorized, detail)
+}

@@ -1,0 +1,138 @@
+//! The metrics, all made from the engine's views at the moment of a scrape.
+
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
+use prometheus_client::registry::Registry;
+use waypost_proto::Timestamp;
+use waypost_proto::api::{LaneView, PeerView, QueueView, StatusView, SubqueueView};
+
+#[derive(Debug)]
+pub(super) struct Snapshot {
+    pub(super) status: StatusView,
+    pub(super) queues: Vec<QueueView>,
+    pub(super) lanes: Vec<LaneView>,
+}
+
+/// Name, help, type, and how to read it off a thing at a moment.
+type Metric<T> = (&'static str, &'static str, MetricType, fn(&T, Timestamp) -> u64);
+/// Names cannot hold the quote, backslash or newline that a label's value would have to escape.
+type Labels = Vec<(&'static str, String)>;
+
+fn age(since: Option<Timestamp>, now: Timestamp) -> u64 {
+    since.map_or(0, |since| now.0.saturating_sub(since.0) / 1000)
+}
+
+#[rustfmt::skip]
+const NODE: &[Metric<StatusView>] = &[
+    ("start_time_seconds", "When the node started", Gauge, |it, _| it.started_at.0 / 1000),
+    ("problems", "What holds messages up, or needs a person", Gauge, |it, _| it.problems.len() as u64),
+    ("incidents", "Incidents that are not dismissed", Gauge, |it, _| it.incidents.len() as u64),
+    ("dead_letters", "Messages in the dead-letter queue", Gauge, |it, _| it.dead_letters),
+    ("stored_bytes", "Of all stored messages", Gauge, |it, _| it.message_bytes),
+    ("disk_bytes", "Of the log's files", Gauge, |it, _| it.disk_bytes),
+    ("clients", "Connected programs", Gauge, |it, _| it.clients),
+    ("messages_sent", "Accepted from programs", Counter, |it, _| it.totals.sent),
+    ("messages_forwarded", "Acknowledged by other machines", Counter, |it, _| it.totals.forwarded),
+    ("messages_arrived", "Stored for other machines", Counter, |it, _| it.totals.arrived),
+    ("messages_settled", "Completed by consumers", Counter, |it, _| it.totals.settled),
+    ("messages_failed", "Failed attempts", Counter, |it, _| it.totals.failed),
+    ("messages_poisoned", "Moved to a poison subqueue", Counter, |it, _| it.totals.poisoned),
+    ("messages_dead_lettered", "Made dead letters", Counter, |it, _| it.totals.dead_lettered),
+    ("messages_discarded", "Purged, deleted or dropped", Counter, |it, _| it.totals.discarded),
+];
+
+#[rustfmt::skip]
+const QUEUE: &[Metric<QueueView>] = &[
+    ("queue_messages", "In the queue itself", Gauge, |it, _| it.messages),
+    ("queue_leased_messages", "Held by consumers", Gauge, |it, _| it.leased),
+    ("queue_poison_messages", "In its poison subqueue", Gauge, |it, _| it.poison),
+    ("queue_bytes", "What counts against its quota", Gauge, |it, _| it.bytes),
+    ("queue_quota_bytes", "Its quota, or 0", Gauge, |it, _| it.settings.quota_bytes.unwrap_or(0)),
+    ("queue_oldest_age_seconds", "Of its oldest message", Gauge, |it, now| age(it.oldest_at, now)),
+    ("queue_waiting_consumers", "Receives that wait", Gauge, |it, _| it.waiting_consumers.into()),
+    ("queue_faulted", "1 if a failed message stops it", Gauge, |it, _| it.faulted.into()),
+    ("queue_arrived", "Messages that came in", Counter, |it, _| it.arrived_total),
+    ("queue_settled", "Messages that were completed", Counter, |it, _| it.settled_total),
+];
+
+const SUBQUEUE: &[Metric<SubqueueView>] =
+    &[("subqueue_messages", "In a subqueue that is not empty", Gauge, |it, _| it.messages)];
+
+#[rustfmt::skip]
+const LANE: &[Metric<LaneView>] = &[
+    ("outgoing_messages", "Messages that wait", Gauge, |it, _| it.messages),
+    ("outgoing_bytes", "Of the messages that wait", Gauge, |it, _| it.bytes),
+    ("outgoing_oldest_age_seconds", "Of the oldest", Gauge, |it, now| age(it.oldest_at, now)),
+    ("outgoing_blocked", "1 if something keeps them back", Gauge, |it, _| it.state.is_blocked().into()),
+    ("outgoing_delivered", "Messages that were acknowledged", Counter, |it, _| it.delivered_total),
+];
+
+const LANE_STATE: &[Metric<LaneView>] = &[("outgoing_state", "1 for its state", Gauge, |_, _| 1)];
+
+const PEER: &[Metric<PeerView>] =
+    &[("peer_up", "1 while there is a link", Gauge, |it, _| it.transport.is_some().into())];
+
+fn lane_labels(lane: &LaneView) -> Labels {
+    vec![
+        ("host", lane.to.host.to_string()),
+        ("queue", lane.to.queue.to_string()),
+        ("priority", lane.priority.get().to_string()),
+    ]
+}
+
+impl Snapshot {
+    pub(super) fn into_text(self) -> Result<String, fmt::Error> {
+        let (mut registry, mut text) = (Registry::with_prefix("waypost"), String::new());
+        registry.register_collector(Box::new(self));
+        text::encode(&mut text, &registry).map(|()| text)
+    }
+
+    fn write<'a, T: 'a>(
+        &self,
+        encoder: &mut DescriptorEncoder<'_>,
+        metrics: &[Metric<T>],
+        things: impl Iterator<Item = (&'a T, Labels)>,
+    ) -> fmt::Result {
+        let things: Vec<_> = things.collect();
+        for (name, help, kind, read) in metrics {
+            let mut family = encoder.encode_descriptor(name, help, None, *kind)?;
+            for (thing, labels) in &things {
+                let (mut series, value) =
+                    (family.encode_family(labels)?, read(thing, self.status.now));
+                match kind {
+                    Counter => series.encode_counter::<Labels, _, u64>(&value, None)?,
+                    _ => series.encode_gauge(&(value as f64))?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Collector for Snapshot {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let Self { status, queues, lanes } = self;
+        let encoder = &mut encoder;
+        let named = |queue: &QueueView| ("queue", queue.name.to_string());
+        let node = (status, vec![("machine", status.name.to_string())]);
+        self.write(encoder, NODE, [node].into_iter())?;
+        let private = queues.iter().filter(|queue| !queue.name.is_system());
+        self.write(encoder, QUEUE, private.map(|queue| (queue, vec![named(queue)])))?;
+        let subqueues = queues.iter().flat_map(|queue| {
+            let labels = |it: &SubqueueView| vec![named(queue), ("subqueue", it.name.to_string())];
+            queue.subqueues.iter().map(move |subqueue| (subqueue, labels(subqueue)))
+        });
+        self.write(encoder, SUBQUEUE, subqueues)?;
+        self.write(encoder, LANE, lanes.iter().map(|lane| (lane, lane_labels(lane))))?;
+        let states = lanes.iter().map(|lane| {
+            let state = serde_json::json!(lane.state).as_str().unwrap_or_default().to_owned();
+            (lane, [lane_labels(lane), vec![("state", state)]].concat())
+        });
+        self.write(encoder, LANE_STATE, states)?;
+        let peers = status.peers.iter().map(|peer| (peer, vec![("peer", peer.name.to_string())]));
+        self.write(encoder, PEER, peers)
+    }
+}

@@ -1,0 +1,61 @@
+//! The node's health, for people and for monitoring systems.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use waypost_proto::ErrorCode;
+use waypost_proto::api::{Command, StatusView};
+
+use super::Server;
+use super::asker::{Asker, ask};
+use super::metrics::Snapshot;
+use super::problem::{Answer, Count, Problem, json};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// Show the node's health, peers and disk, and anything that needs a person
+#[utoipa::path(get, path = "/v1/status", tag = "monitoring",
+    responses((status = OK, description = "As of now", body = StatusView)))]
+pub(super) async fn status(asker: Asker) -> Answer {
+    json(&ask!(asker, Command::Status, Status))
+}
+
+/// Clear the incidents that the status shows
+#[utoipa::path(delete, path = "/v1/incidents", tag = "monitoring",
+    responses((status = OK, description = "How many there were", body = Count)))]
+pub(super) async fn dismiss_incidents(asker: Asker) -> Answer {
+    asker.count(Command::DismissIncidents).await
+}
+
+/// Give the metrics to Prometheus
+#[utoipa::path(get, path = "/metrics", tag = "monitoring",
+    responses((status = OK, description = "In the OpenMetrics text format", body = String,
+        content_type = "application/openmetrics-text")))]
+pub(super) async fn metrics(asker: Asker) -> Answer {
+    let snapshot = Snapshot {
+        status: *ask!(asker, Command::Status, Status),
+        queues: ask!(asker, Command::ListQueues, Queues),
+        lanes: ask!(asker, Command::ListOutgoing, Outgoing),
+    };
+    let text = snapshot.into_text().map_err(|_| {
+        Problem::new(ErrorCode::Protocol, "the metrics cannot be written; report this as a bug")
+    })?;
+    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text).into_response())
+}
+
+/// Say whether the node is in service
+///
+/// It needs no token, and so gives no details. Other machines' outages do not count.
+#[utoipa::path(get, path = "/healthz", tag = "monitoring", security(()),
+    responses((status = OK, description = "`ok`", body = String, content_type = "text/plain")))]
+pub(super) async fn health(State(server): State<Arc<Server>>) -> Answer<&'static str> {
+    match server.node.outage() {
+        None => Ok("ok\n"),
+        Some(_) => Err(Problem::new(
+            ErrorCode::StoreFailed,
+            "the node is out of service; `waypost status` and its log say why",
+        )),
+    }
+}

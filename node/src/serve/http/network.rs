@@ -1,0 +1,210 @@
+//! Other machines: what waits for them, where they are, and who is a member.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use waypost_proto::api::{Command, GroupView, LaneView, NodeCommand, Outgoing, PeerView, Steer};
+use waypost_proto::{Address, Host, MachineName, QueueName, Subqueue};
+
+use super::asker::{Asker, ask};
+use super::extract::{Json, Path, Query};
+use super::problem::{Answer, Count, json};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Spelling {
+    address: Address,
+}
+
+#[derive(Serialize, ToSchema)]
+struct AddressParts {
+    address: Address,
+    host: Host,
+    queue: QueueName,
+    subqueue: Option<Subqueue>,
+}
+
+/// Show how an address is read
+#[utoipa::path(get, path = "/v1/address", tag = "network", params(Spelling),
+    responses((status = OK, description = "Its parts", body = AddressParts)))]
+pub(super) async fn read_address(asker: Asker, Query(spelling): Query<Spelling>) -> Answer {
+    asker.check_token().await?;
+    let Address { host, queue } = spelling.address.clone();
+    let (address, subqueue) = (spelling.address, queue.subqueue);
+    json(&AddressParts { address, host, queue: queue.name, subqueue })
+}
+
+/// List the outgoing queues, and why each waits
+#[utoipa::path(get, path = "/v1/outgoing", tag = "network",
+    responses((status = OK, description = "One for each destination and priority",
+        body = Vec<LaneView>)))]
+pub(super) async fn list_outgoing(asker: Asker) -> Answer {
+    json(&ask!(asker, Command::ListOutgoing, Outgoing))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct OneQueue {
+    /// Only the messages for this queue.
+    queue: Option<QueueName>,
+}
+
+/// Pause or resume what goes to a machine, or try it now
+#[utoipa::path(post, path = "/v1/outgoing/{host}/{steer}", tag = "network",
+    params(("host" = Host, Path), ("steer" = Steer, Path), OneQueue),
+    responses((status = OK, description = "The outgoing queues that it concerns", body = Count)))]
+pub(super) async fn steer(
+    asker: Asker,
+    Path((host, steer)): Path<(Host, Steer)>,
+    Query(OneQueue { queue }): Query<OneQueue>,
+) -> Answer {
+    asker.count(Command::Steer { outgoing: Outgoing { host, queue }, steer }).await
+}
+
+/// List the machines that the node knows, and their links
+#[utoipa::path(get, path = "/v1/peers", tag = "network",
+    responses((status = OK, description = "By name", body = Vec<PeerView>)))]
+pub(super) async fn list_peers(asker: Asker) -> Answer {
+    json(&ask!(asker, Command::ListPeers, Peers))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PeerAddress {
+    /// Without it, the machine is dialled by its name.
+    address: Option<Host>,
+}
+
+/// Say where a machine is
+#[utoipa::path(put, path = "/v1/peers/{name}", tag = "network",
+    params(("name" = MachineName, Path)), request_body = PeerAddress,
+    responses((status = NO_CONTENT, description = "Done")))]
+pub(super) async fn set_peer(
+    asker: Asker,
+    Path(name): Path<MachineName>,
+    Json(PeerAddress { address }): Json<PeerAddress>,
+) -> Answer {
+    asker.done(Command::SetPeer { name, address }).await
+}
+
+/// Forget a machine for which nothing waits
+#[utoipa::path(delete, path = "/v1/peers/{name}", tag = "network",
+    params(("name" = MachineName, Path)), responses((status = NO_CONTENT, description = "Done")))]
+pub(super) async fn remove_peer(asker: Asker, Path(name): Path<MachineName>) -> Answer {
+    asker.done(Command::RemovePeer(name)).await
+}
+
+/// Shut a machine out
+#[utoipa::path(put, path = "/v1/peers/{name}/block", tag = "network",
+    params(("name" = MachineName, Path)), responses((status = NO_CONTENT, description = "Done")))]
+pub(super) async fn block_peer(asker: Asker, Path(name): Path<MachineName>) -> Answer {
+    asker.done(Command::BlockPeer { name, blocked: true }).await
+}
+
+/// Let a machine in again
+#[utoipa::path(delete, path = "/v1/peers/{name}/block", tag = "network",
+    params(("name" = MachineName, Path)), responses((status = NO_CONTENT, description = "Done")))]
+pub(super) async fn unblock_peer(asker: Asker, Path(name): Path<MachineName>) -> Answer {
+    asker.done(Command::BlockPeer { name, blocked: false }).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AliasTarget {
+    name: MachineName,
+}
+
+/// Make a host name or IP address another spelling of a member
+#[utoipa::path(put, path = "/v1/aliases/{alias}", tag = "network",
+    params(("alias" = Host, Path)), request_body = AliasTarget,
+    responses((status = NO_CONTENT, description = "Done")))]
+pub(super) async fn set_alias(
+    asker: Asker,
+    Path(alias): Path<Host>,
+    Json(target): Json<AliasTarget>,
+) -> Answer {
+    asker.done(Command::Alias { alias, name: Some(target.name) }).await
+}
+
+/// Forget an alias
+#[utoipa::path(delete, path = "/v1/aliases/{alias}", tag = "network",
+    params(("alias" = Host, Path)), responses((status = NO_CONTENT, description = "Done")))]
+pub(super) async fn remove_alias(asker: Asker, Path(alias): Path<Host>) -> Answer {
+    asker.done(Command::Alias { alias, name: None }).await
+}
+
+/// List the groups of machines
+#[utoipa::path(get, path = "/v1/groups", tag = "network",
+    responses((status = OK, description = "By name", body = Vec<GroupView>)))]
+pub(super) async fn list_groups(asker: Asker) -> Answer {
+    json(&ask!(asker, Command::ListGroups, Groups))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Members {
+    members: Vec<MachineName>,
+}
+
+/// Create a group, or replace its members
+#[utoipa::path(put, path = "/v1/groups/{name}", tag = "network",
+    params(("name" = MachineName, Path)), request_body = Members,
+    responses((status = NO_CONTENT, description = "Done")))]
+pub(super) async fn set_group(
+    asker: Asker,
+    Path(name): Path<MachineName>,
+    Json(Members { members }): Json<Members>,
+) -> Answer {
+    asker.done(Command::SetGroup { name, members }).await
+}
+
+/// Delete a group
+#[utoipa::path(delete, path = "/v1/groups/{name}", tag = "network",
+    params(("name" = MachineName, Path)), responses((status = NO_CONTENT, description = "Done")))]
+pub(super) async fn delete_group(asker: Asker, Path(name): Path<MachineName>) -> Answer {
+    asker.done(Command::SetGroup { name, members: Vec::new() }).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Invitee {
+    name: MachineName,
+    /// Where it will reach this machine.
+    via: Option<Host>,
+    /// Give a machine that was invited before a new key, which shuts out the old one.
+    #[serde(default)]
+    replace: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Invited {
+    /// The secret file's text.
+    invitation: String,
+}
+
+/// Admit a new machine
+#[utoipa::path(post, path = "/v1/invitations", tag = "network", request_body = Invitee,
+    responses((status = OK, description = "Its invitation", body = Invited)))]
+pub(super) async fn invite(asker: Asker, Json(invitee): Json<Invitee>) -> Answer {
+    let Invitee { name, via, replace } = invitee;
+    let text = ask!(asker, Command::Node(NodeCommand::Invite { name, via, replace }), Invitation);
+    json(&Invited { invitation: String::from_utf8_lossy(&text).into_owned() })
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Joining {
+    invitation: String,
+    /// This node is a copy of another, and gives up that identity.
+    #[serde(default)]
+    cloned: bool,
+}
+
+/// Join the network that an invitation is for
+#[utoipa::path(post, path = "/v1/join", tag = "network", request_body = Joining,
+    responses((status = NO_CONTENT, description = "The node runs under its new name")))]
+pub(super) async fn join(asker: Asker, Json(joining): Json<Joining>) -> Answer {
+    let (invitation, cloned) = (joining.invitation.into(), joining.cloned);
+    asker.done(Command::Node(NodeCommand::Join { invitation, cloned })).await
+}

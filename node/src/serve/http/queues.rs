@@ -1,0 +1,180 @@
+//! Managing queues, the messages in them, and their contracts.
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::{IntoParams, ToSchema};
+use waypost_proto::api::{Action, Command, QueueSettings, QueueView, Select};
+use waypost_proto::{Address, Host, MessageId, QueueName};
+
+use super::asker::{Asker, ask, wrong_reply};
+use super::extract::{Json, Path, Query, Raw, object, parse};
+use super::problem::{Answer, Count, Problem, json};
+use super::receiving::source;
+use crate::serve::listener::without_byte_order_mark;
+
+/// List the queues that the token may see
+#[utoipa::path(get, path = "/v1/queues", tag = "queues",
+    responses((status = OK, description = "`system$` among them", body = Vec<QueueView>)))]
+pub(super) async fn list_queues(asker: Asker) -> Answer {
+    json(&ask!(asker, Command::ListQueues, Queues))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewQueue {
+    name: QueueName,
+    #[serde(default, deserialize_with = "object")]
+    settings: QueueSettings,
+    /// If the queue is there, leave it as it is and succeed.
+    #[serde(default)]
+    if_missing: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct QueueCreated {
+    /// False if it was there already.
+    created: bool,
+}
+
+/// Create a queue
+#[utoipa::path(post, path = "/v1/queues", tag = "queues", request_body = NewQueue,
+    responses((status = OK, description = "The queue is there", body = QueueCreated)))]
+pub(super) async fn create_queue(asker: Asker, Json(new): Json<NewQueue>) -> Answer {
+    let NewQueue { name, settings, if_missing } = new;
+    let count = ask!(asker, Command::CreateQueue { name, settings, if_missing }, Count);
+    json(&QueueCreated { created: count > 0 })
+}
+
+async fn view(asker: &Asker, name: QueueName) -> Answer<QueueView> {
+    ask!(asker, Command::ShowQueue(name), Queues).pop().ok_or_else(wrong_reply)
+}
+
+/// Show a queue, and what it waits for
+#[utoipa::path(get, path = "/v1/queues/{name}", tag = "queues", params(("name" = QueueName, Path)),
+    responses((status = OK, description = "The queue", body = QueueView)))]
+pub(super) async fn show_queue(asker: Asker, Path(name): Path<QueueName>) -> Answer {
+    json(&view(&asker, name).await?)
+}
+
+/// Change a queue's settings
+///
+/// Settings that are left out stay as they are, and null lifts a limit.
+#[utoipa::path(patch, path = "/v1/queues/{name}", tag = "queues",
+    params(("name" = QueueName, Path)), request_body = QueueSettings,
+    responses((status = NO_CONTENT, description = "Done")))]
+pub(super) async fn change_queue(
+    asker: Asker,
+    Path(name): Path<QueueName>,
+    Json(changes): Json<Map<String, Value>>,
+) -> Answer {
+    let mut merged = serde_json::json!(view(&asker, name.clone()).await?.settings);
+    changes.into_iter().for_each(|(field, value)| merged[field] = value);
+    let settings = parse(merged.to_string().as_bytes())?;
+    asker.done(Command::SetQueue { name, settings }).await
+}
+
+/// Delete a queue with its subqueues and messages
+#[utoipa::path(delete, path = "/v1/queues/{name}", tag = "queues",
+    params(("name" = QueueName, Path)),
+    responses((status = OK, description = "The messages that it held", body = Count)))]
+pub(super) async fn delete_queue(asker: Asker, Path(name): Path<QueueName>) -> Answer {
+    asker.count(Command::DeleteQueue(name)).await
+}
+
+/// End a queue's leases, lift its fault and make its retries due
+#[utoipa::path(post, path = "/v1/queues/{name}/release", tag = "queues",
+    params(("name" = QueueName, Path)),
+    responses((status = OK, description = "The messages that were freed", body = Count)))]
+pub(super) async fn release_queue(asker: Asker, Path(name): Path<QueueName>) -> Answer {
+    asker.count(Command::ReleaseQueue(name)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Transfer {
+    queue: Option<Address>,
+    /// The messages that wait for this machine; with `queue`, for that queue on it.
+    outgoing: Option<Host>,
+    /// Refused whole if one is not there.
+    ids: Option<Vec<MessageId>>,
+    /// Every message that is there now.
+    #[serde(default)]
+    all: bool,
+    action: TransferAction,
+    /// An address for `move`, a machine for `redirect`.
+    to: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum TransferAction {
+    Discard,
+    DeadLetter,
+    Resend,
+    Move,
+    Redirect,
+}
+
+/// Delete, purge, resend, move or redirect messages
+#[utoipa::path(post, path = "/v1/transfers", tag = "queues", request_body = Transfer,
+    responses((status = OK, description = "The messages that it took", body = Count)))]
+pub(super) async fn transfer(asker: Asker, Json(transfer): Json<Transfer>) -> Answer {
+    let select = match (transfer.ids, transfer.all) {
+        (Some(ids), false) => Select::Ids(ids),
+        (None, true) => Select::All,
+        _ => return Err(Problem::invalid("say which messages: either `ids`, or `all` as true")),
+    };
+    let action = match (transfer.action, transfer.to) {
+        (TransferAction::Discard, None) => Action::Discard,
+        (TransferAction::DeadLetter, None) => Action::DeadLetter,
+        (TransferAction::Resend, None) => Action::Resend,
+        (TransferAction::Move, Some(to)) => Action::Move(to.parse()?),
+        (TransferAction::Redirect, Some(to)) => Action::Redirect(to.parse()?),
+        _ => {
+            return Err(Problem::invalid(
+                "move and redirect need `to`, and no other action has it",
+            ));
+        }
+    };
+    let source = source(transfer.queue, transfer.outgoing)?;
+    asker.count(Command::Transfer { source, select, action }).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Service {
+    queue: Address,
+}
+
+/// Read the contract of the service behind a queue, here or on any member
+#[utoipa::path(get, path = "/v1/contract", tag = "queues", params(Service),
+    responses((status = OK, description = "As it was published", body = Value)))]
+pub(super) async fn read_contract(asker: Asker, Query(service): Query<Service>) -> Answer {
+    let contract = ask!(asker, Command::ReadContract(service.queue), Contract);
+    Ok(([(CONTENT_TYPE, "application/json")], contract).into_response())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct OwnService {
+    queue: QueueName,
+}
+
+/// Publish the contract of the service behind a queue of this machine
+#[utoipa::path(put, path = "/v1/contract", tag = "queues", params(OwnService),
+    request_body(content = Object, content_type = "application/json"),
+    responses((status = NO_CONTENT, description = "Done")))]
+pub(super) async fn publish_contract(
+    asker: Asker,
+    Query(OwnService { queue }): Query<OwnService>,
+    Raw(text): Raw,
+) -> Answer {
+    // It is stored as it came, which keeps the order of its fields.
+    parse::<Value>(&text)?;
+    let contract = String::from_utf8_lossy(without_byte_order_mark(&text)).into_owned();
+    asker.done(Command::PublishContract { queue, contract }).await
+}

@@ -1,0 +1,229 @@
+//! A TCP listener for an interface whose callers show a token: in the clear on loopback, and over
+//! TLS anywhere else.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use serde::Deserialize;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use crate::handle::Handle;
+use crate::settings::read_up_to;
+use crate::{Duplex, NodeError, trust};
+
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+/// After a failure such as too many open files, which would otherwise repeat at once.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
+/// Connections that have shown no token yet. One more displaces the oldest.
+const STRANGERS: usize = 1024;
+/// Connections over the limit, which are only told so.
+const REFUSALS: usize = 8;
+const LONGEST_PEM_BYTES: u64 = 1 << 20;
+
+/// Where an interface listens. Written as `IP:PORT` or `off`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Listen {
+    Off,
+    At(SocketAddr),
+}
+
+impl FromStr for Listen {
+    type Err = NodeError;
+
+    fn from_str(text: &str) -> Result<Self, NodeError> {
+        match text.trim() {
+            off if off.eq_ignore_ascii_case("off") => Ok(Self::Off),
+            address => address.parse().map(Self::At).map_err(|_| {
+                NodeError::Invalid(format!("{text:?} is no place to listen; write IP:PORT or off"))
+            }),
+        }
+    }
+}
+
+impl TryFrom<String> for Listen {
+    type Error = NodeError;
+
+    fn try_from(text: String) -> Result<Self, NodeError> {
+        text.parse()
+    }
+}
+
+/// An interface's table in the settings file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ListenerSettings {
+    pub listen: Option<Listen>,
+    /// A PEM file with the certificate and then its chain. With `key`, it turns TLS on.
+    pub certificate: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+impl ListenerSettings {
+    /// With its paths read as relative to the settings file.
+    pub(crate) fn beside(self, file: &Path) -> Self {
+        let resolve = |path: PathBuf| file.parent().unwrap_or(file).join(path);
+        Self { certificate: self.certificate.map(resolve), key: self.key.map(resolve), ..self }
+    }
+
+    /// Refuses to go without TLS beyond loopback. `table` names these settings in messages.
+    pub(crate) fn tls(&self, table: &str) -> Result<Option<TlsAcceptor>, NodeError> {
+        let remedy = format!("set both certificate and key under [{table}] in the settings file");
+        let cause = match (&self.certificate, &self.key, self.listen) {
+            (Some(certificate), Some(key), _) => return acceptor(certificate, key).map(Some),
+            (None, None, Some(Listen::At(address))) if !address.ip().is_loopback() => {
+                format!("{table} on {address} would send tokens over the network in the clear")
+            }
+            (None, None, _) => return Ok(None),
+            _ => "TLS needs a certificate and its key".into(),
+        };
+        Err(NodeError::Invalid(format!("{cause}; {remedy}")))
+    }
+}
+
+fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, NodeError> {
+    let read = |path| {
+        let bytes = read_up_to(path, LONGEST_PEM_BYTES)?;
+        Ok::<_, NodeError>(without_byte_order_mark(&bytes).to_vec())
+    };
+    let lacks = |path: &Path, what: &str| {
+        NodeError::Invalid(format!("{} holds no {what}; export it as PEM", path.display()))
+    };
+    let chain = CertificateDer::pem_slice_iter(&read(certificate)?).collect::<Result<Vec<_>, _>>();
+    let chain = chain.ok().filter(|chain| !chain.is_empty());
+    let chain = chain.ok_or_else(|| lacks(certificate, "certificate"))?;
+    let secret = PrivateKeyDer::from_pem_slice(&read(key)?)
+        .map_err(|_| lacks(key, "private key without a password"))?;
+    let config = ServerConfig::builder_with_provider(trust::provider().into())
+        .with_safe_default_protocol_versions()
+        .and_then(|config| config.with_no_client_auth().with_single_cert(chain, secret))
+        .map_err(|cause| {
+            let (certificate, key) = (certificate.display(), key.display());
+            NodeError::Invalid(format!("cannot use {key} as the key of {certificate}: {cause}"))
+        })?;
+    Ok(Arc::new(config).into())
+}
+
+pub(crate) fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
+pub(crate) struct Listener {
+    socket: TcpListener,
+    tls: Option<TlsAcceptor>,
+    /// With the real port if 0 was asked for.
+    pub(crate) address: SocketAddr,
+}
+
+impl Listener {
+    /// `tls` comes from [`ListenerSettings::tls`]. `table` is also the flag of `serve`.
+    pub(crate) async fn bind(
+        table: &str,
+        address: SocketAddr,
+        tls: Option<TlsAcceptor>,
+    ) -> Result<Self, NodeError> {
+        let bound = TcpListener::bind(address).await;
+        let listener =
+            bound.and_then(|socket| Ok(Self { address: socket.local_addr()?, socket, tls }));
+        listener.map_err(|cause| {
+            NodeError::Failed(format!(
+                "cannot listen on {address}: {cause}; choose another address with --{table}"
+            ))
+        })
+    }
+
+    /// Runs `serve` on each connection, after its TLS handshake, until the node ends.
+    pub(crate) fn start<Serving: Future<Output = ()> + Send + 'static>(
+        self,
+        node: &Handle,
+        max_connections: usize,
+        serve: impl Fn(Box<dyn Duplex>, Admission) -> Serving + Clone + Send + 'static,
+    ) {
+        let tasks = node.tasks.clone();
+        let places = Arc::new(Semaphore::new(max_connections + REFUSALS));
+        let strangers = Strangers::default();
+        node.tasks.spawn(async move {
+            for number in 0.. {
+                let Ok(place) = places.clone().acquire_owned().await else { return };
+                let Ok((stream, _)) = self.socket.accept().await else {
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                    continue;
+                };
+                let (admission, displaced) =
+                    strangers.admit(number, places.available_permits() < REFUSALS);
+                let (tls, serve) = (self.tls.clone(), serve.clone());
+                let connection = async move {
+                    if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, open(stream, tls)).await {
+                        serve(stream, admission).await;
+                    }
+                };
+                tasks.spawn(async move {
+                    displaced.run_until_cancelled(connection).await;
+                    drop(place);
+                });
+            }
+        });
+    }
+}
+
+async fn open(stream: TcpStream, tls: Option<TlsAcceptor>) -> std::io::Result<Box<dyn Duplex>> {
+    stream.set_nodelay(true)?;
+    Ok(match tls {
+        Some(tls) => Box::new(tls.accept(stream).await?),
+        None => Box::new(stream),
+    })
+}
+
+/// The connections without proof, oldest first. They cannot keep out a caller who has a token.
+#[derive(Clone, Default)]
+struct Strangers(Arc<Mutex<BTreeMap<u64, CancellationToken>>>);
+
+impl Strangers {
+    fn all(&self) -> MutexGuard<'_, BTreeMap<u64, CancellationToken>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn admit(&self, number: u64, is_full: bool) -> (Admission, CancellationToken) {
+        let mut all = self.all();
+        let oldest = (is_full || all.len() >= STRANGERS).then(|| all.pop_first()).flatten();
+        let over_limit = is_full && oldest.is_none();
+        oldest.into_iter().for_each(|(_, displaced)| displaced.cancel());
+        let displaced = CancellationToken::new();
+        if !over_limit {
+            all.insert(number, displaced.clone());
+        }
+        (Admission { over_limit, number, strangers: self.clone() }, displaced)
+    }
+}
+
+/// A connection's standing with its listener. Keep it for as long as the connection lasts.
+pub(crate) struct Admission {
+    /// The interface should say that the node is busy, and close the connection.
+    pub(crate) over_limit: bool,
+    number: u64,
+    strangers: Strangers,
+}
+
+impl Admission {
+    /// The caller has shown a good token, so no newcomer displaces it.
+    pub(crate) fn prove(&self) {
+        self.strangers.all().remove(&self.number);
+    }
+}
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        self.prove();
+    }
+}
