@@ -3,6 +3,7 @@
 //! A new workload is a line in `workload.rs`. A new rival is a file in `systems/`.
 
 mod bodies;
+mod features;
 mod measure;
 mod report;
 mod server;
@@ -36,6 +37,9 @@ struct Arguments {
     /// Runs of each, on fresh servers; the median counts
     #[arg(long, short, default_value = "3")]
     runs: NonZeroUsize,
+    /// Time Waypost's queue features instead, with 1,000 and with 1,000,000 messages queued
+    #[arg(long, conflicts_with_all = ["workloads", "systems"])]
+    features: bool,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
@@ -49,6 +53,10 @@ struct Arguments {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     let mut arguments = Arguments::parse();
+    if arguments.features {
+        let scratch = arguments.scratch.unwrap_or_else(std::env::temp_dir);
+        return features::run(arguments.programs.waypost()?, &scratch, arguments.json).await;
+    }
     if arguments.workloads.is_empty() {
         arguments.workloads = Workload::value_variants().to_vec();
     }

@@ -41,6 +41,16 @@ impl Server {
         }
     }
 
+    /// The most memory that it has had at once.
+    pub fn peak_mebibytes(&self) -> anyhow::Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let peak = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))
+            .context("no peak is given")?;
+        Ok(peak.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+    }
+
     pub fn cpu_seconds(&self) -> anyhow::Result<f64> {
         cpu_seconds(self.child.id())
     }

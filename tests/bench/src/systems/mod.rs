@@ -1,7 +1,7 @@
 //! The systems that can be timed.
 
 mod nats;
-mod waypost;
+pub mod waypost;
 mod waypost_cli;
 
 use std::cell::OnceCell;
@@ -46,7 +46,7 @@ pub struct Programs {
 }
 
 impl Programs {
-    fn waypost(&self) -> anyhow::Result<&Path> {
+    pub fn waypost(&self) -> anyhow::Result<&Path> {
         if let Some(program) = self.waypost.as_ref().or(self.built.get()) {
             return Ok(program);
         }
