@@ -1,4 +1,6 @@
-use waypost_proto::api::{Action, Command, Outgoing, QueueSettings, Reply, Select, Source, Verdict};
+use waypost_proto::api::{
+    Action, Command, Outgoing, QueueSettings, Reply, Select, Source, Verdict,
+};
 use waypost_proto::{Class, ErrorCode, Properties};
 use waypost_sim::{World, address, bodies, minutes, seconds};
 
@@ -16,7 +18,11 @@ fn what_can_never_fit_becomes_a_dead_letter_and_the_next_arrives() {
     let ship = world.add("ship");
     let shore = world.add_with("shore", |setup| setup.config.max_message_bytes = 2000);
     world.create_queue(shore, "orders");
-    world.create_queue_with(shore, "tiny", QueueSettings { quota_bytes: Some(500), ..QueueSettings::default() });
+    world.create_queue_with(
+        shore,
+        "tiny",
+        QueueSettings { quota_bytes: Some(500), ..QueueSettings::default() },
+    );
     for (queue, size) in [("orders@shore", 2001), ("tiny@shore", 600)] {
         world.send_all(ship, queue, &["before".into(), "x".repeat(size), "after".into()]);
     }
@@ -27,7 +33,10 @@ fn what_can_never_fit_becomes_a_dead_letter_and_the_next_arrives() {
     let dead = world.dead_letters(ship);
     assert_eq!(classes(&dead), [Class::TooLarge; 2]);
     for history in dead.iter().map(|dead| dead.history.as_ref().unwrap()) {
-        assert!(!history.outcome_unknown && history.last_error().unwrap().contains("is over"), "{history:?}");
+        assert!(
+            !history.outcome_unknown && history.last_error().unwrap().contains("is over"),
+            "{history:?}"
+        );
     }
 }
 
@@ -42,8 +51,12 @@ fn purged_messages_can_be_resent_one_or_all_under_their_ids() {
     assert_eq!(classes(&dead), [Class::Purged; 50]);
 
     world.heal_link(ship, shore);
-    transfer(&mut world, ship, "system$;deadletter", Select::Ids(vec![dead[7].id]), Action::Resend).unwrap();
-    assert_eq!(transfer(&mut world, ship, "system$;deadletter", Select::All, Action::Resend), Ok(Reply::Count(49)));
+    transfer(&mut world, ship, "system$;deadletter", Select::Ids(vec![dead[7].id]), Action::Resend)
+        .unwrap();
+    assert_eq!(
+        transfer(&mut world, ship, "system$;deadletter", Select::All, Action::Resend),
+        Ok(Reply::Count(49))
+    );
     world.run_until_delivered();
     let arrived = world.receive_all(shore, "orders");
     assert_eq!(bodies(&arrived), [orders(7..8), orders(0..7), orders(8..50)].concat());
@@ -53,7 +66,12 @@ fn purged_messages_can_be_resent_one_or_all_under_their_ids() {
 #[test]
 fn a_resent_message_gets_its_time_anew() {
     let (mut world, ship, shore) = with_queue(QueueSettings::default());
-    world.send_with(ship, "orders@shore", "A", Properties { time_to_be_received: Some(minutes(1)), ..Properties::default() });
+    world.send_with(
+        ship,
+        "orders@shore",
+        "A",
+        Properties { time_to_be_received: Some(minutes(1)), ..Properties::default() },
+    );
     world.run_for(minutes(5));
     transfer(&mut world, ship, "system$;deadletter", Select::All, Action::Resend).unwrap();
     world.run_for(seconds(50));
@@ -63,8 +81,13 @@ fn a_resent_message_gets_its_time_anew() {
 #[test]
 fn a_full_or_rejecting_dead_letter_queue_falls_back_to_the_systems_and_nothing_loops() {
     let (mut world, ship, shore) = with_queue(QueueSettings::default());
-    world.create_queue_with(ship, "failed", QueueSettings { quota_bytes: Some(300), ..QueueSettings::default() });
-    let own = Properties { dead_letter_queue: Some("failed".parse().unwrap()), ..Properties::default() };
+    world.create_queue_with(
+        ship,
+        "failed",
+        QueueSettings { quota_bytes: Some(300), ..QueueSettings::default() },
+    );
+    let own =
+        Properties { dead_letter_queue: Some("failed".parse().unwrap()), ..Properties::default() };
     let reject = || Verdict::Reject { error: "no".into() };
     for text in ["a", "b"] {
         world.send_with(ship, "orders@shore", &text.repeat(200), own.clone());
@@ -98,7 +121,13 @@ fn an_alias_keeps_the_order_of_what_waited_under_the_other_spelling() {
     world.send_all(ship, "orders@192.0.2.7", &orders(0..30));
     world.run_for(seconds(5));
     assert!(world.outgoing(ship)[0].reason.contains("waypost peer alias 192.0.2.7 NAME"));
-    world.call(ship, Command::Alias { alias: "192.0.2.7".parse().unwrap(), name: Some("shore".parse().unwrap()) });
+    world.call(
+        ship,
+        Command::Alias {
+            alias: "192.0.2.7".parse().unwrap(),
+            name: Some("shore".parse().unwrap()),
+        },
+    );
     world.send_all(ship, "orders@192.0.2.7", &orders(30..40));
     world.run_until_delivered();
     assert_eq!(world.drain(shore, "orders"), [vec!["by name".into()], orders(0..40)].concat());
@@ -112,6 +141,9 @@ fn a_move_by_id_is_refused_whole_if_one_is_not_there() {
     let park = || Action::Move(address("orders;parked"));
     let refusal = transfer(&mut world, shore, "orders", Select::Ids(vec![here, elsewhere]), park());
     assert_eq!(refusal.unwrap_err().code, ErrorCode::NotFound);
-    assert_eq!(transfer(&mut world, shore, "orders", Select::Ids(vec![here]), park()), Ok(Reply::Count(1)));
+    assert_eq!(
+        transfer(&mut world, shore, "orders", Select::Ids(vec![here]), park()),
+        Ok(Reply::Count(1))
+    );
     assert_eq!(world.drain(shore, "orders;parked"), ["A"]);
 }

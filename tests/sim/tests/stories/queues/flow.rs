@@ -7,11 +7,17 @@ use crate::orders;
 
 #[test]
 fn the_highest_priority_goes_first_from_the_outgoing_queue_too() {
-    let (mut world, ship, shore) = with_queue(QueueSettings { quota_bytes: Some(200), ..QueueSettings::default() });
+    let (mut world, ship, shore) =
+        with_queue(QueueSettings { quota_bytes: Some(200), ..QueueSettings::default() });
     world.cut_link(ship, shore);
     world.send_all(ship, "orders@shore", &orders(0..20));
     for (text, priority) in [("last", 0), ("first", 7), ("second", 5)] {
-        world.send_with(ship, "orders@shore", text, Properties { priority: priority.try_into().unwrap(), ..Properties::default() });
+        world.send_with(
+            ship,
+            "orders@shore",
+            text,
+            Properties { priority: priority.try_into().unwrap(), ..Properties::default() },
+        );
     }
     world.heal_link(ship, shore);
     let mut received = Vec::new();
@@ -19,20 +25,32 @@ fn the_highest_priority_goes_first_from_the_outgoing_queue_too() {
         received.extend(world.drain(shore, "orders"));
         received.len() == 23
     });
-    assert_eq!(received, [vec!["first".into(), "second".into()], orders(0..20), vec!["last".into()]].concat());
+    assert_eq!(
+        received,
+        [vec!["first".into(), "second".into()], orders(0..20), vec!["last".into()]].concat()
+    );
 }
 
 #[test]
 fn a_quota_pushes_back_and_never_evicts() {
-    let (mut world, ship, shore) = with_queue(QueueSettings { quota_bytes: Some(1000), ..QueueSettings::default() });
+    let (mut world, ship, shore) =
+        with_queue(QueueSettings { quota_bytes: Some(1000), ..QueueSettings::default() });
     world.send_all(ship, "orders@shore", &orders(0..100));
     world.run_for(seconds(30));
     assert_eq!(world.outgoing(ship)[0].state, LaneState::QueueFull);
     let full = world.queue(shore, "orders");
     assert!((900..=1000).contains(&full.bytes), "{full:?}");
-    assert_eq!(world.try_send(shore, "orders", Message::new(vec![0; 100])).unwrap_err().code, ErrorCode::QueueFull);
+    assert_eq!(
+        world.try_send(shore, "orders", Message::new(vec![0; 100])).unwrap_err().code,
+        ErrorCode::QueueFull
+    );
 
-    set_queue(&mut world, shore, "orders", QueueSettings { quota_bytes: Some(100), ..QueueSettings::default() });
+    set_queue(
+        &mut world,
+        shore,
+        "orders",
+        QueueSettings { quota_bytes: Some(100), ..QueueSettings::default() },
+    );
     assert_eq!(world.queue(shore, "orders").messages, full.messages);
     set_queue(&mut world, shore, "orders", QueueSettings::default());
     world.run_until_delivered();
@@ -41,7 +59,10 @@ fn a_quota_pushes_back_and_never_evicts() {
 
 #[test]
 fn a_machine_that_may_not_send_keeps_its_messages_until_it_may() {
-    let only = |name: &str| QueueSettings { allow_send: Machines::Only(vec![name.parse().unwrap()]), ..QueueSettings::default() };
+    let only = |name: &str| QueueSettings {
+        allow_send: Machines::Only(vec![name.parse().unwrap()]),
+        ..QueueSettings::default()
+    };
     let (mut world, ship, shore) = with_queue(only("tug"));
     world.send(ship, "orders@shore", "A");
     world.run_for(seconds(30));
@@ -62,10 +83,17 @@ fn a_send_to_a_group_stores_its_body_once_and_shows_who_is_behind() {
         world.stop(*till);
     }
     let group: waypost_proto::MachineName = "tills".parse().unwrap();
-    world.call(hq, Command::SetGroup { name: group.clone(), members: names.iter().map(|name| name.parse().unwrap()).collect() });
+    world.call(
+        hq,
+        Command::SetGroup {
+            name: group.clone(),
+            members: names.iter().map(|name| name.parse().unwrap()).collect(),
+        },
+    );
     let (before, prices) = (world.status(hq).disk_bytes, "9".repeat(500_000));
     let to = Destination::Group { group, queue: "prices".parse().unwrap() };
-    let sends = vec![waypost_proto::api::Sending { to, messages: vec![Message::new(prices.clone())] }];
+    let sends =
+        vec![waypost_proto::api::Sending { to, messages: vec![Message::new(prices.clone())] }];
     world.try_commit(hq, waypost_proto::api::Commit { sends, ..Default::default() }).unwrap();
     world.run_for(seconds(30));
     assert!(world.status(hq).disk_bytes - before < 2 * 500_000);

@@ -10,7 +10,9 @@ mod retries;
 mod timers;
 mod transactions;
 
-use waypost_proto::api::{Action, Command, Delivery, QueueSettings, Reply, Select, Source, Verdict};
+use waypost_proto::api::{
+    Action, Command, Delivery, QueueSettings, Reply, Select, Source, Verdict,
+};
 use waypost_proto::{Class, Error};
 use waypost_sim::{Node, World, address};
 
@@ -34,8 +36,15 @@ fn classes(deliveries: &[Delivery]) -> Vec<Class> {
     deliveries.iter().map(Delivery::class).collect()
 }
 
-fn transfer(world: &mut World, node: Node, queue: &str, select: Select, action: Action) -> Result<Reply, Error> {
-    world.try_call(node, Command::Transfer { source: Source::Queue(address(queue)), select, action })
+fn transfer(
+    world: &mut World,
+    node: Node,
+    queue: &str,
+    select: Select,
+    action: Action,
+) -> Result<Reply, Error> {
+    world
+        .try_call(node, Command::Transfer { source: Source::Queue(address(queue)), select, action })
 }
 
 fn set_queue(world: &mut World, node: Node, name: &str, settings: QueueSettings) {

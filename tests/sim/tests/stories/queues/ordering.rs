@@ -6,7 +6,12 @@ use super::{body, failure, with_queue};
 use crate::orders;
 
 fn take_ordered(world: &mut World, node: Node, max: u32) -> Vec<Delivery> {
-    world.try_take(node, Take { max, ordered: true, lease: minutes(60), ..Take::one(address("orders")) }).unwrap()
+    world
+        .try_take(
+            node,
+            Take { max, ordered: true, lease: minutes(60), ..Take::one(address("orders")) },
+        )
+        .unwrap()
 }
 
 fn in_group(group: &str) -> Properties {
@@ -41,14 +46,21 @@ fn interleaved_groups_each_keep_their_order_among_competing_consumers() {
     for number in 0..300 {
         let group = random.usize(..5).min(random.usize(..5));
         expected[group].push(format!("{group} {number}"));
-        world.send_with(shore, "orders", &format!("{group} {number}"), in_group(&group.to_string()));
+        world.send_with(
+            shore,
+            "orders",
+            &format!("{group} {number}"),
+            in_group(&group.to_string()),
+        );
     }
     let (mut held, mut handled): (Vec<Delivery>, _) = (Vec::new(), vec![Vec::new(); 5]);
     let group_of = |delivery: &Delivery| usize::from(delivery.message.body[0] - b'0');
     while handled != expected {
         let taken = take_ordered(&mut world, shore, 1);
         assert!(taken.iter().all(|new| held.iter().all(|old| group_of(old) != group_of(new))));
-        let is_free = |group: usize| handled[group] != expected[group] && held.iter().all(|old| group_of(old) != group);
+        let is_free = |group: usize| {
+            handled[group] != expected[group] && held.iter().all(|old| group_of(old) != group)
+        };
         assert_eq!(taken.is_empty(), !(0..5).any(is_free));
         held.extend(taken);
         if random.bool() {
@@ -65,7 +77,12 @@ fn interleaved_groups_each_keep_their_order_among_competing_consumers() {
 
 #[test]
 fn on_an_ordered_queue_a_resting_message_holds_back_its_group_through_a_restart() {
-    let settings = QueueSettings { ordered: true, retries: 0, retry_delay: minutes(5), ..QueueSettings::default() };
+    let settings = QueueSettings {
+        ordered: true,
+        retries: 0,
+        retry_delay: minutes(5),
+        ..QueueSettings::default()
+    };
     let (mut world, _, shore) = with_queue(settings);
     for (text, group) in [("A1", "a"), ("A2", "a"), ("B1", "b")] {
         world.send_with(shore, "orders", text, in_group(group));
@@ -77,7 +94,10 @@ fn on_an_ordered_queue_a_resting_message_holds_back_its_group_through_a_restart(
     assert_eq!(world.drain(shore, "orders"), ["B1"]);
     let view = world.queue(shore, "orders");
     assert_eq!((view.ready, view.held, view.retrying), (0, 1, 1));
-    assert_eq!((view.blockers[0].id, view.blockers[0].error.as_deref()), (first.id, Some("database is down")));
+    assert_eq!(
+        (view.blockers[0].id, view.blockers[0].error.as_deref()),
+        (first.id, Some("database is down"))
+    );
 
     world.run_for(minutes(6));
     assert_eq!(world.drain(shore, "orders"), ["A1", "A2"]);
@@ -85,7 +105,8 @@ fn on_an_ordered_queue_a_resting_message_holds_back_its_group_through_a_restart(
 
 #[test]
 fn an_operator_releases_a_queue_that_a_consumer_holds_up() {
-    let (mut world, _, shore) = with_queue(QueueSettings { ordered: true, ..QueueSettings::default() });
+    let (mut world, _, shore) =
+        with_queue(QueueSettings { ordered: true, ..QueueSettings::default() });
     world.send_all(shore, "orders", &orders(0..3));
     let stuck = take_ordered(&mut world, shore, 1).remove(0);
     world.call(shore, Command::ReleaseQueue("orders".parse().unwrap()));

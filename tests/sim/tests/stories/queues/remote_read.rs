@@ -1,12 +1,17 @@
 use waypost_proto::ErrorCode;
-use waypost_proto::api::{Command, Commit, CommitMode, Machines, QueueSettings, Reply, Sending, Settle, Take, Verdict};
+use waypost_proto::api::{
+    Command, Commit, CommitMode, Machines, QueueSettings, Reply, Sending, Settle, Take, Verdict,
+};
 use waypost_sim::{address, bodies, destination, minutes, seconds};
 
 use super::with_queue;
 use crate::orders;
 
 fn readable() -> QueueSettings {
-    QueueSettings { allow_read: Machines::Only(vec!["ship".parse().expect("a name")]), ..QueueSettings::default() }
+    QueueSettings {
+        allow_read: Machines::Only(vec!["ship".parse().expect("a name")]),
+        ..QueueSettings::default()
+    }
 }
 
 #[test]
@@ -14,7 +19,10 @@ fn by_default_no_other_machine_may_read() {
     let (mut world, ship, shore) = with_queue(QueueSettings::default());
     world.send(shore, "orders", "secret");
     for queue in ["orders@shore", "net.msmq://shore/system$;deadletter"] {
-        assert_eq!(world.try_take(ship, Take::one(address(queue))).unwrap_err().code, ErrorCode::Forbidden);
+        assert_eq!(
+            world.try_take(ship, Take::one(address(queue))).unwrap_err().code,
+            ErrorCode::Forbidden
+        );
     }
 }
 
@@ -30,9 +38,18 @@ fn an_allowed_machine_peeks_and_receives_while_there_is_a_link() {
     let held = world.take(ship, "orders@shore").unwrap();
     world.cut_link(ship, shore);
     world.run_for(minutes(1));
-    assert_eq!(world.try_settle(ship, &held, Verdict::Complete).unwrap_err().code, ErrorCode::Unreachable);
-    assert_eq!(world.try_take(ship, Take::one(address("orders@shore"))).unwrap_err().code, ErrorCode::Unreachable);
-    assert_eq!(world.take(shore, "orders").map(|again| (again.id, again.attempts)), Some((held.id, 2)));
+    assert_eq!(
+        world.try_settle(ship, &held, Verdict::Complete).unwrap_err().code,
+        ErrorCode::Unreachable
+    );
+    assert_eq!(
+        world.try_take(ship, Take::one(address("orders@shore"))).unwrap_err().code,
+        ErrorCode::Unreachable
+    );
+    assert_eq!(
+        world.take(shore, "orders").map(|again| (again.id, again.attempts)),
+        Some((held.id, 2))
+    );
 }
 
 #[test]
@@ -51,9 +68,16 @@ fn a_remote_reader_that_dies_gives_its_message_back_at_once() {
 fn a_transaction_cannot_span_two_nodes() {
     let (mut world, ship, shore) = with_queue(readable());
     world.send(shore, "orders", "A");
-    let settles = vec![Settle { lease: world.take(ship, "orders@shore").unwrap().lease.unwrap(), verdict: Verdict::Complete }];
-    let sends = vec![Sending { to: destination("orders@shore"), messages: vec![Default::default()] }];
-    let refusal = world.try_commit(ship, Commit { mode: CommitMode::Transaction, sends, settles, ..Commit::default() });
+    let settles = vec![Settle {
+        lease: world.take(ship, "orders@shore").unwrap().lease.unwrap(),
+        verdict: Verdict::Complete,
+    }];
+    let sends =
+        vec![Sending { to: destination("orders@shore"), messages: vec![Default::default()] }];
+    let refusal = world.try_commit(
+        ship,
+        Commit { mode: CommitMode::Transaction, sends, settles, ..Commit::default() },
+    );
     assert_eq!(refusal.unwrap_err().code, ErrorCode::Invalid);
     assert_eq!((world.queue(shore, "orders").leased, world.status(ship).totals.sent), (1, 0));
 }

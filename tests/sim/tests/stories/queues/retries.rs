@@ -4,7 +4,12 @@ use waypost_sim::{Node, World, address, bodies, minutes, seconds};
 
 use super::{body, classes, failure, transfer, with_queue};
 
-fn policy(retries: u32, retry_cycles: u32, retry_delay: Period, on_error: OnError) -> QueueSettings {
+fn policy(
+    retries: u32,
+    retry_cycles: u32,
+    retry_delay: Period,
+    on_error: OnError,
+) -> QueueSettings {
     QueueSettings { retries, retry_cycles, retry_delay, on_error, ..QueueSettings::default() }
 }
 
@@ -17,11 +22,18 @@ fn consume(world: &mut World, shore: Node, delay: Period) -> Vec<(String, u64)> 
         let (mut taken, gives_up) = (None, world.elapsed().0 + delay.0 + 5000);
         while taken.is_none() && world.elapsed().0 < gives_up {
             let wait = Period((gives_up - world.elapsed().0).min(minutes(5).0));
-            taken = world.try_take(shore, Take { wait, ..Take::one(address("orders")) }).unwrap_or_default().pop();
+            taken = world
+                .try_take(shore, Take { wait, ..Take::one(address("orders")) })
+                .unwrap_or_default()
+                .pop();
         }
         let Some(held) = taken else { return attempts };
         attempts.push((body(&held), (world.elapsed().0 - began.0) / 1000));
-        let verdict = if body(&held) == "B" { Verdict::Complete } else { failure(&format!("failure {}", held.attempts)) };
+        let verdict = if body(&held) == "B" {
+            Verdict::Complete
+        } else {
+            failure(&format!("failure {}", held.attempts))
+        };
         world.settle(shore, &held, verdict);
         world.power_cycle(shore);
     }
@@ -50,23 +62,33 @@ fn wcf_defaults_give_eighteen_attempts_and_then_stop_only_that_queue() {
     assert_eq!(view.blockers[0].error.as_deref(), Some("failure 18"));
 
     let client = world.connect(shore);
-    let waiting = world.request(client, Command::Take(Take { wait: minutes(5), ..Take::one(address("orders")) }));
+    let waiting = world
+        .request(client, Command::Take(Take { wait: minutes(5), ..Take::one(address("orders")) }));
     world.run_for(seconds(1));
     transfer(&mut world, shore, "orders", Select::Ids(vec![id]), Action::Discard).unwrap();
-    assert!(matches!(world.wait(waiting), Ok(Reply::Messages(messages)) if bodies(&messages) == ["B"]));
+    assert!(
+        matches!(world.wait(waiting), Ok(Reply::Messages(messages)) if bodies(&messages) == ["B"])
+    );
 }
 
 #[test]
 fn move_ends_in_poison_with_every_error_and_move_counted() {
-    for (retries, retry_cycles, delay, expected, moves) in [(0, 1, 5, &[1, 1][..], 3), (1, 2, 10, &[2, 2, 2], 5)] {
-        let (mut world, ship, shore) = with_queue(policy(retries, retry_cycles, seconds(delay), OnError::Move));
+    for (retries, retry_cycles, delay, expected, moves) in
+        [(0, 1, 5, &[1, 1][..], 3), (1, 2, 10, &[2, 2, 2], 5)]
+    {
+        let (mut world, ship, shore) =
+            with_queue(policy(retries, retry_cycles, seconds(delay), OnError::Move));
         world.send(ship, "orders@shore", "A");
         let attempts = consume(&mut world, shore, seconds(delay));
         assert_eq!(cycles(&attempts, seconds(delay)), expected);
         let poison = world.peek(shore, "orders;poison").remove(0);
         assert_eq!((poison.moves, poison.attempts as usize), (moves, attempts.len()));
-        let errors: Vec<String> = poison.history.unwrap().events.into_iter().map(|event| event.text).collect();
-        assert_eq!(errors, (1..=attempts.len()).map(|attempt| format!("failure {attempt}")).collect::<Vec<_>>());
+        let errors: Vec<String> =
+            poison.history.unwrap().events.into_iter().map(|event| event.text).collect();
+        assert_eq!(
+            errors,
+            (1..=attempts.len()).map(|attempt| format!("failure {attempt}")).collect::<Vec<_>>()
+        );
     }
 }
 
@@ -105,10 +127,12 @@ fn reject_returns_the_message_to_its_sender_across_an_outage() {
 #[test]
 fn others_overtake_a_message_that_rests() {
     for (retry_cycles, expected) in [(1, "AABAA"), (0, "AAB")] {
-        let (mut world, ship, shore) = with_queue(policy(1, retry_cycles, seconds(30), OnError::Move));
+        let (mut world, ship, shore) =
+            with_queue(policy(1, retry_cycles, seconds(30), OnError::Move));
         world.send(ship, "orders@shore", "A");
         world.send(ship, "orders@shore", "B");
-        let seen: String = consume(&mut world, shore, seconds(30)).into_iter().map(|(body, _)| body).collect();
+        let seen: String =
+            consume(&mut world, shore, seconds(30)).into_iter().map(|(body, _)| body).collect();
         assert_eq!(seen, expected);
     }
 }
@@ -116,7 +140,12 @@ fn others_overtake_a_message_that_rests() {
 #[test]
 fn a_time_to_live_runs_out_between_cycles() {
     let (mut world, ship, shore) = with_queue(policy(5, 2, minutes(30), OnError::Fault));
-    world.send_with(ship, "orders@shore", "A", Properties { time_to_be_received: Some(minutes(45)), ..Properties::default() });
+    world.send_with(
+        ship,
+        "orders@shore",
+        "A",
+        Properties { time_to_be_received: Some(minutes(45)), ..Properties::default() },
+    );
     assert_eq!(consume(&mut world, shore, minutes(30)).len(), 12);
     world.run_until_delivered();
     let dead = world.dead_letters(ship);
@@ -170,8 +199,12 @@ fn an_attempt_that_a_kill_cut_short_is_counted() {
 fn settings_that_make_no_sense_are_refused() {
     let (mut world, _, shore) = with_queue(QueueSettings::default());
     let default = QueueSettings::default;
-    for settings in [QueueSettings { retries: u32::MAX, ..default() }, QueueSettings { quota_bytes: Some(0), ..default() }] {
-        let refusal = world.try_call(shore, Command::SetQueue { name: "orders".parse().unwrap(), settings });
+    for settings in [
+        QueueSettings { retries: u32::MAX, ..default() },
+        QueueSettings { quota_bytes: Some(0), ..default() },
+    ] {
+        let refusal =
+            world.try_call(shore, Command::SetQueue { name: "orders".parse().unwrap(), settings });
         assert_eq!(refusal.unwrap_err().code, ErrorCode::Invalid);
     }
     assert_eq!(world.queue(shore, "orders").settings, default());

@@ -13,7 +13,12 @@ fn a_month_away_expires_only_what_asked_for_it_and_leaves_no_gap() {
     let (mut world, ship, shore) = with_queue(QueueSettings::default());
     world.stop(shore);
     world.send(ship, "orders@shore", "before");
-    world.send_with(ship, "orders@shore", "urgent", Properties { time_to_reach_queue: Some(hours(1)), ..Properties::default() });
+    world.send_with(
+        ship,
+        "orders@shore",
+        "urgent",
+        Properties { time_to_reach_queue: Some(hours(1)), ..Properties::default() },
+    );
     world.send(ship, "orders@shore", "after");
     world.run_for(hours(2));
     world.stop(ship);
@@ -24,7 +29,10 @@ fn a_month_away_expires_only_what_asked_for_it_and_leaves_no_gap() {
 
     assert_eq!(world.drain(shore, "orders"), ["before", "after"]);
     let dead = world.dead_letters(ship);
-    assert_eq!((bodies(&dead), classes(&dead)), (vec!["urgent".into()], vec![Class::ReachQueueTimeout]));
+    assert_eq!(
+        (bodies(&dead), classes(&dead)),
+        (vec!["urgent".into()], vec![Class::ReachQueueTimeout])
+    );
     assert!(!dead[0].history.as_ref().unwrap().outcome_unknown);
 }
 
@@ -34,7 +42,12 @@ fn a_message_that_expires_with_its_acknowledgment_lost_has_an_unknown_outcome() 
     world.send(ship, "orders@shore", "first");
     world.run_until_delivered();
     world.cut_one_way(shore, ship);
-    world.send_with(ship, "orders@shore", "doubtful", Properties { time_to_reach_queue: Some(minutes(1)), ..Properties::default() });
+    world.send_with(
+        ship,
+        "orders@shore",
+        "doubtful",
+        Properties { time_to_reach_queue: Some(minutes(1)), ..Properties::default() },
+    );
     world.run_for(minutes(2));
 
     assert_eq!(world.status(ship).totals.dead_lettered, 1);
@@ -68,7 +81,12 @@ fn the_time_that_remains_travels_with_the_message_whatever_the_clocks_say() {
 #[test]
 fn a_delayed_message_waits_at_its_destination() {
     let (mut world, ship, shore) = with_queue(QueueSettings::default());
-    world.send_with(ship, "orders@shore", "later", Properties { delay: Some(hours(1)), ..Properties::default() });
+    world.send_with(
+        ship,
+        "orders@shore",
+        "later",
+        Properties { delay: Some(hours(1)), ..Properties::default() },
+    );
     world.send(ship, "orders@shore", "now");
     world.run_until_delivered();
     world.stop(ship);
@@ -97,6 +115,7 @@ fn a_message_does_not_expire_in_a_consumers_hands() {
 #[test]
 fn a_delay_that_outlasts_the_time_to_live_is_refused() {
     let (mut world, ship, _) = with_queue(QueueSettings::default());
-    let message = Message::new("never").with_properties(Properties { delay: Some(hours(2)), ..living(hours(1)) });
+    let message = Message::new("never")
+        .with_properties(Properties { delay: Some(hours(2)), ..living(hours(1)) });
     assert_eq!(world.try_send(ship, "orders@shore", message).unwrap_err().code, ErrorCode::Invalid);
 }

@@ -18,10 +18,14 @@ fn one_refused_part_refuses_the_whole_transaction() {
     let (mut world, ship, shore) = with_queue(QueueSettings::default());
     world.create_queue(ship, "invoices");
     world.send(shore, "orders", "A");
-    let settle = Settle { lease: world.take(shore, "orders").unwrap().lease.unwrap(), verdict: Verdict::Complete };
+    let settle = Settle {
+        lease: world.take(shore, "orders").unwrap().lease.unwrap(),
+        verdict: Verdict::Complete,
+    };
     let invoice = || sending("invoices@ship", orders(0..1));
 
-    let with_a_typo = transaction(vec![invoice(), sending("missing", orders(1..2))], vec![settle.clone()]);
+    let with_a_typo =
+        transaction(vec![invoice(), sending("missing", orders(1..2))], vec![settle.clone()]);
     assert_eq!(world.try_commit(shore, with_a_typo).unwrap_err().code, ErrorCode::QueueNotFound);
     assert_eq!(world.queue(shore, "orders").leased, 1);
     world.try_commit(shore, transaction(vec![invoice()], vec![settle.clone()])).unwrap();
