@@ -1,0 +1,101 @@
+use std::collections::BTreeMap;
+use std::future;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::{Barrier, mpsc};
+use waypost_client::{ConsumeOptions, Delivery, Handled, Message};
+
+use super::{LONG, body, filled, orders, to_orders, within};
+
+fn until_idle(concurrency: u16) -> ConsumeOptions {
+    let concurrency = concurrency.try_into().unwrap();
+    ConsumeOptions { concurrency, until_idle: Some(Duration::ZERO), ..Default::default() }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn groups_run_side_by_side_and_each_keeps_its_order_through_failures() {
+    let (hq, client) = filled(0).await;
+    hq.ok("queue set orders --ordered");
+    for number in 0..900 {
+        let mut message = Message::new((number / 3).to_string());
+        message.properties_mut().group = Some((number % 3).to_string());
+        drop(client.send(&to_orders(), message));
+    }
+    let seen = Arc::new(Mutex::new(BTreeMap::<String, Vec<u32>>::new()));
+    let (record, all_three) = (seen.clone(), Arc::new(Barrier::new(3)));
+    let handler = move |delivery: Delivery| {
+        let (record, all_three) = (record.clone(), all_three.clone());
+        async move {
+            let number: u32 = body(&delivery).parse().unwrap();
+            if number == 150 {
+                all_three.wait().await;
+            }
+            tokio::task::yield_now().await;
+            if number % 40 == 7 && delivery.attempts == 1 {
+                return Handled::fail("not yet");
+            }
+            assert_eq!(delivery.attempts, if number % 40 == 7 { 2 } else { 1 });
+            let group = delivery.message.properties().group.clone().unwrap();
+            record.lock().unwrap().entry(group).or_default().push(number);
+            Handled::complete()
+        }
+    };
+    within(client.consume(orders(), until_idle(8), handler, future::pending())).await.unwrap();
+    let seen: Vec<Vec<u32>> = seen.lock().unwrap().values().cloned().collect();
+    assert_eq!(seen, vec![(0..300).collect::<Vec<_>>(); 3]);
+}
+
+#[tokio::test]
+async fn a_handlers_sends_commit_with_its_settle_and_a_panic_fails_only_its_message() {
+    let (hq, client) = filled(500).await;
+    hq.ok("queue set orders --retries 0 --retry-cycles 0");
+    hq.ok("queue create invoices");
+    let handler = async |delivery: Delivery| {
+        assert_ne!(body(&delivery), "13", "unlucky");
+        let to = if body(&delivery) == "14" { "missing" } else { "invoices" };
+        Handled::complete().and_send(to.parse().unwrap(), delivery.message)
+    };
+    within(client.consume(orders(), until_idle(4), handler, future::pending())).await.unwrap();
+    assert_eq!([hq.count("invoices", "messages"), hq.count("orders", "messages")], [498, 0]);
+    let poison = hq.ok("peek orders;poison --table");
+    assert!(poison.contains("unlucky") && poison.contains("missing"), "{poison}");
+}
+
+#[tokio::test]
+async fn a_full_queue_holds_a_handlers_sends_back_without_charging_its_message() {
+    let (hq, client) = filled(3).await;
+    hq.ok("queue set orders --retries 0 --retry-cycles 0");
+    hq.ok("queue create invoices --quota 1KiB");
+    let handler = async |_| {
+        Handled::complete().and_send("invoices".parse().unwrap(), Message::new(vec![0; 600]))
+    };
+    let drain = async {
+        for _ in 0..3 {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            let invoice = client.receive(&"invoices".parse().unwrap(), LONG).await.unwrap();
+            invoice.unwrap().complete().await.unwrap();
+        }
+    };
+    within(client.consume(orders(), ConsumeOptions::default(), handler, drain)).await.unwrap();
+    assert_eq!([hq.count("orders", "poison"), hq.count("orders", "messages")], [0, 0]);
+}
+
+#[tokio::test]
+async fn a_consumer_rides_out_a_restart() {
+    let (mut hq, client) = filled(0).await;
+    let (report, mut seen) = mpsc::unbounded_channel();
+    let handler = move |delivery: Delivery| {
+        report.send(body(&delivery)).unwrap();
+        future::ready(Handled::complete())
+    };
+    let story = async {
+        for text in ["before", "after"] {
+            client.send(&to_orders(), Message::new(text)).await.unwrap();
+            assert_eq!(seen.recv().await.unwrap(), text);
+            client.flush().await;
+            hq.restart();
+        }
+    };
+    within(client.consume(orders(), ConsumeOptions::default(), handler, story)).await.unwrap();
+}

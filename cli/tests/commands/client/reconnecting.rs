@@ -1,0 +1,104 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixListener;
+use waypost_client::location::{self, Socket};
+use waypost_client::{Client, Error, ErrorCode, Message, Options};
+
+use super::{filled, to_orders, within};
+use crate::node::Node;
+
+/// A folder whose socket leads to the node. Once the flag is set, the node's next answer is lost
+/// with its connection. It takes this many `connections`, and no more.
+fn cutter(node: &Node, connections: usize) -> (TempDir, Arc<AtomicBool>) {
+    let (folder, data) = (tempfile::tempdir().unwrap(), node.data());
+    let listener = UnixListener::bind(Socket::of(folder.path()).unwrap().path()).unwrap();
+    let cut = Arc::new(AtomicBool::new(false));
+    let is_cut = cut.clone();
+    tokio::spawn(async move {
+        for _ in 0..connections {
+            let (mut program, _) = listener.accept().await.unwrap();
+            let node = location::connect(&data).await.unwrap();
+            let ((mut requests, mut to_program), mut answers) = (program.split(), &node);
+            let answering = async {
+                let mut buffer = [0; 4096];
+                while let Ok(count @ 1..) = answers.read(&mut buffer).await
+                    && !is_cut.swap(false, Ordering::SeqCst)
+                {
+                    to_program.write_all(&buffer[..count]).await.unwrap();
+                }
+            };
+            let mut to_node = &node;
+            tokio::select! {
+                () = answering => {}
+                _ = tokio::io::copy(&mut requests, &mut to_node) => {}
+            }
+        }
+    });
+    (folder, cut)
+}
+
+fn impatient() -> Options {
+    Options { patience: Duration::from_millis(500), ..Options::default() }
+}
+
+fn keyed(body: &'static str) -> Message {
+    let mut message = Message::new(body);
+    message.properties_mut().key = Some("invoice-17".into());
+    message
+}
+
+#[tokio::test]
+async fn a_send_whose_answer_was_lost_is_stored_once_and_a_refusal_stays_one() {
+    let hq = Node::hq();
+    let (folder, cut) = cutter(&hq, 2);
+    let client = Client::connect(folder.path()).await.unwrap();
+    cut.store(true, Ordering::SeqCst);
+    let refused = client.send(&"missing".parse().unwrap(), Message::new("x"));
+    let sent = within(client.send(&to_orders(), Message::new("a"))).await.unwrap();
+    assert!(!cut.load(Ordering::SeqCst));
+    assert_eq!(refused.await.unwrap_err().code(), Some(ErrorCode::QueueNotFound));
+    assert_eq!(hq.json("receive orders --all")["id"], sent.id.to_string());
+}
+
+#[tokio::test]
+async fn after_an_unknown_outcome_a_key_gives_one_message_and_one_id() {
+    let (mut hq, direct) = filled(0).await;
+    let (folder, cut) = cutter(&hq, 1);
+    let client = Client::connect_with(folder.path(), impatient()).await.unwrap();
+    cut.store(true, Ordering::SeqCst);
+    let unknown = within(client.send(&to_orders(), keyed("a"))).await;
+    assert!(matches!(unknown, Err(Error::Unknown(_))), "{unknown:?}");
+    let never_sent = within(client.send(&to_orders(), Message::new("b"))).await;
+    assert!(matches!(never_sent, Err(Error::NotRunning(_))), "{never_sent:?}");
+
+    let other = Client::connect(hq.data()).await.unwrap();
+    let (one, two) =
+        tokio::join!(direct.send(&to_orders(), keyed("a")), other.send(&to_orders(), keyed("a")));
+    let sent = one.unwrap();
+    assert!(sent.duplicate && two == Ok(sent));
+    assert_eq!(hq.json("receive orders --all")["id"], sent.id.to_string());
+
+    hq.restart();
+    assert_eq!(within(direct.send(&to_orders(), keyed("a"))).await, Ok(sent));
+    let changed = direct.send(&to_orders(), keyed("changed")).await;
+    assert_eq!(changed.unwrap_err().code(), Some(ErrorCode::KeyConflict));
+    assert_eq!(hq.count("orders", "messages"), 0);
+}
+
+#[tokio::test]
+async fn a_frozen_node_is_given_up_and_used_again_once_it_thaws() {
+    let hq = Node::hq();
+    let client = Client::connect_with(hq.data(), impatient()).await.unwrap();
+    // A wait that is longer than the client's patience is not silence.
+    assert!(client.receive(&super::orders(), Duration::from_secs(2)).await.unwrap().is_none());
+    hq.signal(Signal::STOP);
+    let unknown = within(client.send(&to_orders(), Message::new("a"))).await;
+    assert!(matches!(unknown, Err(Error::Unknown(_))), "{unknown:?}");
+    hq.signal(Signal::CONT);
+    within(client.send(&to_orders(), Message::new("b"))).await.unwrap();
+}

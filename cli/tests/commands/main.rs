@@ -1,0 +1,12 @@
+//! The `waypost` program and the Rust client, against real node processes.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod client;
+mod crashes;
+mod managing;
+mod node;
+mod receiving;
+mod sending;
+mod triggers;

@@ -1,0 +1,84 @@
+//! `waypost receive` and `waypost peek`
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+
+use rustix::process::Signal;
+
+use crate::node::{Node, numbers, wait_until};
+
+#[test]
+fn one_message_is_printed_as_its_exact_bytes() {
+    let hq = Node::hq();
+    let body = b"\xef\xbb\xbf\xff\0\r\n";
+    hq.feed("send orders", body).exits(0);
+    assert_eq!(hq.json("peek orders")["body_base64"], "77u//wANCg==");
+    assert_eq!(hq.run("peek orders").output, body);
+    assert_eq!(hq.run("receive orders").output, body);
+    assert_eq!(hq.run("receive orders").exits(3), "");
+    assert_eq!(hq.ok("receive orders --all"), "");
+}
+
+#[test]
+fn a_count_takes_no_more_than_that_and_exits_3_with_fewer() {
+    let hq = Node::hq();
+    hq.feed("send orders --lines", numbers(5)).exits(0);
+    assert_eq!(hq.ok("receive orders --count 2"), "1\n2\n");
+    assert_eq!(hq.json("peek orders")["attempts"], 0);
+    assert_eq!(hq.run("receive orders --count 4 --wait 50ms").exits(3), "3\n4\n5\n");
+}
+
+#[test]
+fn peek_pages_through_a_queue_and_messages_are_found_by_id() {
+    let hq = Node::hq();
+    hq.feed("send orders --lines", numbers(10_000)).exits(0);
+    let id = hq.send("orders last --correlation-id c --label urgent");
+    assert!(hq.ok("peek orders --all") == numbers(10_000) + "last\n");
+    let cursor = hq.json("peek orders")["cursor"].as_str().unwrap().to_owned();
+    assert_eq!(hq.ok(&format!("peek orders --after {cursor} --count 2")), "2\n3\n");
+    assert_eq!(hq.ok("peek orders --correlation-id c"), "last");
+    assert_eq!(hq.ok("peek orders --label urg"), "last");
+    assert_eq!(hq.ok(&format!("receive orders --id {id}")), "last");
+    assert_eq!(hq.count("orders", "messages"), 10_000);
+}
+
+#[test]
+fn a_closed_pipe_or_a_bad_folder_loses_nothing_and_charges_nothing() {
+    let hq = Node::hq();
+    let mut receive = hq.spawn("receive orders --follow", &[]);
+    drop(receive.0.stdout.take());
+    hq.feed("send orders --lines --transaction", numbers(3)).exits(0);
+    receive.finish().says(1, &["3 messages went back"]);
+
+    fs::write(hq.path("file"), "").unwrap();
+    hq.run("receive orders --out-dir file/inbox").says(1, &["file/inbox", "1 message went back"]);
+    assert_eq!(hq.json("peek orders")["attempts"], 0);
+    assert_eq!(hq.ok("receive orders --all"), numbers(3));
+}
+
+#[test]
+fn out_dir_gets_a_file_for_each_message() {
+    let hq = Node::hq();
+    let ids = [hq.send("orders a"), hq.send("orders b")].map(|id| format!("new/inbox/{id}"));
+    assert_eq!(hq.ok("receive orders --all --out-dir new/inbox"), ids.join("\n") + "\n");
+    assert_eq!(ids.map(|path| hq.read(&path)), ["a", "b"]);
+    assert_eq!(fs::read_dir(hq.path("new/inbox")).unwrap().count(), 2);
+}
+
+#[test]
+fn follow_rides_out_a_restart_and_ends_cleanly_on_a_signal() {
+    let mut hq = Node::hq();
+    let mut receive = hq.spawn("receive orders --follow", &[]);
+    let mut lines = BufReader::new(receive.0.stdout.take().unwrap()).lines();
+    for body in ["before", "after"] {
+        hq.send(&format!("orders {body}"));
+        wait_until("it is settled", || hq.count("orders", "messages") == 0);
+        assert_eq!(lines.next().unwrap().unwrap(), body);
+        // A change is answered once all before it is on disk.
+        hq.ok(&format!("queue set orders --label {body}"));
+        hq.restart();
+    }
+    hq.kill();
+    receive.signal(Signal::TERM);
+    receive.finish().exits(0);
+}

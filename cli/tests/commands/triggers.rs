@@ -1,0 +1,76 @@
+//! `waypost run`
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::node::{Ended, Node, numbers, wait_until};
+
+fn run_until_idle(node: &Node, options: &str, script: &str) -> Ended {
+    node.spawn(&format!("run orders --until-idle 0 {options} -- sh -c"), &[script]).finish()
+}
+
+#[test]
+fn the_command_gets_the_body_and_the_properties_as_plain_text() {
+    let hq = Node::hq();
+    let id = hq.spawn("send orders crates --label", &["$(touch x); y"]).finish().exits(0);
+    let script = r#"cat; echo " $WAYPOST_FROM $WAYPOST_LABEL $WAYPOST_MESSAGE_ID""#;
+    assert_eq!(run_until_idle(&hq, "", script).exits(0), format!("crates hq $(touch x); y {id}"));
+    assert_eq!(hq.count("orders", "messages"), 0);
+}
+
+#[test]
+fn a_failure_is_retried_in_order_and_keeps_its_error() {
+    let hq = Node::hq();
+    hq.ok("queue set orders --retries 1 --retry-cycles 0");
+    hq.feed("send orders --lines", numbers(12)).exits(0);
+    let script = r#"n=$(cat); echo $n; [ $n != 7 ] || { echo no stock >&2; exit 9; }"#;
+    assert_eq!(run_until_idle(&hq, "", script).exits(0), numbers(12).replace("7\n", "7\n7\n"));
+    let poison = hq.json("peek orders;poison");
+    assert_eq!(poison["attempts"], 2);
+    assert_eq!(poison["error"], "exit status: 9: no stock");
+}
+
+#[test]
+fn a_command_that_cannot_start_charges_no_message() {
+    let hq = Node::hq();
+    hq.send("orders x");
+    hq.run("run orders -- ./missing").says(1, &["cannot run ./missing"]);
+    assert_eq!(hq.json("peek orders")["attempts"], 0);
+}
+
+#[test]
+fn the_time_limit_kills_the_command_and_what_it_started() {
+    let hq = Node::hq();
+    hq.ok("queue set orders --retries 0 --retry-cycles 0");
+    // More than a pipe holds, and the command does not read it.
+    hq.feed("send orders", vec![b'x'; 1 << 20]).exits(0);
+    let run = run_until_idle(&hq, "--timeout 200ms", "(sleep 20; echo survived) & wait");
+    run.says(0, &["time limit"]);
+    assert_eq!(run.exits(0), "");
+    assert_eq!(hq.count("orders", "poison"), 1);
+}
+
+#[test]
+fn a_label_filter_leaves_the_other_messages() {
+    let hq = Node::hq();
+    hq.send("orders a --label invoice");
+    hq.send("orders b --label urgent-order");
+    assert_eq!(run_until_idle(&hq, "--label order", "cat").exits(0), "b");
+    assert_eq!(hq.ok("receive orders --all"), "a\n");
+}
+
+#[test]
+fn commands_run_side_by_side_and_finish_after_a_signal() {
+    let hq = Node::hq();
+    hq.feed("send orders --lines", numbers(5)).exits(0);
+    let script = "cat >> begun; for i in $(seq 2000); do [ -e go ] && exit; sleep 0.02; done";
+    let run = hq.spawn("run orders --concurrency 3 -- sh -c", &[script]);
+    wait_until("three run", || hq.read("begun").len() == 3);
+    run.signal(Signal::TERM);
+    assert_eq!(hq.count("orders", "leased"), 3);
+    fs::write(hq.path("go"), "").unwrap();
+    run.finish().exits(0);
+    assert_eq!(hq.json("peek orders")["attempts"], 0);
+    assert_eq!(hq.ok("receive orders --all"), "4\n5\n");
+}
