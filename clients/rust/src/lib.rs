@@ -57,6 +57,10 @@ pub use waypost_proto::{
 };
 pub use {schemars, serde, serde_json};
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust-client.md")]
+struct Manual;
+
 /// Locks a mutex whose data stays valid even if a thread panicked while it held it.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
