@@ -1,6 +1,6 @@
 //! The life of one engine, from its recovery to its end.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -77,6 +77,7 @@ pub(super) struct Run<'a> {
     clients: HashMap<ClientId, Answers>,
     links: HashMap<LinkId, Outlet>,
     links_opened: u64,
+    troubles: BTreeMap<LinkId, String>,
     next_entropy: u64,
     /// Once the engine has been told to stop: what follows, and when it follows regardless.
     stopping: Option<(Ending, u64)>,
@@ -104,6 +105,7 @@ impl<'a> Run<'a> {
             clients: HashMap::new(),
             links: HashMap::new(),
             links_opened: 0,
+            troubles: BTreeMap::new(),
             next_entropy: now.steady,
             stopping: None,
             ending: None,
@@ -232,8 +234,9 @@ impl<'a> Run<'a> {
             Report::Link(link, Arrival::Frames(frames, _room)) => {
                 frames.into_iter().for_each(|frame| self.input(Input::LinkFrame { link, frame }));
             }
+            Report::Link(link, Arrival::Trouble(text)) => self.note_trouble(link, text),
             Report::Link(link, Arrival::Closed(cause)) => {
-                self.links.remove(&link);
+                self.close_link(link);
                 self.input(Input::LinkClosed { link, cause });
             }
             Report::Answer(client, id, result) => {
@@ -261,12 +264,12 @@ impl<'a> Run<'a> {
             }
             Output::Transmit { link, pieces } => {
                 if !self.links.get(&link)?.send(pieces) {
-                    self.links.remove(&link);
+                    self.close_link(link);
                     let cause = "it does not read what it is sent".to_owned();
                     return Some(Input::LinkClosed { link, cause });
                 }
             }
-            Output::CloseLink { link } => drop(self.links.remove(&link)),
+            Output::CloseLink { link } => self.close_link(link),
             Output::Store(job) => self.store.submit(job),
             Output::Stopped => self.ending = self.stopping.take().map(|(ending, _)| ending),
         }
@@ -300,6 +303,28 @@ impl<'a> Run<'a> {
         self.driver.node.tasks.spawn_connection(task);
         self.links.insert(id, outlet);
         self.input(Input::LinkOpened { link: id, opened });
+    }
+
+    fn close_link(&mut self, link: LinkId) {
+        self.links.remove(&link);
+        if self.troubles.contains_key(&link) {
+            self.note_trouble(link, None);
+        }
+    }
+
+    fn note_trouble(&mut self, link: LinkId, text: Option<String>) {
+        match text {
+            Some(text) => {
+                tracing::warn!("{text}");
+                self.troubles.insert(link, text)
+            }
+            None => self.troubles.remove(&link),
+        };
+        let text = self.troubles.values().next().map(|first| match self.troubles.len() {
+            1 => first.clone(),
+            count => format!("{first} ({count} links have such losses)"),
+        });
+        self.input(Input::Problem { topic: "loss", text });
     }
 
     fn stop(&mut self, then: Ending) {

@@ -45,6 +45,7 @@ pub(crate) struct Link {
     speaks_our_protocol: bool,
     reader: Box<dyn AsyncRead + Send + Unpin>,
     writer: Box<dyn AsyncWrite + Send + Unpin>,
+    quic: Option<quinn::Connection>,
     _descriptor: Option<OwnedSemaphorePermit>,
 }
 

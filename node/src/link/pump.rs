@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 use waypost_proto::{MachineName, wire};
 
-use super::{LINGER, Link, Network, describe};
+use super::{LINGER, Link, Network, describe, quic};
 use crate::framing::Frames;
 
 /// Reads that the driver has not taken yet. Beyond them the peer is made to wait.
@@ -25,6 +25,8 @@ const SIGN_OF_LIFE: Duration = Duration::from_secs(1);
 pub(crate) enum Arrival {
     /// An empty frame says only that bytes are moving.
     Frames(Vec<Bytes>, OwnedSemaphorePermit),
+    /// What `status` should say about the link, or with `None` that it is well again.
+    Trouble(Option<String>),
     Closed(String),
 }
 
@@ -61,9 +63,13 @@ pub(crate) fn pump(
             let _ = closed.await;
             tokio::time::sleep(LINGER).await;
         };
+        let trouble = |percent: Option<u64>| {
+            report(Arrival::Trouble(percent.map(|percent| heavy_loss(&link.peer.name, percent))));
+        };
         let ending = tokio::select! {
             result = write(&mut link.writer, &mut queue, &queued_bytes) => result,
             result = read(&mut link.reader, &link.peer.name, &*network, &report) => result,
+            () = quic::watch_losses(link.quic.as_ref(), trouble) => return,
             () = lingered => return,
         };
         match ending {
@@ -72,6 +78,13 @@ pub(crate) fn pump(
         }
     };
     (outlet, task)
+}
+
+fn heavy_loss(peer: &MachineName, percent: u64) -> String {
+    format!(
+        "the link to {peer} is slow because it loses {percent}% of its packets; if the network is \
+         sound, set `segmentation_offload = false` in this node's settings"
+    )
 }
 
 /// Ends well when the driver has let go and all is written.

@@ -72,6 +72,7 @@ fn link(
         speaks_our_protocol,
         reader: Box::new(reader),
         writer: Box::new(writer),
+        quic: None,
         _descriptor: None,
     })
 }

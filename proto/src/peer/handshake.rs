@@ -174,7 +174,7 @@ impl Engine {
             let (name, second) = (&first.peer, self.peers.links[&clone].opened.remote.ip());
             let text = format!(
                 "two running nodes are both {name}, at {} and {second}; the second is held back with its messages until it \
-                 gets its own identity (`waypost invite`, then `waypost join` there)",
+                 gets its own identity (`waypost invite`, then `waypost join --clone FILE` there)",
                 first.remote.ip()
             );
             self.say_goodbye(clone, true, &text);

@@ -161,7 +161,7 @@ impl AsyncUdpSocket for ShapedSocket {
         };
         let mut wires = lock(&self.plug.wires);
         let conditions = wires.conditions(&direction);
-        if conditions == Conditions::default() {
+        if (Conditions { tcp_blocked: false, ..conditions }) == Conditions::default() {
             return self.real.try_send(transmit);
         }
         let mut lines = lock(&self.lines);

@@ -1,0 +1,15 @@
+//! Whole nodes, on real sockets and real folders.
+
+#![allow(clippy::unwrap_used)]
+
+mod crowds;
+mod impostor;
+mod invitations;
+mod joining;
+mod outages;
+mod packets;
+mod settings;
+mod socket;
+mod stalls;
+mod support;
+mod trust;

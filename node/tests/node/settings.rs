@@ -1,0 +1,69 @@
+//! The settings file.
+
+use waypost_client::api::Machines;
+use waypost_client::{ErrorCode, Message, Period};
+use waypost_node::{NodeError, SETTINGS_FILE, Settings};
+use waypost_testkit::{Cluster, Result};
+
+fn read(text: impl AsRef<[u8]>) -> std::result::Result<Settings, NodeError> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(SETTINGS_FILE), text).unwrap();
+    Settings::of_folder(folder.path())
+}
+
+fn manuals_example() -> &'static str {
+    let page = include_str!("../../../docs/settings.md");
+    page.split_once("```toml\n").unwrap().1.split_once("```").unwrap().0
+}
+
+#[test]
+fn the_manuals_example_reads_the_same_however_it_is_saved() {
+    let settings = read(manuals_example()).unwrap();
+    assert_eq!(settings.max_store_bytes, Some(20 << 30));
+    assert_eq!(settings.key_window, Some(Period::seconds(48 * 3600)));
+    let orders = &settings.queues[&"orders".parse().unwrap()];
+    assert_eq!((orders.quota_bytes, orders.retries), (Some(1 << 30), 3));
+    assert_eq!(orders.allow_read, Machines::All);
+    let from_notepad = format!("\u{feff}{}", manuals_example().replace('\n', " \r\n"));
+    assert_eq!(read(from_notepad).unwrap(), settings);
+}
+
+#[test]
+fn a_mistake_is_refused_with_file_line_and_cause() {
+    for (text, line, words) in [
+        ("\nlisten_on = 1", 2, "unknown field `listen_on`"),
+        ("[queues.a]\n\nretrys = 1", 3, "unknown field `retrys`"),
+        ("name = \"a b\"", 1, "not a machine name"),
+        ("\nmax_message_size = \"1 GiB\"", 2, "255"),
+        ("max_store_size = \"lots\"", 1, "lots"),
+        ("max_clients = 0", 1, "allow nothing"),
+        ("key_window = \"soon\"", 1, "not a duration"),
+        ("[queues.Orders]\n[queues.orders]", 2, "twice"),
+        ("\n[queues.a]\nquota = 0", 2, "quota of 0"),
+        ("[queues.a]\nallow_send = [\"b c\"]", 2, "not a machine name"),
+        ("[queues.\"system$\"]", 1, "node's own"),
+    ] {
+        let error = read(text).unwrap_err().to_string();
+        assert!(error.contains(&format!("{SETTINGS_FILE}, line {line}: ")), "{text}: {error}");
+        assert!(error.contains(words) && !error.contains('\n'), "{text}: {error}");
+    }
+    assert!(read(b"\xff\xfen\0").unwrap_err().to_string().contains("save it as UTF-8"));
+}
+
+#[tokio::test]
+async fn declared_queues_and_limits_take_effect() -> Result {
+    let declared = read("max_message_size = \"1 KiB\"\n[queues.orders]\nretries = 1")?;
+    let cluster = Cluster::empty()?;
+    cluster
+        .add_with("hq", |hq| {
+            hq.settings =
+                Settings { name: hq.settings.name.take(), listen: hq.settings.listen, ..declared };
+        })
+        .await?;
+    let hq = cluster.client("hq").await?;
+    assert_eq!(hq.queue("orders".parse()?).await?.settings.retries, 1);
+    hq.send(&"orders".parse()?, Message::new(vec![0; 1024])).await?;
+    let refusal = hq.send(&"orders".parse()?, Message::new(vec![0; 1025])).await.unwrap_err();
+    assert_eq!(refusal.code(), Some(ErrorCode::TooLarge));
+    Ok(())
+}
