@@ -5,6 +5,7 @@
 //! only that line tells it that it was accepted.
 
 mod dial;
+mod losses;
 mod network;
 pub(crate) mod pump;
 mod quic;

@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 use waypost_proto::{MachineName, wire};
 
-use super::{LINGER, Link, Network, describe, quic};
+use super::{LINGER, Link, Network, describe, losses};
 use crate::framing::Frames;
 
 /// Reads that the driver has not taken yet. Beyond them the peer is made to wait.
@@ -63,13 +63,11 @@ pub(crate) fn pump(
             let _ = closed.await;
             tokio::time::sleep(LINGER).await;
         };
-        let trouble = |percent: Option<u64>| {
-            report(Arrival::Trouble(percent.map(|percent| heavy_loss(&link.peer.name, percent))));
-        };
+        let trouble = |text| report(Arrival::Trouble(text));
         let ending = tokio::select! {
             result = write(&mut link.writer, &mut queue, &queued_bytes) => result,
             result = read(&mut link.reader, &link.peer.name, &*network, &report) => result,
-            () = quic::watch_losses(link.quic.as_ref(), trouble) => return,
+            () = losses::watch(link.quic.as_ref(), &link.peer.name, trouble) => return,
             () = lingered => return,
         };
         match ending {
@@ -78,13 +76,6 @@ pub(crate) fn pump(
         }
     };
     (outlet, task)
-}
-
-fn heavy_loss(peer: &MachineName, percent: u64) -> String {
-    format!(
-        "the link to {peer} is slow because it loses {percent}% of its packets; if the network is \
-         sound, set `segmentation_offload = false` in this node's settings"
-    )
 }
 
 /// Ends well when the driver has let go and all is written.

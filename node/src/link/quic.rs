@@ -31,9 +31,6 @@ const WINDOW_BYTES: u32 = 8 << 20;
 const IDLE_TIMEOUT_MS: u32 = 60_000;
 /// Below the 20 seconds after which the most forgetful NATs drop a mapping.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
-const LOSS_CHECK: Duration = Duration::from_secs(5);
-const LOSS_SAMPLE_PACKETS: u64 = 100;
-const HEAVY_LOSS_PERCENT: u64 = 25;
 
 pub(super) struct Endpoint {
     endpoint: quinn::Endpoint,
@@ -153,26 +150,6 @@ fn link(
         quic: Some(connection.clone()),
         _descriptor: None,
     })
-}
-
-/// Reports when losses become too heavy for a link to be of much use, and `None` when that ends.
-pub(super) async fn watch_losses(connection: Option<&Connection>, report: impl Fn(Option<u64>)) {
-    let Some(connection) = connection else { return std::future::pending().await };
-    let (mut before, mut was_heavy) = (connection.stats().path, false);
-    loop {
-        tokio::time::sleep(LOSS_CHECK).await;
-        let now = connection.stats().path;
-        let sent = now.sent_packets - before.sent_packets;
-        if sent < LOSS_SAMPLE_PACKETS {
-            continue;
-        }
-        let percent = (100 * (now.lost_packets - before.lost_packets) / sent).min(100);
-        let is_heavy = percent >= HEAVY_LOSS_PERCENT;
-        if is_heavy != was_heavy {
-            report(is_heavy.then_some(percent));
-        }
-        (before, was_heavy) = (now, is_heavy);
-    }
 }
 
 /// The TLS alert, sent or received, with which a handshake ended.
