@@ -9,4 +9,5 @@ mod managing;
 mod node;
 mod receiving;
 mod sending;
+mod serving;
 mod triggers;
