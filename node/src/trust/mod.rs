@@ -9,7 +9,7 @@ mod tls;
 pub(crate) use authority::invite;
 pub(crate) use identity::{Identity, note_first_link};
 pub use invitation::Invitation;
-pub(crate) use tls::{Member, Tls};
+pub(crate) use tls::{Member, Tls, provider};
 
 use crate::NodeError;
 
