@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use waypost_client::{Client, Options, location};
 
 pub(crate) struct Context {
-    /// The folder named by `--data` or `WAYPOST_DATA`.
+    /// The folder named by `--data`.
     pub(crate) named_data: Option<PathBuf>,
 }
 

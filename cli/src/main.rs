@@ -22,8 +22,8 @@ use crate::outcome::Outcome;
 #[derive(Parser)]
 #[command(name = "waypost", version, after_help = outcome::EXIT_STATUSES)]
 struct Arguments {
-    /// The node's folder [default: the platform's usual place]
-    #[arg(long, global = true, env = "WAYPOST_DATA", value_name = "DIR", display_order = 900)]
+    /// The node's folder [default: WAYPOST_DATA, else the platform's usual place]
+    #[arg(long, global = true, value_name = "DIR", display_order = 900)]
     data: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,

@@ -1,12 +1,14 @@
 //! Messages on standard output, for `receive` and `peek`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 
 use indicatif::ProgressBar;
 use waypost_client::Delivery;
 pub(crate) use waypost_node::MessageView;
 
 use crate::progress;
+
+const BUFFER_BYTES: usize = 128 << 10;
 
 /// How a message is printed.
 #[derive(Clone, Copy)]
@@ -25,33 +27,23 @@ impl Style {
         }
     }
 
-    pub(crate) fn render<'a>(
-        self,
-        messages: impl Iterator<Item = &'a Delivery> + Clone,
-    ) -> io::Result<Vec<u8>> {
-        let bytes = messages.clone().map(|delivery| delivery.message.body.len() + 1).sum();
-        let mut text = Vec::with_capacity(bytes);
-        for delivery in messages {
-            match self {
-                Self::Json => serde_json::to_writer(&mut text, &MessageView::of(delivery))?,
-                _ => text.extend_from_slice(&delivery.message.body),
-            }
-            if !matches!(self, Self::Bytes) {
-                text.push(b'\n');
-            }
+    pub(crate) fn write(self, output: &mut impl Write, delivery: &Delivery) -> io::Result<()> {
+        match self {
+            Self::Bytes => return output.write_all(&delivery.message.body),
+            Self::BytesAndNewline => output.write_all(&delivery.message.body)?,
+            Self::Json => serde_json::to_writer(&mut *output, &MessageView::of(delivery))?,
         }
-        Ok(text)
+        output.write_all(b"\n")
     }
 }
 
-/// Writes and flushes on another thread, so that leases are renewed while a reader is slow.
-pub(crate) async fn write_out(text: Vec<u8>) -> io::Result<()> {
-    tokio::task::spawn_blocking(move || {
-        let mut output = io::stdout().lock();
-        output.write_all(&text)?;
-        output.flush()
-    })
-    .await?
+/// Lets `write` write to standard output, and flushes it.
+pub(crate) fn print(
+    write: impl FnOnce(&mut BufWriter<StdoutLock<'static>>) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut output = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
+    write(&mut output)?;
+    output.flush()
 }
 
 /// Hidden when the messages themselves go to the terminal.

@@ -1,6 +1,6 @@
 //! `waypost peek`: prints messages, and leaves them where they are.
 
-use std::io;
+use std::io::{self, Write};
 
 use anyhow::Context as _;
 use waypost_client::api::{Peek, Source, limits};
@@ -74,13 +74,17 @@ pub(super) async fn show(
         if page.is_empty() {
             break;
         }
-        let text =
-            if options.table { list(&page).aligned()? } else { style.render(page.iter())? };
-        match printing::write_out(text).await {
+        found += page.len() as u64;
+        let printing = tokio::task::spawn_blocking(move || {
+            printing::print(|output| match options.table {
+                true => output.write_all(&list(&page).aligned().map_err(io::Error::other)?),
+                false => page.iter().try_for_each(|delivery| style.write(output, delivery)),
+            })
+        });
+        match printing.await? {
             Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => return Ok(Outcome::Done),
             written => written.context("cannot write to standard output")?,
         }
-        found += page.len() as u64;
         progress.set_position(found);
     }
     drop(progress);

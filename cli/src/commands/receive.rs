@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
-use bytes::Bytes;
 use waypost_client::api::{Take, limits};
 use waypost_client::{Address, Client, Error, PendingSettle, Period, Received};
 
@@ -80,7 +79,11 @@ async fn receive(arguments: Arguments, client: &Client) -> anyhow::Result<Outcom
         if messages.is_empty() {
             break;
         }
-        if let Err(cause) = output.write(&messages).await {
+        // On another thread, so that the leases are renewed while a reader is slow.
+        let output = output.clone();
+        let writing = tokio::task::spawn_blocking(move || (output.write(&messages), messages));
+        let (written, messages) = writing.await?;
+        if let Err(cause) = written {
             let stay = counted(messages.len() as u64, "message");
             messages.into_iter().for_each(|message| drop(message.release()));
             bail!("{cause:#}; {stay} went back to the queue");
@@ -134,45 +137,44 @@ impl Settles {
     }
 }
 
+#[derive(Clone)]
 struct Output {
     style: Style,
     folder: Option<PathBuf>,
 }
 
 impl Output {
-    async fn write(&self, messages: &[Received]) -> anyhow::Result<()> {
-        let mut text = Vec::new();
-        if let Some(folder) = self.folder.clone() {
-            let name = |message: &Received| folder.join(message.id.to_string());
-            let files: Vec<(PathBuf, Bytes)> = messages
-                .iter()
-                .map(|message| (name(message), message.message.body.clone()))
-                .collect();
-            for (path, _) in &files {
-                writeln!(text, "{}", path.display())?;
-            }
-            let failure = format!("cannot write to {}", folder.display());
-            tokio::task::spawn_blocking(move || save(&folder, &files)).await?.context(failure)?;
+    fn write(&self, messages: &[Received]) -> anyhow::Result<()> {
+        if let Some(folder) = &self.folder {
+            save(folder, messages)
+                .with_context(|| format!("cannot write to {}", folder.display()))?;
         }
-        if self.folder.is_none() || matches!(self.style, Style::Json) {
-            text = self.style.render(messages.iter().map(|message| &message.delivery))?;
-        }
-        printing::write_out(text).await.context("cannot write to standard output")
+        let printed = printing::print(|output| {
+            messages.iter().try_for_each(|message| match (&self.folder, self.style) {
+                (None, _) | (_, Style::Json) => self.style.write(output, message),
+                (Some(folder), _) => writeln!(output, "{}", file_for(folder, message).display()),
+            })
+        });
+        printed.context("cannot write to standard output")
     }
 }
 
+fn file_for(folder: &Path, message: &Received) -> PathBuf {
+    folder.join(message.id.to_string())
+}
+
 /// Each file appears whole, and is on disk with its name when this returns.
-fn save(folder: &Path, files: &[(PathBuf, Bytes)]) -> io::Result<()> {
+fn save(folder: &Path, messages: &[Received]) -> io::Result<()> {
     let folder = std::path::absolute(folder)?;
     let missing = folder.ancestors().take_while(|path| !path.exists()).count();
     fs::create_dir_all(&folder)?;
     let unfinished = folder.join(format!(".waypost-{}.part", std::process::id()));
-    for (path, body) in files {
+    for message in messages {
         let mut file = File::create(&unfinished)?;
-        file.write_all(body)?;
+        file.write_all(&message.message.body)?;
         file.sync_all()?;
         drop(file);
-        fs::rename(&unfinished, path)?;
+        fs::rename(&unfinished, file_for(&folder, message))?;
     }
     // Windows cannot open a folder as a file, and journals its names by itself.
     if cfg!(unix) {

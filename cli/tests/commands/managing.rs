@@ -11,6 +11,12 @@ fn an_address_is_shown_in_its_parts() {
 }
 
 #[test]
+fn an_empty_data_variable_counts_as_unset() {
+    let ended = Node::new("hq").command("address orders").env("WAYPOST_DATA", "").output().unwrap();
+    assert!(ended.status.success(), "{ended:?}");
+}
+
+#[test]
 fn set_changes_only_the_settings_that_are_given() {
     let hq = Node::hq();
     hq.ok("queue create .\\private$\\Jobs --label work --retries 1 --retry-cycles 3 --retry-delay 00:00:05 \

@@ -11,7 +11,7 @@ use waypost_proto::wire::client::Welcome;
 
 use crate::answer::{Answer, PendingSend, Waiter};
 use crate::call::Call;
-use crate::{Destination, Error, ErrorCode, Message, Options, Result, Verdict};
+use crate::{Address, Destination, Error, ErrorCode, Message, Options, Result, Verdict};
 
 /// A commit takes no more once it is this large, so that the node can start on it.
 const FULL_BYTES: usize = 1 << 20;
@@ -47,7 +47,10 @@ impl Draft {
         self.copies += most_copies(to);
         match self.commit.sends.last_mut() {
             Some(sending) if sending.to == *to => sending.messages.push(message),
-            _ => self.commit.sends.push(Sending { to: to.clone(), messages: vec![message] }),
+            _ => {
+                self.bytes += destination_bytes(to);
+                self.commit.sends.push(Sending { to: to.clone(), messages: vec![message] });
+            }
         }
         self.messages += 1;
         self.messages - 1
@@ -74,6 +77,17 @@ impl Draft {
             && self.bytes < FULL_BYTES
             && self.items() < FULL_ITEMS
             && self.copies < limits::COMMIT_MESSAGES / 2
+    }
+}
+
+fn destination_bytes(to: &Destination) -> usize {
+    let bytes = |address: &Address| {
+        ITEM_BYTES + address.host.name().len() + address.queue.name.as_str().len()
+    };
+    match to {
+        Destination::One(address) => bytes(address),
+        Destination::List(addresses) => addresses.iter().map(bytes).sum(),
+        Destination::Group { group, queue } => group.as_str().len() + queue.as_str().len(),
     }
 }
 

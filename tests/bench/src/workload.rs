@@ -17,7 +17,7 @@ pub struct Workload {
 const ALL: &[Workload] = &[
     Workload { name: "256b", body_bytes: 256, senders: 1, in_flight: 1024 },
     Workload { name: "4kib", body_bytes: 4 << 10, senders: 1, in_flight: 1024 },
-    Workload { name: "256kib", body_bytes: 256 << 10, senders: 1, in_flight: 64 },
+    Workload { name: "256kib", body_bytes: 256 << 10, senders: 1, in_flight: 1024 },
     Workload { name: "1-sender", body_bytes: 256, senders: 1, in_flight: 1 },
     Workload { name: "64-senders", body_bytes: 256, senders: 64, in_flight: 1 },
 ];

@@ -56,11 +56,12 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
         Action::List => return format.print(client.queues().await?.as_slice(), views::list),
         Action::Show { name } => {
             // A subqueue is shown with its queue.
-            let name = own_queue(&client, Address { queue: name.queue.name.into(), ..name })?;
+            let name =
+                own_queue(&client, Address { queue: name.queue.name.into(), ..name }).await?;
             return format.print(&client.queue(name).await?, views::show);
         }
         Action::Create { name, if_missing, settings } => {
-            let name = own_queue(&client, name)?;
+            let name = own_queue(&client, name).await?;
             let settings = settings.applied_to(QueueSettings::default())?;
             if !if_missing {
                 client.create_queue(name.clone(), settings).await?;
@@ -70,7 +71,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
             (1, format!("created {name}"))
         }
         Action::Set { name, settings } => {
-            let name = own_queue(&client, name)?;
+            let name = own_queue(&client, name).await?;
             let settings = settings.applied_to(client.queue(name.clone()).await?.settings)?;
             client.set_queue(name.clone(), settings).await?;
             (1, format!("set {name}"))
@@ -80,12 +81,12 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
             (count, format!("purged {} from {}", counted(count, "message"), name.queue))
         }
         Action::Delete { name } => {
-            let name = own_queue(&client, name)?;
+            let name = own_queue(&client, name).await?;
             let count = progress::during("deleting", client.delete_queue(name.clone())).await?;
             (count, format!("deleted {name} with {}", counted(count, "message")))
         }
         Action::Release { name } => {
-            let name = own_queue(&client, name)?;
+            let name = own_queue(&client, name).await?;
             let count = client.release_queue(name.clone()).await?;
             (count, format!("released {} in {name}", counted(count, "message")))
         }
@@ -93,10 +94,10 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     format.print_count(count, line)
 }
 
-fn own_queue(client: &Client, Address { host, queue }: Address) -> anyhow::Result<QueueName> {
+async fn own_queue(client: &Client, Address { host, queue }: Address) -> anyhow::Result<QueueName> {
     let machine = client.machine();
     ensure!(
-        host.is_local() || host.name() == machine.as_str(),
+        client.is_this_machine(&host).await?,
         "this machine is {machine}, not {host}; manage a queue on its own machine"
     );
     ensure!(

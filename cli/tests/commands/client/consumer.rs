@@ -1,12 +1,15 @@
 use std::collections::BTreeMap;
 use std::future;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{Barrier, mpsc};
-use waypost_client::{ConsumeOptions, Delivery, Handled, Message};
+use waypost_client::api::Take;
+use waypost_client::{Client, ConsumeOptions, Delivery, Handled, Message};
 
 use super::{LONG, body, filled, orders, to_orders, within};
+use crate::node::wait_until;
 
 fn until_idle(concurrency: u16) -> ConsumeOptions {
     let concurrency = concurrency.try_into().unwrap();
@@ -79,6 +82,31 @@ async fn a_full_queue_holds_a_handlers_sends_back_without_charging_its_message()
     };
     within(client.consume(orders(), ConsumeOptions::default(), handler, drain)).await.unwrap();
     assert_eq!([hq.count("orders", "poison"), hq.count("orders", "messages")], [0, 0]);
+}
+
+#[tokio::test]
+async fn messages_that_a_dead_consumer_held_are_handled_one_at_a_time() {
+    let (hq, client) = filled(40).await;
+    let dead = Client::connect(hq.data()).await.unwrap();
+    let held = dead.take(Take { max: 10, ..Take::one(orders()) }).await.unwrap();
+    dead.close().await;
+    drop(held);
+    wait_until("the node has noticed", || hq.count("orders", "leased") == 0);
+
+    let (running, (report, mut seen)) = (Arc::new(AtomicUsize::new(0)), mpsc::unbounded_channel());
+    let handler = move |delivery: Delivery| {
+        let (running, report) = (running.clone(), report.clone());
+        async move {
+            running.fetch_add(1, Ordering::SeqCst);
+            tokio::time::sleep(Duration::from_millis(5)).await;
+            report.send((delivery.alone, running.fetch_sub(1, Ordering::SeqCst))).unwrap();
+            Handled::complete()
+        }
+    };
+    within(client.consume(orders(), until_idle(8), handler, future::pending())).await.unwrap();
+    let seen: Vec<(bool, usize)> = std::iter::from_fn(|| seen.try_recv().ok()).collect();
+    assert_eq!(seen[..10], [(true, 1); 10]);
+    assert!(seen.len() == 40 && seen[10..].iter().any(|(_, running)| *running > 1), "{seen:?}");
 }
 
 #[tokio::test]
