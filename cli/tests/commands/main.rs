@@ -9,5 +9,6 @@ mod managing;
 mod node;
 mod receiving;
 mod sending;
+mod services;
 mod serving;
 mod triggers;

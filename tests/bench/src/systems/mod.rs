@@ -2,6 +2,7 @@
 
 mod nats;
 pub mod waypost;
+mod waypost_calls;
 mod waypost_cli;
 
 use std::cell::OnceCell;
@@ -23,6 +24,8 @@ use crate::workload::Workload;
 pub enum System {
     /// Default settings, through the Rust client
     Waypost,
+    /// Default settings, as typed JSON calls from a contract's client to a service host
+    WaypostCalls,
     /// Default settings, through `send --lines` and `receive`, which set their own window
     WaypostCli,
     /// JetStream's fastest mode: limits retention, asynchronous persistence, one ack for many
@@ -68,7 +71,7 @@ impl System {
     /// Fails if its program is missing.
     pub fn version(self, programs: &Programs) -> anyhow::Result<String> {
         let program = match self {
-            Self::Waypost | Self::WaypostCli => programs.waypost()?,
+            Self::Waypost | Self::WaypostCalls | Self::WaypostCli => programs.waypost()?,
             Self::NatsFastest | Self::Nats | Self::NatsSynced => &programs.nats_server,
         };
         output_of(Command::new(program).arg("--version"))
@@ -91,6 +94,10 @@ impl System {
                     time,
                 )
                 .await
+            }
+            Self::WaypostCalls => {
+                let route = waypost_calls::start(programs.waypost()?, folder, workload).await?;
+                measure(route, workload, time).await
             }
             Self::WaypostCli => {
                 measure(waypost_cli::start(programs.waypost()?, folder).await?, workload, time)
