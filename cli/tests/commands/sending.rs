@@ -56,6 +56,19 @@ fn waiting_for_delivery_fails_if_the_message_becomes_a_dead_letter() {
 }
 
 #[test]
+fn a_message_that_is_discarded_or_redirected_does_not_count_as_delivered() {
+    let (shop, _hq) = Node::pair();
+    shop.ok("queue create orders");
+    shop.ok("outgoing pause hq");
+    for change in ["purge hq --discard", "redirect hq localhost"] {
+        let send = shop.spawn(&format!("send {ORDERS_AT_HQ} x --wait-delivered 20s"), &[]);
+        wait_until("it waits", || shop.json("outgoing")[0]["messages"] == 1);
+        shop.ok(&format!("outgoing {change}"));
+        send.finish().says(1, &["given up or redirected"]);
+    }
+}
+
+#[test]
 fn lines_are_the_same_however_the_file_was_saved() {
     let hq = Node::hq();
     for text in ["a\n\n b\rc \n", "a\n\n b\rc ", "\u{feff}a\r\n\r\n b\rc \r\n"] {

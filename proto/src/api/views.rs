@@ -91,7 +91,7 @@ pub struct LaneView {
     pub last_progress: Option<Timestamp>,
     /// Since the node started.
     pub delivered_total: u64,
-    /// When a message last expired, was purged or proved too large, since the node started.
+    /// When a message last expired, was purged or redirected, or proved too large, since the node started.
     pub last_given_up: Option<Timestamp>,
 }
 

@@ -241,6 +241,9 @@ impl Engine {
     }
 
     fn transfer_run(&mut self, job: &mut Job, backlog: BacklogId, run: &[Entry]) -> Step<()> {
+        if !run.is_empty() && matches!(self.state.backlogs[&backlog].place, Place::Lane(_)) {
+            self.note_given_up(backlog);
+        }
         let discards = matches!(job.work, Work::DeleteQueue(_) | Work::Transfer(Action::Discard));
         if let (true, [first, .., last]) = (discards, run) {
             self.room(0, Purpose::Drain)?;

@@ -391,11 +391,16 @@ impl Engine {
         Ok(())
     }
 
+    /// A message leaves the lane undelivered, which those who await delivery must learn.
+    pub(crate) fn note_given_up(&mut self, lane: BacklogId) {
+        self.outbound(lane).last_given_up = Some(self.now.wall);
+    }
+
     /// Makes a dead letter of an outgoing message that is not in flight.
     pub(crate) fn give_up(&mut self, mut subject: Subject, class: Class, why: &str) {
         let in_doubt = self.is_exposed(subject.backlog, subject.entry.position);
         subject.history.outcome_unknown |= in_doubt && !subject.entry.extra().dead;
-        self.outbound(subject.backlog).last_given_up = Some(self.now.wall);
+        self.note_given_up(subject.backlog);
         let doubt = if in_doubt { " (outcome unknown: it may have arrived)" } else { "" };
         self.dead_letter(subject, class, &format!("{why}{doubt}"));
     }

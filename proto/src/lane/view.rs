@@ -198,7 +198,13 @@ impl Engine {
                     ..view
                 }),
             });
-            self.answer(watcher.asker, Ok(Reply::Outgoing(views.collect())));
+            let views: Vec<LaneView> = views.collect();
+            // A dead letter can be found only once it is on disk.
+            if views.iter().any(|view| view.last_given_up.is_some()) {
+                self.confirm(watcher.asker, Ok(Reply::Outgoing(views)));
+            } else {
+                self.answer(watcher.asker, Ok(Reply::Outgoing(views)));
+            }
         }
     }
 

@@ -76,15 +76,18 @@ impl Stored {
                     );
                 }
             }
-            // What was given up was another message, if this one still waits or any has arrived.
-            if !sightings.is_empty() || lossy.is_some_and(|lane| lane.last_progress >= begun_at) {
+            // What was given up was another message, if this one still waits there.
+            let waits_in = |lane: &LaneView| {
+                sightings.iter().any(|sighting| sighting.outgoing && sighting.place == lane.to)
+            };
+            if lossy.is_some_and(waits_in) {
                 return Ok(());
             }
         }
         if let Some(lane) = lossy {
             bail!(
-                "messages for {} were given up and not delivered; look for dead letters with \
-                 `waypost peek 'system$;deadletter' --table`",
+                "messages for {} were given up or redirected meanwhile, so delivery is not \
+                 certain; see `waypost outgoing` and `waypost peek 'system$;deadletter' --table`",
                 lane.to
             );
         }
