@@ -7,6 +7,7 @@ mod outcome;
 mod output;
 mod printing;
 mod progress;
+mod supervisor;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

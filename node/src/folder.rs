@@ -74,6 +74,7 @@ impl Folder {
         let replace = || {
             let mut options = platform::file_options(secret);
             let mut file = options.write(true).create(true).truncate(true).open(&draft)?;
+            platform::give_to_owner_of(&self.path, &file)?;
             file.write_all(text.as_bytes())?;
             file.sync_all()?;
             drop(file);

@@ -36,7 +36,7 @@ mod trust;
 pub use clock::Clock;
 pub use error::NodeError;
 pub use link::{Duplex, Network, SystemNetwork};
-pub use node::{Node, NodeOptions, StoppedNode};
+pub use node::{Node, NodeOptions, Pulse, StoppedNode};
 /// [`Network::udp`] speaks its types.
 pub use quinn;
 pub use serve::http::{HTTP_FILE, HttpAccess, MessageView};

@@ -178,6 +178,11 @@ impl Node {
         self.handle.call(Caller::Local("the node's own program".into()), command).await
     }
 
+    /// For a watchdog, which must not hold the node.
+    pub fn pulse(&self) -> Pulse {
+        Pulse(self.handle.clone())
+    }
+
     /// Admits a new machine, which will call this node where it listens.
     pub async fn invite(&self, name: MachineName) -> Result<Invitation, Error> {
         let command = NodeCommand::Invite { name, via: None, replace: false };
@@ -205,6 +210,16 @@ impl Node {
         let result = driver.await;
         self.driver = None;
         result.map_err(|cause| NodeError::Failed(format!("the node failed: {cause}")))?
+    }
+}
+
+/// Shows that a node's main task is not stuck.
+pub struct Pulse(Handle);
+
+impl Pulse {
+    /// Returns once the node has answered. A refusal counts: a restart would not mend its disk.
+    pub async fn beat(&self) {
+        let _ = self.0.call(Caller::Local("the watchdog".into()), Command::WhoAmI).await;
     }
 }
 

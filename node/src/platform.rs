@@ -2,8 +2,8 @@
 
 pub use system::raise_descriptor_limit;
 pub(crate) use system::{
-    create_folder, descriptor_limit, file_options, is_private, listen_locally, make_private,
-    share_with_group, sync_folder,
+    create_folder, descriptor_limit, file_options, give_to_owner_of, is_private, listen_locally,
+    make_private, share_with_group, sync_folder,
 };
 
 /// On Unix the option lets a restarted node have its port back; on Windows it lets others take it.
@@ -13,7 +13,7 @@ pub(crate) const REUSE_TCP_ADDRESS: bool = cfg!(unix);
 mod system {
     use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
     use std::io;
-    use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
     use std::path::Path;
 
     use interprocess::local_socket::ListenerOptions;
@@ -41,6 +41,15 @@ mod system {
         let mut options = OpenOptions::new();
         options.mode(if secret { 0o600 } else { 0o644 });
         options
+    }
+
+    /// What root writes into a service's folder, as by `sudo waypost join`, must stay the service's.
+    pub(crate) fn give_to_owner_of(folder: &Path, file: &File) -> io::Result<()> {
+        let folder = fs::metadata(folder)?;
+        if file.metadata()?.uid() != 0 || folder.uid() == 0 {
+            return Ok(());
+        }
+        std::os::unix::fs::fchown(file, Some(folder.uid()), Some(folder.gid()))
     }
 
     /// Lets those read a secret file who may use the socket.
@@ -107,6 +116,11 @@ mod system {
     /// Files take the folder's access list.
     pub(crate) fn file_options(_secret: bool) -> OpenOptions {
         OpenOptions::new()
+    }
+
+    /// Files take the folder's access list, whoever makes them.
+    pub(crate) fn give_to_owner_of(_folder: &Path, _file: &fs::File) -> io::Result<()> {
+        Ok(())
     }
 
     /// The folder's access list decides.

@@ -2,6 +2,7 @@
 
 mod address;
 mod call;
+mod completions;
 mod console;
 mod contract;
 mod delete;
@@ -11,6 +12,7 @@ mod import;
 mod invite;
 mod join;
 mod lab;
+mod manual;
 mod r#move;
 mod outgoing;
 mod peek;
@@ -78,6 +80,10 @@ pub(crate) enum Command {
     Address(address::Arguments),
     /// Run nodes to test a program against, and cause outages
     Lab(lab::Arguments),
+    /// Print the script that completes commands in a shell
+    Completions(completions::Arguments),
+    /// Write the manual pages into a folder
+    Manual(manual::Arguments),
 }
 
 impl Command {
@@ -106,6 +112,8 @@ impl Command {
             Self::Group(arguments) => group::run(arguments, context).await,
             Self::Console(arguments) => console::run(arguments, context).await,
             Self::Token(arguments) => token::run(arguments, context).await,
+            Self::Completions(arguments) => completions::run(&arguments),
+            Self::Manual(arguments) => manual::run(&arguments),
             Self::Address(arguments) => address::run(&arguments),
         }
     }

@@ -14,6 +14,7 @@ use waypost_proto::MachineName;
 use crate::context::Context;
 use crate::outcome::{Outcome, escaped};
 use crate::signals::stop_token;
+use crate::supervisor;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -59,10 +60,14 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     let line = format!("ready: {name} listens on {address} with its data in {data}{http}");
     // The node is of use even if nobody reads its output.
     let _ = writeln!(io::stdout(), "{}", escaped(&line));
+    supervisor::ready(&escaped(&line));
+    let watched = supervisor::feed_watchdog(node.pulse());
     tokio::select! {
         result = node.ended() => result?,
+        never = watched => match never {},
         () = stop.cancelled() => tracing::info!("stopping"),
     }
+    supervisor::stopping();
     node.stop().await?;
     Ok(Outcome::Done)
 }

@@ -5,6 +5,7 @@
 mod bad_input;
 mod client;
 mod crashes;
+mod deploying;
 mod managing;
 mod node;
 mod receiving;

@@ -1,0 +1,35 @@
+rule_files: [alerts.yml]
+
+tests:
+  - name: a missing queue needs a person, and a short outage does not
+    input_series:
+      - { series: 'waypost_outgoing_state{host="hq",queue="typo",state="queue_missing"}', values: 1+0x20 }
+      - { series: 'waypost_outgoing_messages{host="hq",queue="typo"}', values: 4+0x20 }
+      - { series: 'waypost_outgoing_state{host="ship",queue="orders",state="unreachable"}', values: 1+0x20 }
+      - { series: 'waypost_outgoing_messages{host="ship",queue="orders"}', values: 4+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, host) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{ labels: '{alertname="WaypostOutgoingRefused",host="hq"}', value: 1 }]
+
+  - name: a queue without a quota is never near it
+    input_series:
+      - { series: 'waypost_queue_bytes{queue="free"}', values: 900+0x20 }
+      - { series: 'waypost_queue_quota_bytes{queue="free"}', values: 0+0x20 }
+      - { series: 'waypost_queue_bytes{queue="tight"}', values: 900+0x20 }
+      - { series: 'waypost_queue_quota_bytes{queue="tight"}', values: 1000+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, queue) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{ labels: '{alertname="WaypostQueueNearQuota",queue="tight"}', value: 1 }]
+
+  - name: a long queue that is being read is left alone
+    input_series:
+      - { series: 'waypost_queue_oldest_age_seconds{queue="busy"}', values: 2000+0x30 }
+      - { series: 'waypost_queue_settled_total{queue="busy"}', values: 0+10x30 }
+      - { series: 'waypost_queue_oldest_age_seconds{queue="left"}', values: 2000+0x30 }
+      - { series: 'waypost_queue_settled_total{queue="left"}', values: 7+0x30 }
+    promql_expr_test:
+      - expr: count by (alertname, queue) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples: [{ labels: '{alertname="WaypostQueueNotRead",queue="left"}', value: 1 }]
