@@ -2,6 +2,7 @@ rule_files: [alerts.yml]
 
 tests:
   - name: a missing queue needs a person, and a short outage does not
+    interval: 1m
     input_series:
       - { series: 'waypost_outgoing_state{host="hq",queue="typo",state="queue_missing"}', values: 1+0x20 }
       - { series: 'waypost_outgoing_messages{host="hq",queue="typo"}', values: 4+0x20 }
@@ -13,6 +14,7 @@ tests:
         exp_samples: [{ labels: '{alertname="WaypostOutgoingRefused",host="hq"}', value: 1 }]
 
   - name: a queue without a quota is never near it
+    interval: 1m
     input_series:
       - { series: 'waypost_queue_bytes{queue="free"}', values: 900+0x20 }
       - { series: 'waypost_queue_quota_bytes{queue="free"}', values: 0+0x20 }
@@ -24,6 +26,7 @@ tests:
         exp_samples: [{ labels: '{alertname="WaypostQueueNearQuota",queue="tight"}', value: 1 }]
 
   - name: a long queue that is being read is left alone
+    interval: 1m
     input_series:
       - { series: 'waypost_queue_oldest_age_seconds{queue="busy"}', values: 2000+0x30 }
       - { series: 'waypost_queue_settled_total{queue="busy"}', values: 0+10x30 }
