@@ -7,6 +7,7 @@ mod client;
 mod crashes;
 mod deploying;
 mod managing;
+mod manual;
 mod node;
 mod receiving;
 mod sending;

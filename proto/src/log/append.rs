@@ -34,7 +34,7 @@ pub(crate) struct Tail {
     sync_asked: u64,
     pub(crate) synced: u64,
     /// The end of the last frame with content.
-    written: u64,
+    pub(super) written: u64,
     /// The last frame states that this much was synced.
     proven: u64,
     written_at: u64,

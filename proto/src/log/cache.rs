@@ -60,18 +60,22 @@ impl Cache {
     }
 
     /// The chunk that holds `span`, and where in it.
-    fn find(&mut self, span: Span) -> Option<(&Bytes, usize)> {
+    fn find(&mut self, span: Span) -> Option<(&Chunk, usize)> {
         // Reads can overlap, so the nearest chunk is not always the one that reaches far enough.
         let mut nearest = self.chunks.range_mut(..=span.at).rev().take(4);
         let (at, chunk) =
             nearest.find(|(at, chunk)| **at + chunk.bytes.len() as u64 >= span.end())?;
         chunk.touched = chunk.touched.map(|_| self.round);
-        Some((&chunk.bytes, (span.at - at) as usize))
+        Some((chunk, (span.at - at) as usize))
     }
 
-    pub(super) fn get(&mut self, span: Span) -> Step<Bytes> {
-        if let Some((bytes, start)) = self.find(span) {
-            return Ok(bytes.slice(start..start + span.len as usize));
+    /// The bytes, and whether they have come back from the disk.
+    pub(super) fn get(&mut self, span: Span) -> Step<(Bytes, bool)> {
+        if let Some((chunk, start)) = self.find(span) {
+            return Ok((
+                chunk.bytes.slice(start..start + span.len as usize),
+                chunk.touched.is_some(),
+            ));
         }
         let covers = |failed: &Span| failed.at <= span.at && span.end() <= failed.end();
         if let Some((_, error, _)) = self.failures.iter().find(|(failed, ..)| covers(failed)) {

@@ -18,13 +18,15 @@ pub(crate) struct Checkpoints {
     free: Vec<u64>,
     /// Where the last one ends.
     pub(super) end: u64,
+    /// Where the checkpoints begin that have followed each other with no change between them.
+    quiet_from: u64,
     /// Write one even though little has changed.
     pub(crate) wanted: bool,
 }
 
 impl Checkpoints {
     pub(crate) fn new(end: u64) -> Self {
-        Self { end, ..Self::default() }
+        Self { end, quiet_from: end, ..Self::default() }
     }
 
     pub(crate) fn is_writing(&self) -> bool {
@@ -34,12 +36,22 @@ impl Checkpoints {
 
 impl Engine {
     /// The segments below the log's end in which nothing is live.
-    pub(super) fn dead_segments(&self) -> impl Iterator<Item = u64> {
+    fn dead_segments(&self) -> impl Iterator<Item = u64> {
         let usage = &self.state.usage;
         let sealed = self.space.segments.range(..self.tail.head() / usage.segment_bytes).copied();
         sealed.filter(|segment| {
             usage.live_bytes(*segment) == 0 && !self.checkpoints.free.contains(segment)
         })
+    }
+
+    /// Whether two more checkpoints would free anything. Those of a large state leave each other's
+    /// segments behind, and a quiet node must not go on writing them for that.
+    pub(super) fn has_garbage(&self) -> bool {
+        let is_quiet = self.tail.written <= self.checkpoints.end;
+        let below = if is_quiet { self.checkpoints.quiet_from } else { self.tail.head() };
+        self.dead_segments()
+            .next()
+            .is_some_and(|first| first <= below / self.state.usage.segment_bytes)
     }
 
     /// Called between frames.
@@ -59,6 +71,9 @@ impl Engine {
         if through > self.space.capacity {
             self.checkpoints.wanted &= !self.space.is_short();
             return self.allocate(through);
+        }
+        if self.tail.written > self.checkpoints.end {
+            self.checkpoints.quiet_from = self.tail.head();
         }
         if self.state.time != self.time {
             self.record(Change::Time(self.time));
@@ -85,7 +100,7 @@ impl Engine {
         self.give_back();
         self.lookups.behind = true;
         self.choose_victims();
-        self.checkpoints.wanted |= self.space.is_short() && !self.checkpoints.unneeded.is_empty();
+        self.checkpoints.wanted |= self.space.is_short() && self.has_garbage();
     }
 
     /// Releases the free segments, unless the tables may be reading from them.

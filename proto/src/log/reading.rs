@@ -26,17 +26,21 @@ impl<'a> Reader<'a> {
     }
 
     pub(crate) fn bytes(&mut self, span: Span) -> Step<Bytes> {
+        Ok(self.fetch(span)?.0)
+    }
+
+    fn fetch(&mut self, span: Span) -> Step<(Bytes, bool)> {
         match self.tail.open().get(span) {
-            Some(bytes) => Ok(Bytes::copy_from_slice(bytes)),
+            Some(bytes) => Ok((Bytes::copy_from_slice(bytes), false)),
             None => self.cache.get(span),
         }
     }
 
     pub(crate) fn envelope(&mut self, entry: &Entry) -> Step<(Envelope, Bytes)> {
-        let bytes = self.bytes(entry.message)?;
-        match Envelope::open(&bytes)
-            .filter(|found| found.id.tag() == entry.tag && found.len() == bytes.len())
-        {
+        let (bytes, from_disk) = self.fetch(entry.message)?;
+        // What is still in memory was sealed or checked when it came.
+        let opened = if from_disk { Envelope::open(&bytes) } else { Envelope::parse(&bytes) };
+        match opened.filter(|found| found.id.tag() == entry.tag && found.len() == bytes.len()) {
             Some(envelope) => Ok((envelope, bytes)),
             None => {
                 Err(damaged(&format!("a message of {} bytes", entry.body_len), entry.message.at)

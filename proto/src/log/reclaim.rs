@@ -34,8 +34,8 @@ impl Engine {
     pub(crate) fn upkeep(&mut self) {
         let clock = self.time.clock();
         let next_expiry = self.state.facts.blocks.iter().map(|block| block.expires).min();
-        self.checkpoints.wanted |= self.dead_segments().next().is_some()
-            || next_expiry.is_some_and(|expires| expires <= clock);
+        self.checkpoints.wanted |=
+            self.has_garbage() || next_expiry.is_some_and(|expires| expires <= clock);
         if let Some(expires) = next_expiry.filter(|expires| *expires > clock) {
             self.schedule.at(self.now.steady + (expires - clock).min(3_600_000), Task::Upkeep);
         }
@@ -74,10 +74,11 @@ impl Engine {
                 self.reclaim.watched.insert(*segment, (live, since));
             }
         }
-        let victims = &self.reclaim.victims;
-        if victims.is_empty() {
-            return;
+        // It takes three checkpoints to free them, which must leave less behind than they free.
+        if self.reclaim.victims.len() as u64 * size <= 6 * self.state.derived.checkpoint_bytes {
+            return self.reclaim.victims.clear();
         }
+        let victims = &self.reclaim.victims;
         let touches =
             |from: u64, to: u64| victims.range(from / size..=to.max(from) / size).next().is_some();
         let pages = self.state.pages().filter(|(_, page)| {
