@@ -6,8 +6,9 @@ use quinn::{Connection, ConnectionStats};
 use waypost_proto::MachineName;
 
 const CHECK_PAUSE: Duration = Duration::from_secs(5);
-const SAMPLE_PACKETS: u64 = 100;
-const HEAVY_LOSS_PERCENT: u64 = 25;
+/// Fewer lost packets may be chance.
+const TELLING_LOSSES: u64 = 10;
+const HEAVY_LOSS_PERCENT: u64 = 33;
 
 /// Reports when the trouble begins, and `None` when it ends. Never returns.
 pub(super) async fn watch(
@@ -16,18 +17,12 @@ pub(super) async fn watch(
     report: impl Fn(Option<String>),
 ) {
     let Some(connection) = connection else { return std::future::pending().await };
-    let mut sample_start = connection.stats().path;
     let mut checks = [connection.stats(); 3];
-    let (mut is_lossy, mut was_troubled) = (false, false);
+    let mut was_troubled = false;
     loop {
         tokio::time::sleep(CHECK_PAUSE).await;
         let now = connection.stats();
-        let sent = now.path.sent_packets - sample_start.sent_packets;
-        if sent >= SAMPLE_PACKETS {
-            let lost = now.path.lost_packets - sample_start.lost_packets;
-            (is_lossy, sample_start) = (100 * lost >= HEAVY_LOSS_PERCENT * sent, now.path);
-        }
-        let is_troubled = is_lossy || is_unheard(&checks, &now);
+        let is_troubled = is_lossy(&checks[0], &now) || is_unheard(&checks, &now);
         if is_troubled != was_troubled {
             report(is_troubled.then(|| {
                 format!(
@@ -40,9 +35,16 @@ pub(super) async fn watch(
     }
 }
 
+fn is_lossy(before: &ConnectionStats, now: &ConnectionStats) -> bool {
+    let sent = now.path.sent_packets - before.path.sent_packets;
+    let lost = now.path.lost_packets - before.path.lost_packets;
+    lost >= TELLING_LOSSES && 100 * lost >= HEAVY_LOSS_PERCENT * sent
+}
+
 /// The peer is there, but for two checks has acknowledged nothing, so QUIC counts no loss either.
+/// Every new acknowledgment would have moved the estimate of the round trip.
 fn is_unheard([earliest, earlier, _]: &[ConnectionStats; 3], now: &ConnectionStats) -> bool {
     now.frame_tx.stream > earliest.frame_tx.stream
         && now.udp_rx.datagrams > earlier.udp_rx.datagrams
-        && now.frame_rx.acks == earlier.frame_rx.acks
+        && now.path.rtt == earlier.path.rtt
 }
