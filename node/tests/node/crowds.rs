@@ -64,6 +64,7 @@ async fn stampede(senders: usize) -> Result {
     flap().await?;
     for name in &names {
         cluster.wait_for_delivery(name).await?;
+        wait_for_link(&cluster, "hq", name, Some(Transport::Quic)).await?;
     }
     let hq = cluster.client("hq").await?;
     let links = async || -> Result<Vec<_>> {

@@ -166,6 +166,7 @@ async fn two_nodes_that_dial_at_once_settle_on_one_connection() -> Result {
     cluster.create_queue("b", "orders").await?;
     tokio::try_join!(send(&cluster, "a", "b", 0..100), send(&cluster, "b", "a", 0..100))?;
     tokio::try_join!(expect(&cluster, "a", 0..100), expect(&cluster, "b", 0..100))?;
+    wait_for_link(&cluster, "a", "b", Some(Transport::Quic)).await?;
     let a = cluster.client("a").await?;
     let settled_at = peer(&a, "b").await?.unwrap().since;
     for round in 0..5 {
@@ -203,9 +204,9 @@ async fn crawl(conditions: impl Fn(&mut Conditions), large_bytes: usize, small: 
     cluster.restart("shop").await?;
     let (started, shop) = (Instant::now(), cluster.client("shop").await?);
     shop.send(&"net.msmq://hq/private/files".parse()?, Message::new(vec![7; large_bytes])).await?;
-    wait_for_reason(&cluster, "shop", "hq", LaneState::Sending, "").await?;
+    wait_for_link(&cluster, "shop", "hq", Some(Transport::Quic)).await?;
     let link = peer(&shop, "hq").await?.unwrap();
-    println!("connected by {:?} after {:?}", link.transport, started.elapsed());
+    println!("connected after {:?}", started.elapsed());
 
     send(&cluster, "shop", "hq", 0..small).await?;
     expect(&cluster, "hq", 0..small).await?;
@@ -245,7 +246,7 @@ async fn a_link_of_64_kbit_carries_everything() -> Result {
 }
 
 #[tokio::test]
-#[ignore = "takes half an hour"]
+#[ignore = "takes a quarter of an hour"]
 async fn a_link_that_is_far_narrow_and_lossy_carries_everything() -> Result {
     let all =
         |link: &mut Conditions| (link.delay, link.bits_per_second, link.loss) = (FAR, NARROW, 0.1);
