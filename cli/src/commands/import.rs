@@ -13,7 +13,7 @@ use waypost_client::{Client, Configuration, Endpoint, Period, QueueName, QueueSe
 
 use crate::context::Context;
 use crate::outcome::{Outcome, notice};
-use crate::output::{Format, Table, joined, size};
+use crate::output::{Format, Table, joined, or_dash, size};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -210,7 +210,8 @@ fn table(entries: &[Entry]) -> Table {
             let limit = endpoint.effective_max_message_bytes();
             settings.extend(limit.map(|limit| format!("up to {}", size(limit))));
         }
-        table.row(&[&format!("{role}:{name}"), written_address, &settings.join("; ")]);
+        let settings = or_dash((!settings.is_empty()).then(|| settings.join("; ")));
+        table.row(&[&format!("{role}:{name}"), written_address, &settings]);
     }
     table
 }

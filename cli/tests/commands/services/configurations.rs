@@ -62,6 +62,7 @@ fn huge_and_deep_files_are_refused() {
     for (name, text, cause) in [
         ("huge.config", " ".repeat(2 << 20), "1 MiB"),
         ("deep.config", "<a>".repeat(300_000), "ends before"),
+        ("names.config", "<a xmlns:b='c'>".repeat(1001), "1000 namespaces"),
         ("deep.toml", format!("a = {}", "[".repeat(500_000)), "line 1"),
     ] {
         fs::write(no_node.path(name), text).unwrap();

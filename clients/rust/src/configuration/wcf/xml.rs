@@ -5,8 +5,15 @@ use roxmltree::{Document, Node};
 use crate::configuration::Remark;
 use crate::configuration::source::Source;
 
+/// The parser copies all namespaces in scope for each element that declares one.
+const MOST_NAMESPACES: usize = 1000;
+
 /// Without a DTD, no entity is fetched or expanded.
 pub(super) fn parse(source: &Source) -> Result<Document<'_>, Remark> {
+    if let Some((at, _)) = source.text.match_indices("xmlns").nth(MOST_NAMESPACES) {
+        let cause = format!("the file declares over {MOST_NAMESPACES} namespaces; remove some");
+        return Err(source.remark(at, cause));
+    }
     // A blank line before `<?xml` is a common slip. Offsets are made good in `Element::remark`.
     let text = source.text.trim_start();
     let skipped = source.text.len() - text.len();
