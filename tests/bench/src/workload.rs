@@ -8,7 +8,7 @@ use serde::Serialize;
 pub struct Workload {
     pub name: &'static str,
     pub body_bytes: usize,
-    /// They share one connection.
+    /// They share one connection, except over HTTP.
     pub senders: usize,
     /// Unconfirmed sends of each sender.
     pub in_flight: usize,

@@ -4,6 +4,7 @@ mod nats;
 pub mod waypost;
 mod waypost_calls;
 mod waypost_cli;
+mod waypost_http;
 
 use std::cell::OnceCell;
 use std::fmt;
@@ -28,6 +29,10 @@ pub enum System {
     WaypostCalls,
     /// Default settings, through `send --lines` and `receive`, which set their own window
     WaypostCli,
+    /// Default settings, through HTTP: batches, or single requests where a sender waits
+    WaypostHttp,
+    /// As `waypost`, with the requests of a console that is open on each node
+    WaypostWatched,
     /// JetStream's fastest mode: limits retention, asynchronous persistence, one ack for many
     NatsFastest,
     /// JetStream work queues with default settings
@@ -71,7 +76,11 @@ impl System {
     /// Fails if its program is missing.
     pub fn version(self, programs: &Programs) -> anyhow::Result<String> {
         let program = match self {
-            Self::Waypost | Self::WaypostCalls | Self::WaypostCli => programs.waypost()?,
+            Self::Waypost
+            | Self::WaypostCalls
+            | Self::WaypostCli
+            | Self::WaypostHttp
+            | Self::WaypostWatched => programs.waypost()?,
             Self::NatsFastest | Self::Nats | Self::NatsSynced => &programs.nats_server,
         };
         output_of(Command::new(program).arg("--version"))
@@ -102,6 +111,17 @@ impl System {
             Self::WaypostCli => {
                 measure(waypost_cli::start(programs.waypost()?, folder).await?, workload, time)
                     .await
+            }
+            Self::WaypostHttp => {
+                let route = waypost_http::start(programs.waypost()?, folder, workload).await?;
+                measure(route, workload, time).await
+            }
+            Self::WaypostWatched => {
+                let route = waypost::start(programs.waypost()?, folder, workload).await?;
+                tokio::select! {
+                    run = measure(route, workload, time) => run,
+                    cause = waypost_http::watch(folder) => Err(cause),
+                }
             }
             Self::NatsFastest => measure(nats(Mode::Fastest).await?, workload, time).await,
             Self::Nats => measure(nats(Mode::WorkQueue).await?, workload, time).await,
