@@ -24,7 +24,7 @@ pub(super) fn source(queue: Option<Address>, outgoing: Option<Host>) -> Answer<S
         (Some(queue), None) => Ok(Source::Queue(queue)),
         (None, Some(host)) => Ok(Source::Outgoing(Outgoing { host, queue: None })),
         (Some(Address { host: named, queue }), Some(host))
-            if named.is_local() && queue.subqueue.is_none() =>
+            if named.is_local() && (queue.subqueue.is_none() || queue.name.is_system()) =>
         {
             Ok(Source::Outgoing(Outgoing { host, queue: Some(queue.name) }))
         }

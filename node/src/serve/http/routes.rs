@@ -11,10 +11,10 @@ use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder, Schema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
-use waypost_proto::api::{Steer, limits};
+use waypost_proto::api::{QueueSettings, Steer, limits};
 use waypost_proto::{
     Address, Cursor, ErrorCode, Host, LeaseId, MachineName, MessageId, Period, Priority, QueueName,
     SessionId, Subqueue,
@@ -125,7 +125,12 @@ struct Frame;
 static DOCUMENT: LazyLock<utoipa::openapi::OpenApi> = LazyLock::new(|| {
     let mut document = api().into_openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme("token", bearer);
+    // The console fills its form for a new queue from this.
+    if let Some(RefOr::T(Schema::Object(settings))) = components.schemas.get_mut("QueueSettings") {
+        settings.default = Some(serde_json::json!(QueueSettings::default()));
+    }
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
     let problem = ResponseBuilder::new().content(PROBLEM_JSON, problem).build();
     let failures = [("4XX", "Refused; nothing has changed"), ("5XX", "The node cannot do it now")];

@@ -1,0 +1,92 @@
+// Questions, forms, and word of how an action went.
+
+/** @import {Child, Children} from "./dom.js" */
+import { reasonOf } from "./api.js";
+import { h, update } from "./dom.js";
+import { refresh } from "./live.js";
+import { button, prose } from "./parts.js";
+
+const TOAST_MS = 6000;
+
+export const toasts = h("div", { class: "toasts", role: "status" });
+
+/** @param {string} text */
+export function toast(text, tone = "good") {
+  if (!text) return;
+  const note = h("p", { class: tone }, prose(text));
+  toasts.replaceChildren(note);
+  setTimeout(() => note.remove(), tone === "good" ? TOAST_MS : 3 * TOAST_MS);
+}
+
+/** Runs an action that needs no question. @param {() => Promise<string>} work Says what it did. */
+export async function act(work) {
+  await work().then(toast, (error) => toast(reasonOf(error), "bad"));
+  await refresh();
+}
+
+/** @typedef {(name: string) => string} Fields */
+
+/**
+ * A form that cannot be sent twice at once, and that shows why it was refused.
+ * @param {Child} content @param {Child} buttons @param {(fields: Fields) => Promise<unknown>} work
+ */
+export function form(content, buttons, work) {
+  const refusal = h("div", { role: "alert" });
+  /** @param {Event} event */
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true";
+    const data = new FormData(element);
+    try {
+      update(refusal);
+      await work((name) => String(data.get(name) ?? "").trim());
+    } catch (error) {
+      update(refusal, h("p", { class: "notice bad" }, prose(reasonOf(error))));
+    }
+    element.ariaBusy = null;
+  };
+  const element = h(
+    "form",
+    { onsubmit },
+    content,
+    refusal,
+    h("div", { class: "actions" }, buttons),
+  );
+  return element;
+}
+
+/** @param {string} title @param {string} kind @param {Children} content */
+export function openDialog(title, kind, ...content) {
+  const dialog = h("dialog", { class: kind, "aria-label": title }, content);
+  dialog.addEventListener("close", () => dialog.remove());
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}
+
+/**
+ * Asks first, and acts on a yes. Resolves to whether it acted.
+ * @param {object} question
+ * @param {string} question.title
+ * @param {Child} question.content
+ * @param {string} question.verb
+ * @param {boolean} [question.danger] Then Enter alone cancels.
+ * @param {(fields: Fields) => Promise<string>} question.work Says what it did.
+ * @returns {Promise<boolean>}
+ */
+export function ask({ title, content, verb, danger = false, work }) {
+  const cancel = button("Cancel", () => dialog.close());
+  cancel.autofocus = danger;
+  const yes = h("button", { class: danger ? "danger solid" : "primary" }, verb);
+  const question = form(content, [cancel, yes], async (fields) => {
+    const done = await work(fields);
+    await refresh();
+    toast(done);
+    dialog.close("done");
+  });
+  const dialog = openDialog(title, "question", h("h2", {}, title), question);
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => resolve(dialog.returnValue === "done"));
+  });
+}

@@ -1,0 +1,153 @@
+// One message: why it is where it is, its body, properties and history.
+
+/** @import {Child} from "../dom.js" */
+/** @import {Message, Place, Sighting} from "../types.js" */
+import { call, partsOf, reasonOf, request, sourceOf } from "../api.js";
+import { act, openDialog } from "../dialogs.js";
+import { h, update } from "../dom.js";
+import { capitalized, localTime, size, words } from "../format.js";
+import { button, facts, linkTo, nameOf, nothing, prose } from "../parts.js";
+import { bytesOf, likelyView, VIEWS } from "./body.js";
+import { transferButtons } from "./transfers.js";
+
+const SHOWN_BYTES = 128 << 10;
+const SHOWN_APART = /^(body|body_base64|body_start_base64|events|headers|cursor|label)$/;
+
+/** @param {string} id @returns {Promise<Sighting[]>} */
+const trace = (id) => call("GET", `/v1/messages/${encodeURIComponent(id)}`);
+
+/** @param {Sighting} sighting @returns {Place} */
+function placeOf({ place, outgoing }) {
+  const { host, queue } = partsOf(place);
+  return outgoing ? { host, queue } : { queue };
+}
+
+/** @param {string} id */
+export async function findMessage(id) {
+  const [first] = await trace(id);
+  if (!first)
+    throw new Error("That message is not on this machine. It may have left, or be settled.");
+  await showMessage(placeOf(first), first.message.id, () => {});
+  return "";
+}
+
+/** @param {Place} place @param {string} id */
+async function download(place, id) {
+  const response = await request("GET", `/v1/messages/${id}/body`, { query: sourceOf(place) });
+  const href = URL.createObjectURL(await response.blob());
+  h("a", { href, download: `${id}.bin` }).click();
+  URL.revokeObjectURL(href);
+  return "";
+}
+
+/** @param {Place} place @param {Message} message */
+function body(place, message) {
+  const [bytes, element] = [bytesOf(message), h("section")];
+  /** @param {string} chosen */
+  const show = (chosen) => {
+    const views = Object.entries(VIEWS);
+    const tabs = views.map(([name]) =>
+      h(
+        "button",
+        { type: "button", "aria-pressed": String(name === chosen), onclick: () => show(name) },
+        name,
+      ),
+    );
+    const shown = views.find(([name]) => name === chosen)?.[1](bytes);
+    const isCut = bytes.length < message.size;
+    update(
+      element,
+      h(
+        "div",
+        { class: "tools" },
+        h("h3", {}, "Body"),
+        h("div", { class: "segments" }, tabs),
+        button("Download", () => act(() => download(place, message.id))),
+      ),
+      message.size
+        ? h("pre", { class: chosen.toLowerCase(), tabindex: 0 }, shown)
+        : nothing("Empty."),
+      isCut && h("small", {}, `The first ${size(bytes.length)} of ${size(message.size)}.`),
+    );
+  };
+  show(likelyView(bytes));
+  return element;
+}
+
+/** @param {Message} message */
+function properties(message) {
+  const fields = Object.entries(message).filter(([name]) => !SHOWN_APART.test(name));
+  return facts(
+    fields.map(([name, value]) => {
+      const plain = typeof value === "object" ? JSON.stringify(value) : String(value);
+      const moment = name.endsWith("_at") && h("time", { title: plain }, localTime(plain));
+      return [capitalized(words(name)), moment || (name === "size" ? size(message.size) : plain)];
+    }),
+  );
+}
+
+/** @param {Message} message */
+function history({ sent_at, from, events = [] }) {
+  const all = [{ at: sent_at, kind: "sent", text: `from ${from}` }, ...events];
+  const items = all.map(({ at, kind, text }) =>
+    h(
+      "li",
+      { class: kind },
+      h("b", {}, capitalized(kind)),
+      " ",
+      text,
+      h("small", {}, localTime(at)),
+    ),
+  );
+  return h("ol", { class: "history" }, items);
+}
+
+/** @param {Place} place @param {string} id @param {() => unknown} afterChange */
+export async function showMessage(place, id, afterChange) {
+  const [title, content] = [
+    h("h2", {}, "Message"),
+    h("div", { class: "page" }, nothing("Looking…")),
+  ];
+  const top = h(
+    "div",
+    { class: "tools" },
+    title,
+    button("Close", () => dialog.close()),
+  );
+  const dialog = openDialog("Message", "drawer", top, content);
+  dialog.onclick = ({ target, offsetX }) => {
+    if (target === dialog && offsetX < 0) dialog.close();
+  };
+  /** @type {(name: string, part: Child) => Child} */
+  const section = (name, part) => h("section", {}, h("h3", {}, name), part);
+  try {
+    const query = { ...sourceOf(place), id, body_limit: SHOWN_BYTES };
+    /** @type {{messages: Message[]}} */
+    const { messages } = await call("GET", "/v1/messages", { query });
+    const [[message], sightings] = [messages, await trace(id)];
+    if (!message) throw new Error("The message has left this queue.");
+    title.textContent = message.label || "Message without a label";
+    const whereabouts = sightings.map((sighting) => {
+      const link = h("a", { href: linkTo(placeOf(sighting)) }, nameOf(placeOf(sighting)));
+      const where = sighting.outgoing ? "Outgoing for " : "In ";
+      return h("p", { class: "notice" }, where, link, ": ", prose(sighting.why));
+    });
+    const buttons = transferButtons(place, [id], () => {
+      dialog.close();
+      afterChange();
+    });
+    const page = h(
+      "div",
+      { class: "page" },
+      whereabouts,
+      h("div", { class: "actions" }, buttons),
+      body(place, message),
+      section("Properties", properties(message)),
+      message.headers && section("Headers", facts(Object.entries(message.headers))),
+      section("History", history(message)),
+    );
+    content.replaceWith(page);
+  } catch (error) {
+    update(content, h("p", { class: "notice bad" }, prose(reasonOf(error))));
+  }
+}

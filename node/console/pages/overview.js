@@ -1,0 +1,156 @@
+// The first page: what needs attention, then how the node is doing.
+
+/** @import {Child} from "../dom.js" */
+/** @import {Tone} from "../parts.js" */
+/** @import {Page, Place} from "../types.js" */
+import { call } from "../api.js";
+import { charts } from "../charts.js";
+import { ask } from "../dialogs.js";
+import { h, update } from "../dom.js";
+import { capitalized, counted, duration, number, size, words } from "../format.js";
+import { depthOf, figuresOf, isBlocked, live, oldestAge, secondsSince, sum } from "../live.js";
+import { button, card, heading, linkTo, nothing, prose, table, tiles, when } from "../parts.js";
+import { peerTable } from "./peers.js";
+import { createQueue } from "./queue-form.js";
+
+const DEAD_LETTERS = { queue: "system$;deadletter" };
+const SHOWN = 10;
+
+/**
+ * @typedef {object} Concern
+ * @property {Tone} tone
+ * @property {string} title
+ * @property {Child} text
+ * @property {Place} [place]
+ * @property {string} [covers] The node's own line about it holds this text.
+ */
+
+/** @returns {Concern[]} */
+function queueConcerns() {
+  /** @type {(queue: string, title: string, text: string) => Concern} */
+  const about = (queue, title, text) => ({
+    tone: "bad",
+    title,
+    text,
+    place: { queue },
+    covers: `${queue} has `,
+  });
+  const concerns = live.queues.flatMap(({ name, faulted, poison }) => {
+    const stopped = about(name, `${name} is stopped`, "A message failed every attempt.");
+    const title = `${counted(poison, "poison message")} in ${name}`;
+    const poisoned = about(`${name};poison`, title, "See the error, then resend or delete.");
+    return [
+      faulted ? { ...stopped, covers: `${name} is stopped` } : [],
+      poison ? poisoned : [],
+    ].flat();
+  });
+  const dead = depthOf(DEAD_LETTERS);
+  const text = "They were given up. See why, then resend or delete.";
+  return dead
+    ? [...concerns, about(DEAD_LETTERS.queue, counted(dead, "dead letter"), text)]
+    : concerns;
+}
+
+/** @returns {Concern[]} */
+function laneConcerns() {
+  const stuck = live.lanes.filter((lane) => lane.messages > 0 && isBlocked(lane));
+  const byCause = Map.groupBy(stuck, ({ host, reason }) => `${host} ${reason}`);
+  return [...byCause.values()].flatMap(([lane, ...others]) => {
+    if (!lane) return [];
+    const [{ host, reason }, lanes] = [lane, [lane, ...others]];
+    const waiting = counted(
+      sum(lanes, ({ messages }) => messages),
+      "message",
+    );
+    const title = `${waiting} waiting for ${host}, the oldest for ${duration(oldestAge(lanes))}`;
+    const place = others.length ? { host } : { host, queue: lane.queue };
+    return { tone: "warn", title, text: prose(reason), place, covers: ` for ${host} (` };
+  });
+}
+
+/** @returns {Concern[]} */
+function concerns() {
+  const known = [...queueConcerns(), ...laneConcerns()];
+  const { problems = [], incidents = [] } = live.status ?? {};
+  /** @type {(title: string, text: Child) => Concern} */
+  const grave = (title, text) => ({ tone: "bad", title, text });
+  const others = problems.filter(
+    (line) => !known.some(({ covers }) => covers && line.includes(covers)),
+  );
+  return [
+    ...incidents.map(({ kind, at, text }) =>
+      grave(`Incident: ${words(kind)}`, [when(at), ": ", prose(text)]),
+    ),
+    ...others.map((line) => grave("The node reports", prose(capitalized(line)))),
+    ...known,
+  ];
+}
+
+const dismissIncidents = () =>
+  ask({
+    title: "Dismiss the incidents?",
+    content: h("p", {}, "Afterwards only the node's log has them."),
+    verb: "Dismiss",
+    danger: true,
+    work: () => call("DELETE", "/v1/incidents").then(() => "Dismissed the incidents."),
+  });
+
+function attention() {
+  const items = concerns().map(({ tone, title, text, place }) => {
+    const name = place ? h("a", { href: linkTo(place) }, title) : title;
+    return h("li", { class: tone }, h("b", {}, name), h("p", {}, text));
+  });
+  if (!items.length) return h("p", { class: "notice good" }, "Nothing needs attention.");
+  const dismiss =
+    Boolean(live.status?.incidents.length) && button("Dismiss incidents", dismissIncidents);
+  const actions = dismiss && h("div", { class: "actions" }, dismiss);
+  return card("Needs attention", h("ul", { class: "concerns" }, items), actions);
+}
+
+function fullestQueues() {
+  const queues = live.queues.toSorted((one, other) => other.messages - one.messages);
+  if (!queues.length) {
+    const first = button("Create a queue", createQueue, "primary");
+    return card("Private queues", nothing(["This machine has no queues yet.", first]));
+  }
+  return card(
+    queues.length > SHOWN ? "Fullest queues" : "Private queues",
+    table(queues.slice(0, SHOWN), ({ name }) => name, [
+      ["Queue", ({ name }) => h("a", { href: linkTo({ queue: name }) }, name), "text"],
+      ["Messages", ({ messages }) => number(messages), "number"],
+      ["Leased", ({ leased }) => number(leased), "number wide"],
+      ["Oldest", (queue) => (queue.oldest_at ? duration(oldestAge([queue])) : "–"), "number"],
+    ]),
+  );
+}
+
+/** @returns {Page} */
+export function overviewPage() {
+  const element = h("div", { class: "page" });
+  const refresh = () => {
+    const [{ status }, { queued, outgoing }] = [live, figuresOf({})];
+    const [poison, dead] = [sum(live.queues, (queue) => queue.poison), depthOf(DEAD_LETTERS)];
+    const up = status && duration(secondsSince(status.started_at));
+    const note =
+      status && `Waypost ${status.version} · up ${up} · ${size(status.disk_bytes)} on disk`;
+    update(
+      element,
+      heading("Overview", live.machine, note),
+      attention(),
+      tiles([
+        ["Queued here", number(queued)],
+        ["Outgoing", number(outgoing)],
+        ["Poison", number(poison), poison ? "bad" : "plain"],
+        ["Dead letters", number(dead), dead ? "bad" : "plain"],
+      ]),
+      charts({}),
+      h(
+        "div",
+        { class: "halves" },
+        status && card("Peers", peerTable(status.peers)),
+        fullestQueues(),
+      ),
+    );
+  };
+  return { title: "Overview", element, refresh };
+}

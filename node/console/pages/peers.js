@@ -1,0 +1,111 @@
+// Other machines: their links, where they are, and who is shut out.
+
+/** @import {Child} from "../dom.js" */
+/** @import {Page, Peer} from "../types.js" */
+import { call } from "../api.js";
+import { act, ask } from "../dialogs.js";
+import { h, update } from "../dom.js";
+import { number } from "../format.js";
+import { live } from "../live.js";
+import {
+  badge,
+  button,
+  card,
+  heading,
+  input,
+  linkTo,
+  nothing,
+  prose,
+  table,
+  when,
+} from "../parts.js";
+
+/** @param {string} name */
+const path = (name) => `/v1/peers/${encodeURIComponent(name)}`;
+
+/** @param {Peer} peer */
+function state({ blocked, transport, problem, waiting }) {
+  if (blocked) return badge("blocked", "bad");
+  if (transport) return badge(`up · ${transport.toUpperCase()}`, "good");
+  return problem || waiting ? badge("down", "warn") : badge("not connected", "plain");
+}
+
+/** @param {Peer[]} peers @param {[Child, (peer: Peer) => Child, string?][]} more */
+export function peerTable(peers, more = []) {
+  if (!peers.length)
+    return nothing(h("span", {}, prose("None yet. `waypost invite NAME` admits one.")));
+  return table(peers, ({ name }) => name, [
+    ["Machine", ({ name }) => h("a", { href: linkTo({ host: name }) }, name), "text"],
+    ["Link", state],
+    ["Since", ({ since }) => when(since), "wide"],
+    ["Waiting", ({ waiting }) => number(waiting), "number"],
+    ...more,
+  ]);
+}
+
+/** @param {Peer} [peer] */
+const setAddress = (peer) =>
+  ask({
+    title: "Say where a machine is",
+    content: [
+      input("Machine", {
+        name: "name",
+        value: peer?.name,
+        required: true,
+        readonly: Boolean(peer),
+      }),
+      input(
+        "Address",
+        { name: "address", value: peer?.address ?? "", autofocus: Boolean(peer) },
+        "HOST:PORT. If it is empty, the machine is dialled by its name.",
+      ),
+    ],
+    verb: "Save",
+    async work(fields) {
+      await call("PUT", path(fields("name")), { json: { address: fields("address") || null } });
+      return `Saved the address of ${fields("name")}.`;
+    },
+  });
+
+/** @param {Peer} peer */
+function actions(peer) {
+  const { name } = peer;
+  const block = () =>
+    ask({
+      title: `Block ${name}?`,
+      content: h("p", {}, "Its link ends, and messages wait on both sides until it is unblocked."),
+      verb: "Block",
+      danger: true,
+      work: () => call("PUT", `${path(name)}/block`).then(() => `Blocked ${name}.`),
+    });
+  const unblock = () =>
+    act(() => call("DELETE", `${path(name)}/block`).then(() => `Unblocked ${name}.`));
+  const gate = peer.blocked ? button("Unblock", unblock) : button("Block", block, "danger");
+  return h(
+    "div",
+    { class: "actions" },
+    button("Address", () => setAddress(peer)),
+    gate,
+  );
+}
+
+/** @param {Peer} peer */
+function details({ remote, address, aliases, round_trip_ms, problem }) {
+  const trip = round_trip_ms !== null && `${round_trip_ms} ms round trip`;
+  const known = [remote ?? address, trip, aliases.length > 0 && `also ${aliases.join(", ")}`];
+  return [known.filter(Boolean).join(" · "), problem && h("small", {}, prose(problem))];
+}
+
+/** @returns {Page} */
+export function peersPage() {
+  const element = h("div", { class: "page" });
+  const refresh = () => {
+    const peers = peerTable(live.status?.peers ?? [], [
+      ["Details", details, "prose"],
+      ["Actions", actions, "number"],
+    ]);
+    const add = button("Set an address", () => setAddress());
+    update(element, heading("Network", "Peers", "", add), card("Known machines", peers));
+  };
+  return { title: "Peers", element, refresh };
+}

@@ -1,0 +1,127 @@
+// The parts of the API's answers that the console reads. /openapi.json describes them in full.
+
+/**
+ * @typedef {"all" | {only: string[]}} Machines
+ *
+ * @typedef {object} Settings
+ * @property {string} label
+ * @property {number} retries
+ * @property {number} retry_cycles
+ * @property {string} retry_delay
+ * @property {string} on_error
+ * @property {?number} quota_bytes
+ * @property {boolean} journal
+ * @property {?number} journal_bytes
+ * @property {?string} journal_age
+ * @property {boolean} ordered
+ * @property {Machines} allow_send
+ * @property {Machines} allow_read
+ *
+ * @typedef {{name: string, messages: number, bytes: number, oldest_at: ?string}} Subqueue
+ * @typedef {{id: string, kind: string, error: ?string, consumer: ?string, until: ?string}} Blocker
+ *
+ * @typedef {object} Queue
+ * @property {string} name
+ * @property {Settings} settings
+ * @property {number} messages
+ * @property {number} ready
+ * @property {number} leased
+ * @property {number} held
+ * @property {boolean} faulted
+ * @property {number} retrying
+ * @property {number} poison
+ * @property {number} bytes
+ * @property {?string} oldest_at
+ * @property {Subqueue[]} subqueues
+ * @property {number} waiting_consumers
+ * @property {Blocker[]} blockers
+ * @property {boolean} has_contract
+ * @property {number} arrived_total
+ * @property {number} settled_total
+ *
+ * @typedef {object} Lane
+ * @property {string} to
+ * @property {string} host Taken from `to`.
+ * @property {string} queue Taken from `to`.
+ * @property {number} priority
+ * @property {number} messages
+ * @property {number} bytes
+ * @property {?string} oldest_at
+ * @property {string} state
+ * @property {string} reason
+ * @property {?string} since
+ * @property {?string} next_try
+ * @property {?string} last_progress
+ * @property {number} delivered_total
+ *
+ * @typedef {object} Peer
+ * @property {string} name
+ * @property {?string} address
+ * @property {string[]} aliases
+ * @property {boolean} blocked
+ * @property {?string} transport
+ * @property {?string} remote
+ * @property {?number} round_trip_ms
+ * @property {?string} since
+ * @property {?string} problem
+ * @property {number} waiting
+ *
+ * @typedef {{at: string, kind: string, text: string}} Happening
+ *
+ * @typedef {object} Status
+ * @property {string} version
+ * @property {string} started_at
+ * @property {string} now
+ * @property {number} disk_bytes
+ * @property {Peer[]} peers
+ * @property {string[]} problems
+ * @property {Happening[]} incidents
+ *
+ * @typedef {object} Message
+ * @property {string} id
+ * @property {string} from
+ * @property {string} label
+ * @property {string} sent_at
+ * @property {number} attempts
+ * @property {number} size
+ * @property {string} cursor
+ * @property {string} [error]
+ * @property {string} [destination]
+ * @property {Record<string, string>} [headers]
+ * @property {Happening[]} [events]
+ * @property {string} [body]
+ * @property {string} [body_base64]
+ * @property {string} [body_start_base64]
+ *
+ * @typedef {{place: string, outgoing: boolean, why: string, message: Message}} Sighting
+ *
+ * @typedef {object} Place Where messages lie.
+ * @property {string} [host] Set for outgoing messages.
+ * @property {string} [queue] With any subqueue. Left out for all that goes to `host`.
+ *
+ * @typedef {object} Schema
+ * @property {string} [$ref]
+ * @property {string | string[]} [type]
+ * @property {string} [format]
+ * @property {string} [description]
+ * @property {unknown[]} [enum]
+ * @property {Schema[]} [anyOf]
+ * @property {Record<string, Schema>} [properties]
+ * @property {string[]} [required]
+ *
+ * @typedef {{name: string, required: boolean, schema: Schema}} Argument
+ * @typedef {{name: string, description?: string, arguments: Argument[]}} Operation
+ *
+ * @typedef {object} Contract
+ * @property {string} name
+ * @property {string} [description]
+ * @property {Operation[]} operations
+ * @property {Record<string, Schema>} [$defs]
+ *
+ * @typedef {object} Page
+ * @property {string} title
+ * @property {Element} element
+ * @property {() => void} [refresh] Called whenever the node has been asked again.
+ */
+
+export {};
