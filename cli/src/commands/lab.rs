@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, bail};
 use clap::Parser;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use interprocess::local_socket::ListenerOptions;
 use interprocess::local_socket::tokio::prelude::*;
 use serde_json::json;
@@ -120,10 +122,17 @@ pub(crate) async fn run(arguments: Arguments, _: &Context) -> anyhow::Result<Out
         }
     };
     let from_others = async {
+        // Side by side, since one may wait for what another is to bring about.
+        let (cluster, mut callers) = (&cluster, FuturesUnordered::new());
         loop {
-            let stream = listener.accept().await?;
-            if matches!(obey(&cluster, &stream, &stream).await, Ok(true)) {
-                return io::Result::Ok(());
+            tokio::select! {
+                stream = listener.accept() => {
+                    let stream = stream?;
+                    callers.push(async move { obey(cluster, &stream, &stream).await });
+                }
+                Some(result) = callers.next() => if matches!(result, Ok(true)) {
+                    return io::Result::Ok(());
+                },
             }
         }
     };

@@ -219,9 +219,11 @@ fn a_lab_takes_outage_commands_from_its_input_and_from_outside() {
     assert!(tell("status").exits(0).contains(&format!("shop: 1 for {ORDERS_AT_HQ}")));
     assert!(tell("help").exits(0).contains("drop-ack"));
     tell("loss shop hq 200").says(1, &["0 to 100"]);
-    for order in ["crash shop", "heal shop hq", "restart shop", "wait shop", "wait hq orders 1"] {
+    let waiting = outside.spawn("lab --tell", &[folder, "wait hq orders 1"]);
+    for order in ["crash shop", "heal shop hq", "restart shop", "wait shop"] {
         tell(order).exits(0);
     }
+    waiting.finish().exits(0);
     assert_eq!(on("hq", "receive orders --all").exits(0), "one\n");
     tell("quit").exits(0);
     lab.finish().exits(0);
