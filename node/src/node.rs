@@ -78,6 +78,7 @@ pub struct Node {
     listen_address: SocketAddr,
     http: Option<HttpAccess>,
     https_address: Option<SocketAddr>,
+    amqp_address: Option<SocketAddr>,
     driver: Option<JoinHandle<Result<(), NodeError>>>,
     _crash_on_drop: DropGuard,
 }
@@ -92,6 +93,7 @@ impl Node {
         let port = Port::bind(options.settings.listen, before)?;
         let listen_address = port.address;
         let http_sockets = http::Sockets::bind(&options.settings.http, &folder).await?;
+        let amqp_listener = serve::amqp::bind(&options.settings.amqp).await?;
         let store = OpenStore::open(folder.clone(), options.store.clone()).await?;
         let (locked, name) = (folder.clone(), options.settings.name.clone());
         let invitation = options.invitation.clone();
@@ -108,7 +110,8 @@ impl Node {
         let config = options.config(tls.member.name.clone(), &identity, listen_address.port());
         let (handle, events) = Handle::new(tls, config.max_message_bytes);
         let crash_on_drop = handle.tasks.ended.clone().drop_guard();
-        let share = (platform::descriptor_limit().saturating_sub(RESERVED_DESCRIPTORS) / 3).max(8);
+        let spare = platform::descriptor_limit().saturating_sub(RESERVED_DESCRIPTORS);
+        let share = (spare / (3 + usize::from(amqp_listener.is_some()))).max(8);
         let max_clients = options.settings.max_clients.unwrap_or(DEFAULT_MAX_CLIENTS).min(share);
         serve::native::start(&handle, folder.path(), max_clients)?;
         let https_address = http_sockets.as_ref().and_then(http::Sockets::tls_address);
@@ -116,6 +119,10 @@ impl Node {
             Some(sockets) => Some(sockets.start(&handle, folder.clone(), max_clients).await?),
             None => None,
         };
+        let amqp_address = amqp_listener.as_ref().map(|listener| listener.address);
+        if let Some(listener) = amqp_listener {
+            serve::amqp::start(listener, &handle, options.clock.clone(), max_clients);
+        }
         let link_options = LinkOptions {
             network: options.network,
             reset_secret: identity.reset_secret,
@@ -140,6 +147,7 @@ impl Node {
             listen_address,
             http,
             https_address,
+            amqp_address,
             driver,
             _crash_on_drop: crash_on_drop,
         })
@@ -161,6 +169,11 @@ impl Node {
     /// The HTTP API's address on loopback, and a token with every right. `None` if it is off.
     pub fn http(&self) -> Option<&HttpAccess> {
         self.http.as_ref()
+    }
+
+    /// Where AMQP is served, if it is.
+    pub fn amqp_address(&self) -> Option<SocketAddr> {
+        self.amqp_address
     }
 
     /// Where the HTTP API is served over TLS, if it is.

@@ -33,6 +33,8 @@ pub struct Settings {
     pub segmentation_offload: Option<bool>,
     /// By default on 127.0.0.1:18011 or, if that is taken, on a free port.
     pub http: ListenerSettings,
+    /// Off unless it says where to listen.
+    pub amqp: ListenerSettings,
     /// Created at each start, or set to these settings.
     pub queues: BTreeMap<QueueName, QueueSettings>,
 }
@@ -50,6 +52,8 @@ struct File {
     segmentation_offload: Option<bool>,
     #[serde(default)]
     http: ListenerSettings,
+    #[serde(default)]
+    amqp: ListenerSettings,
     #[serde(default)]
     queues: BTreeMap<Spanned<String>, DeclaredQueue>,
 }
@@ -90,7 +94,7 @@ impl Settings {
             let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
             NodeError::Invalid(format!("{}, line {line}: {cause}", path.display()))
         })?;
-        Ok(Self { http: settings.http.beside(path), ..settings })
+        Ok(Self { http: settings.http.beside(path), amqp: settings.amqp.beside(path), ..settings })
     }
 
     fn parse(text: &str) -> Result<Self, Mistake> {
@@ -125,6 +129,7 @@ impl Settings {
             max_clients: checked(file.max_clients, |count| *count > 0, zero)?,
             segmentation_offload: file.segmentation_offload,
             http: file.http,
+            amqp: file.amqp,
             queues,
         })
     }

@@ -27,6 +27,9 @@ pub(crate) struct Arguments {
     /// Where to serve the HTTP API and the console [default: 127.0.0.1:18011, else a free port]
     #[arg(long, value_name = "IP:PORT|off")]
     http: Option<Listen>,
+    /// Where to serve AMQP 1.0 [default: off]
+    #[arg(long, value_name = "IP:PORT|off")]
+    amqp: Option<Listen>,
     /// Join the network that this invitation is for; it may be given at every start
     #[arg(long, value_name = "FILE")]
     invite: Option<PathBuf>,
@@ -57,7 +60,8 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     let https = node.https_address().map(|address| format!("https://{address}"));
     let url = https.or(node.http().map(|http| http.url.clone()));
     let http = url.map(|url| format!("; HTTP is on {url}")).unwrap_or_default();
-    let line = format!("ready: {name} listens on {address} with its data in {data}{http}");
+    let amqp = node.amqp_address().map(|at| format!("; AMQP is on {at}")).unwrap_or_default();
+    let line = format!("ready: {name} listens on {address} with its data in {data}{amqp}{http}");
     // The node is of use even if nobody reads its output.
     let _ = writeln!(io::stdout(), "{}", escaped(&line));
     supervisor::ready(&escaped(&line));
@@ -85,6 +89,7 @@ fn options(arguments: Arguments, data: PathBuf) -> anyhow::Result<NodeOptions> {
     let mut options = NodeOptions::new(data);
     let (name, listen) = (arguments.name.or(settings.name), arguments.listen.or(settings.listen));
     options.settings = Settings { name, listen, ..settings };
+    options.settings.amqp.listen = arguments.amqp.or(options.settings.amqp.listen);
     options.settings.http.listen = arguments.http.or(options.settings.http.listen);
     options.invitation = invitation;
     Ok(options)

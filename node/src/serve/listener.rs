@@ -12,6 +12,7 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde::Deserialize;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -23,6 +24,7 @@ use crate::settings::read_up_to;
 use crate::{Duplex, NodeError, trust};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+const QUIET_TIME: Duration = Duration::from_secs(30);
 /// After a failure such as too many open files, which would otherwise repeat at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 /// Connections that have shown no token yet. One more displaces the oldest.
@@ -179,6 +181,9 @@ impl Listener {
 
 async fn open(stream: TcpStream, tls: Option<TlsAcceptor>) -> std::io::Result<Box<dyn Duplex>> {
     stream.set_nodelay(true)?;
+    // A quiet client that has lost its power would otherwise hold its messages for good.
+    let probes = TcpKeepalive::new().with_time(QUIET_TIME).with_interval(QUIET_TIME / 6);
+    SockRef::from(&stream).set_tcp_keepalive(&probes)?;
     Ok(match tls {
         Some(tls) => Box::new(tls.accept(stream).await?),
         None => Box::new(stream),

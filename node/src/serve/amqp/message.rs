@@ -1,0 +1,250 @@
+//! Translates between AMQP messages and Waypost's.
+//!
+//! Whatever has a Waypost property goes there, so that every interface sees it. What would not
+//! come back exactly from there also stays in a header, as AMQP sections in base64.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use fe2o3_amqp_types::definitions::AmqpError;
+use fe2o3_amqp_types::messaging::annotations::OwnedKey;
+use fe2o3_amqp_types::messaging::{self, Annotations, MessageId};
+use fe2o3_amqp_types::primitives::{SimpleValue, Value};
+use waypost_proto::api::{Delivery, limits};
+use waypost_proto::{Class, MachineName, Message, Period, Priority, Properties, Timestamp};
+
+use super::fault::{Fault, fault, refusal};
+use super::sections::{BodyKind, Sections};
+
+const BODY_HEADER: &str = "amqp-body";
+const ID_HEADER: &str = "amqp-message-id";
+const REST_HEADER: &str = "amqp-rest";
+const OWN_HEADERS: [&str; 3] = [BODY_HEADER, ID_HEADER, REST_HEADER];
+const BODY_KINDS: [(BodyKind, &str); 3] =
+    [(BodyKind::String, "string"), (BodyKind::Binary, "binary"), (BodyKind::Encoded, "encoded")];
+
+const OWN_ANNOTATIONS: &str = "x-opt-waypost-";
+const KEY: &str = "x-opt-waypost-key";
+const DELAY: &str = "x-opt-delivery-delay";
+
+/// Also returns the message's own `to`, for a link that has no address.
+pub(super) fn read(payload: &Bytes, now: Timestamp) -> Result<(Message, Option<String>), Fault> {
+    let (mut rest, kind, body) = Sections::split(payload)?;
+    let to = rest.properties.to.clone();
+    let mut properties = Properties::default();
+    take_header(&mut rest, now, &mut properties)?;
+    take_annotations(&mut rest.annotations.0, &mut properties)?;
+    take_properties(&mut rest.properties, &mut properties);
+    rest.application.0.as_inner_mut().retain(|name, value| {
+        if OWN_HEADERS.contains(&name.as_str()) {
+            return true;
+        }
+        properties.headers.insert(name.clone(), text_of(value.clone().into()));
+        !matches!(value, SimpleValue::String(_))
+    });
+    if let Some((_, name)) = BODY_KINDS.iter().find(|(known, _)| *known == kind) {
+        properties.headers.insert(BODY_HEADER.into(), (*name).into());
+    }
+    if rest != Sections::default() {
+        let encoded = rest.join(BodyKind::Encoded, &Bytes::new())?;
+        properties.headers.insert(REST_HEADER.into(), BASE64_STANDARD.encode(encoded));
+    }
+    Ok((Message::new(body).with_properties(properties), to))
+}
+
+fn take_header(rest: &mut Sections, now: Timestamp, into: &mut Properties) -> Result<(), Fault> {
+    let header = std::mem::take(&mut rest.header);
+    // AMQP's usual priority is 4, and Waypost's 3.
+    let level = header.priority.0.saturating_sub(1).min(Priority::HIGHEST.get());
+    into.priority = level.try_into().map_err(refusal)?;
+    if header.priority.0 != level + 1 {
+        rest.header.priority = header.priority;
+    }
+    // Some clients write 0 for "not set".
+    let ttl = header.ttl.filter(|ttl| *ttl > 0).map(|ttl| Period(ttl.into()));
+    let end = rest.properties.absolute_expiry_time.as_ref().map(|end| end.milliseconds());
+    let left = end.filter(|end| *end > 0).map(|end| (end as u64).saturating_sub(now.0).max(1));
+    into.time_to_be_received = ttl.or(left.map(Period)).filter(|ttl| *ttl <= Period::MAX);
+    Ok(())
+}
+
+fn take_annotations(annotations: &mut Annotations, into: &mut Properties) -> Result<(), Fault> {
+    if annotations.is_empty() {
+        return Ok(());
+    }
+    let mut take = |name: &str| annotations.shift_remove(&OwnedKey::from(name)).map(text_of);
+    into.key = take(KEY);
+    if let Some(delay) = take(DELAY) {
+        let millis = delay.parse().map_err(|_| {
+            fault(AmqpError::InvalidField, format!("{DELAY} must be a count of milliseconds"))
+        })?;
+        into.delay = Some(Period(millis)).filter(|delay| *delay > Period::ZERO);
+    }
+    // On a message that has come out of a node before, these describe its earlier life.
+    annotations.as_inner_mut().retain(
+        |key, _| !matches!(key, OwnedKey::Symbol(name) if name.starts_with(OWN_ANNOTATIONS)),
+    );
+    Ok(())
+}
+
+fn take_properties(rest: &mut messaging::Properties, into: &mut Properties) {
+    let fits = |text: &String| (1..=limits::KEY_BYTES).contains(&text.len());
+    let is_text = |id: &mut MessageId| matches!(id, MessageId::String(_));
+    if let Some(id) = &rest.message_id {
+        into.headers.insert(ID_HEADER.into(), text_of_id(id));
+        rest.message_id.take_if(is_text);
+    }
+    into.correlation_id = rest.correlation_id.as_ref().map(text_of_id).filter(fits);
+    if into.correlation_id.is_some() {
+        rest.correlation_id.take_if(is_text);
+    }
+    if let Some(subject) = &rest.subject {
+        into.label = subject.chars().take(limits::LABEL_CHARS).collect();
+        rest.subject.take_if(|subject| !subject.is_empty() && *subject == into.label);
+    }
+    into.reply_to = rest.reply_to.as_ref().and_then(|text| text.parse().ok());
+    if let Some(address) = into.reply_to.as_ref().filter(|address| !address.host.is_local()) {
+        rest.reply_to.take_if(|text| *text == address.to_string());
+    }
+    into.group = rest.group_id.take_if(|group| fits(group));
+    into.content_type = rest.content_type.take().map(|name| name.0);
+    rest.group_sequence.take_if(|number| *number == 0 && into.group.is_none());
+}
+
+fn text_of(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        Value::Symbol(name) => name.0,
+        Value::Char(letter) => letter.into(),
+        other => other.to_string(),
+    }
+}
+
+fn text_of_id(id: &MessageId) -> String {
+    text_of(match id.clone() {
+        MessageId::Ulong(number) => Value::Ulong(number),
+        MessageId::Uuid(uuid) => Value::Uuid(uuid),
+        MessageId::Binary(bytes) => Value::Binary(bytes),
+        MessageId::String(text) => Value::String(text),
+    })
+}
+
+pub(super) fn write(delivery: &Delivery, here: &MachineName) -> Result<Bytes, Fault> {
+    let own = delivery.message.properties();
+    let rest = own.headers.get(REST_HEADER).and_then(|text| BASE64_STANDARD.decode(text).ok());
+    let rest = rest.and_then(|bytes| Sections::split(&bytes.into()).ok());
+    let mut sections = rest.map(|(sections, ..)| sections).unwrap_or_default();
+
+    let header = &mut sections.header;
+    if header.priority == messaging::Priority::default() {
+        header.priority = messaging::Priority(own.priority.get() + 1);
+    }
+    header.durable = true;
+    header.ttl = own.time_to_be_received.and_then(|ttl| ttl.0.try_into().ok());
+    header.delivery_count = delivery.attempts.saturating_sub(1);
+
+    put_annotations(delivery, &mut sections.annotations.0);
+    put_properties(delivery, here, &mut sections.properties);
+    for (name, text) in own.headers.iter().filter(|(name, _)| !OWN_HEADERS.contains(&name.as_str()))
+    {
+        let application = sections.application.0.as_inner_mut();
+        application.entry(name.clone()).or_insert_with(|| SimpleValue::String(text.clone()));
+    }
+    let named = own.headers.get(BODY_HEADER);
+    let kind = BODY_KINDS.iter().find(|(_, name)| named.is_some_and(|named| named == name));
+    sections.join(kind.map(|(kind, _)| *kind).unwrap_or_default(), &delivery.message.body)
+}
+
+fn put_annotations(delivery: &Delivery, annotations: &mut Annotations) {
+    let mut put = |name: &str, value: Value| annotations.insert(name.into(), value);
+    put("x-opt-waypost-id", Value::String(delivery.id.to_string()));
+    put("x-opt-waypost-from", Value::String(delivery.from.to_string()));
+    put("x-opt-waypost-sent-at", Value::Timestamp((delivery.sent_at.0 as i64).into()));
+    if delivery.class() != Class::Normal {
+        put("x-opt-waypost-class", Value::String(format!("{:?}", delivery.class())));
+    }
+    if let Some(error) = delivery.history.as_ref().and_then(|history| history.last_error()) {
+        put("x-opt-waypost-error", Value::String(error.into()));
+    }
+}
+
+fn put_properties(delivery: &Delivery, here: &MachineName, into: &mut messaging::Properties) {
+    let own = delivery.message.properties();
+    into.message_id.get_or_insert_with(|| {
+        let given = own.headers.get(ID_HEADER).cloned();
+        MessageId::String(given.unwrap_or_else(|| delivery.id.to_string()))
+    });
+    into.correlation_id =
+        into.correlation_id.take().or_else(|| own.correlation_id.clone().map(MessageId::String));
+    if !own.label.is_empty() {
+        into.subject.get_or_insert_with(|| own.label.clone());
+    }
+    // A bare name means a queue on the sender's machine, so elsewhere it needs the full address.
+    if let Some(address) = &own.reply_to
+        && (into.reply_to.is_none() || delivery.from != *here)
+    {
+        into.reply_to = Some(address.to_string());
+    }
+    into.group_id = into.group_id.take().or_else(|| own.group.clone());
+    into.content_type = own.content_type.clone().map(Into::into);
+}
+
+#[cfg(test)]
+mod tests {
+    use fe2o3_amqp_types::primitives::Uuid;
+
+    use super::*;
+
+    fn delivered(message: Message, from: &str) -> (Sections, BodyKind, Bytes) {
+        let delivery = Delivery {
+            id: Default::default(),
+            from: from.parse().unwrap(),
+            sent_at: Timestamp(0),
+            arrived_at: Timestamp(0),
+            attempts: 1,
+            moves: 0,
+            lease: None,
+            alone: false,
+            size: 0,
+            backlog: 0,
+            position: 0,
+            history: None,
+            message,
+        };
+        Sections::split(&write(&delivery, &"hq".parse().unwrap()).unwrap()).unwrap()
+    }
+
+    fn stored(sections: &Sections, kind: BodyKind) -> Message {
+        read(&sections.join(kind, &"body".into()).unwrap(), Timestamp(0)).unwrap().0
+    }
+
+    #[test]
+    fn a_plain_message_stays_plain() {
+        assert_eq!(stored(&Sections::default(), BodyKind::Data), Message::new("body"));
+    }
+
+    #[test]
+    fn typed_values_are_text_for_other_interfaces_and_come_back_typed() {
+        let mut sent = Sections::default();
+        sent.properties.message_id = Some(MessageId::Uuid(Uuid::from([7; 16])));
+        sent.properties.correlation_id = Some(MessageId::Ulong(42));
+        sent.application.0.insert("count".into(), SimpleValue::Short(5));
+        let message = stored(&sent, BodyKind::String);
+        assert_eq!(message.properties().correlation_id.as_deref(), Some("42"));
+        assert_eq!(message.properties().headers["count"], "5");
+        let (back, kind, body) = delivered(message, "shop");
+        assert_eq!((back.properties, back.application), (sent.properties, sent.application));
+        assert_eq!((kind, &body[..]), (BodyKind::String, &b"body"[..]));
+    }
+
+    #[test]
+    fn headers_that_another_interface_has_made_up_cannot_break_the_message() {
+        for kind in ["string", "encoded"] {
+            let mut message = Message::new(&b"\xff"[..]);
+            let headers = [(BODY_HEADER, kind), (REST_HEADER, "AAAA")];
+            message.properties_mut().headers = headers.map(|(a, b)| (a.into(), b.into())).into();
+            let (_, kind, body) = delivered(message, "shop");
+            assert_eq!((kind, &body[..]), (BodyKind::Data, &b"\xff"[..]));
+        }
+    }
+}

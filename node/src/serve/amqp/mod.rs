@@ -1,0 +1,62 @@
+//! The AMQP 1.0 listener. It only translates: a link's address is a Waypost address, a transfer is
+//! a send, credit is a take, and an outcome is a verdict.
+//!
+//! One task serves a connection with all its sessions and links, so that whatever one read brings
+//! goes to the engine as one commit.
+
+mod attach;
+mod fault;
+mod frames;
+mod inbound;
+mod login;
+mod message;
+mod outbound;
+mod peer;
+mod pump;
+mod requests;
+mod sections;
+mod session;
+mod shape;
+
+use std::io;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use self::peer::Peer;
+use super::listener::{Admission, Listen, Listener, ListenerSettings};
+use crate::handle::Handle;
+use crate::{Clock, Duplex, NodeError};
+
+const TABLE: &str = "amqp";
+const LOGIN_TIME: Duration = Duration::from_secs(10);
+
+/// `None` if the interface is off.
+pub(crate) async fn bind(settings: &ListenerSettings) -> Result<Option<Listener>, NodeError> {
+    let Some(Listen::At(address)) = settings.listen else { return Ok(None) };
+    Listener::bind(TABLE, address, settings.tls(TABLE)?).await.map(Some)
+}
+
+pub(crate) fn start(listener: Listener, node: &Handle, clock: Clock, max_connections: usize) {
+    let handle = node.clone();
+    listener.start(node, max_connections, move |stream, admission| {
+        let serving = serve(handle.clone(), clock.clone(), stream, admission);
+        async {
+            if let Err(cause) = serving.await {
+                tracing::debug!(%cause, "an AMQP connection ended");
+            }
+        }
+    });
+}
+
+async fn serve(
+    node: Handle,
+    clock: Clock,
+    mut stream: Box<dyn Duplex>,
+    admission: Admission,
+) -> io::Result<()> {
+    let login = login::login(&node, admission.over_limit, &mut stream);
+    let (caller, input) = timeout(LOGIN_TIME, login).await??;
+    admission.prove();
+    pump::run(stream, input, Peer::new(node, caller, clock)).await
+}

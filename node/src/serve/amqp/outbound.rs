@@ -1,0 +1,269 @@
+//! Messages to the client: credit becomes takes, and outcomes become verdicts.
+
+use fe2o3_amqp_types::definitions::{LinkError, Role};
+use fe2o3_amqp_types::messaging::{DeliveryState, Modified, Rejected, Released};
+use fe2o3_amqp_types::performatives::{Disposition, Flow};
+use waypost_proto::api::{Delivery, Reply, Take, Verdict, limits};
+use waypost_proto::{Address, Error, ErrorCode, LeaseId, Period};
+
+use super::fault::{Fault, fault, refusal};
+use super::message;
+use super::peer::{LinkId, Peer, session_on};
+use super::requests::{Awaited, Requests};
+use super::session::{Credit, Departure, Link};
+
+/// No more is taken for a connection that holds this many messages, or has this much to write.
+const HELD_MESSAGES: usize = 65_536;
+const WAITING_BYTES: usize = 2 << 20;
+const LONGEST_WAIT: Period = Period::seconds(3600);
+
+pub(super) struct Outbound {
+    queue: Address,
+    /// The client takes each message as settled.
+    settled: bool,
+    /// The verdict on a message for which the client gives none.
+    pub(super) fallback: Option<Verdict>,
+    largest_bytes: Option<u64>,
+    delivery_count: u32,
+    credit: u32,
+    /// The client wants what is there now, and no more.
+    drain: bool,
+    take: Option<OpenTake>,
+    /// A message that a consumer may have died of. Nothing follows it until it is settled.
+    suspect: Option<LeaseId>,
+}
+
+struct OpenTake {
+    request: u64,
+    /// An empty answer says that the queue is empty.
+    drains: bool,
+    cancelled: bool,
+}
+
+impl Outbound {
+    pub(super) fn new(
+        queue: Address,
+        settled: bool,
+        fallback: Option<Verdict>,
+        largest_bytes: Option<u64>,
+    ) -> Self {
+        let (delivery_count, credit, drain, take, suspect) = Default::default();
+        Self {
+            queue,
+            settled,
+            fallback,
+            largest_bytes,
+            delivery_count,
+            credit,
+            drain,
+            take,
+            suspect,
+        }
+    }
+
+    pub(super) fn note_credit(&mut self, handle: u32, flow: &Flow, of: &mut Requests) -> Credit {
+        if let Some(credit) = flow.link_credit {
+            let on_the_way = self.delivery_count.wrapping_sub(flow.delivery_count.unwrap_or(0));
+            self.credit = credit.saturating_sub(on_the_way);
+        }
+        self.drain = flow.drain;
+        if self.drain || self.credit == 0 {
+            self.stop_taking(of);
+        }
+        self.credit(handle)
+    }
+
+    pub(super) fn stop_taking(&mut self, requests: &mut Requests) {
+        if let Some(take) = self.take.as_mut().filter(|take| !take.cancelled && !take.drains) {
+            take.cancelled = true;
+            requests.cancel(take.request);
+        }
+    }
+
+    fn credit(&self, handle: u32) -> Credit {
+        let Self { delivery_count, credit, drain, .. } = *self;
+        Credit { handle, delivery_count, credit, drain }
+    }
+
+    fn end_drain(&mut self, handle: u32) -> Credit {
+        self.delivery_count = self.delivery_count.wrapping_add(std::mem::take(&mut self.credit));
+        let credit = self.credit(handle);
+        self.drain = false;
+        credit
+    }
+
+    fn ask(&mut self, id: LinkId, requests: &mut Requests) {
+        let take = Take {
+            max: self.credit.min(limits::BATCH_MESSAGES),
+            wait: if self.drain { Period::ZERO } else { LONGEST_WAIT },
+            // AMQP has no leases to renew: a message is held for as long as the link lives.
+            lease: Period::MAX,
+            ..Take::one(self.queue.clone())
+        };
+        let request = requests.take(id, take);
+        self.take = Some(OpenTake { request, drains: self.drain, cancelled: false });
+    }
+}
+
+/// `None` for a state that decides nothing.
+pub(super) fn verdict_of(state: &DeliveryState) -> Option<Verdict> {
+    Some(match state {
+        DeliveryState::Accepted(_) => Verdict::Complete,
+        DeliveryState::Released(_) => Verdict::Release,
+        DeliveryState::Modified(Modified { undeliverable_here: Some(true), .. }) => {
+            Verdict::Poison { error: "an AMQP consumer called it undeliverable".into() }
+        }
+        DeliveryState::Modified(_) => {
+            Verdict::Fail { error: "an AMQP consumer gave it back as modified".into() }
+        }
+        DeliveryState::Rejected(Rejected { error }) => {
+            let text = error.as_ref().and_then(|error| error.description.as_deref());
+            let text = text.unwrap_or("an AMQP consumer rejected it");
+            Verdict::Poison { error: text[..text.floor_char_boundary(limits::ERROR_BYTES)].into() }
+        }
+        _ => return None,
+    })
+}
+
+impl Peer {
+    pub(super) fn transmit(&mut self) -> Result<(), Fault> {
+        let mut done = Vec::new();
+        for session in self.sessions.values_mut() {
+            session.transmit(&mut self.writer, &mut done)?;
+        }
+        done.into_iter().for_each(|lease| self.requests.settle(lease, Verdict::Complete));
+        Ok(())
+    }
+
+    pub(super) fn ask_for_messages(&mut self) {
+        let may_hold = self.sessions.values().map(|one| one.held()).sum::<usize>() < HELD_MESSAGES;
+        for (channel, session) in &mut self.sessions {
+            let mut drained = Vec::new();
+            for (handle, link) in &mut session.links {
+                let Link::Outbound(link) = link else { continue };
+                if link.take.is_some() {
+                    continue;
+                }
+                if link.credit == 0 || link.suspect.is_some() || !may_hold {
+                    drained.extend(link.drain.then(|| link.end_drain(*handle)));
+                } else if session.waiting_bytes < WAITING_BYTES {
+                    link.ask((*channel, *handle), &mut self.requests);
+                }
+            }
+            drained.into_iter().for_each(|credit| session.queue_flow(credit));
+        }
+    }
+
+    pub(super) fn on_taken(
+        &mut self,
+        id: LinkId,
+        request: u64,
+        result: Result<Reply, Error>,
+    ) -> Result<(), Fault> {
+        // The handle may belong to a newer link by now.
+        let take = self.outbound(id).and_then(|link| link.take.take_if(|it| it.request == request));
+        let deliveries = match result {
+            Ok(Reply::Messages(deliveries)) => deliveries,
+            Err(error) if error.code != ErrorCode::QueueFaulted && take.is_some() => {
+                return self.refuse_link(id, refusal(error));
+            }
+            _ => Vec::new(),
+        };
+        if deliveries.is_empty()
+            && take.as_ref().is_some_and(|take| take.drains)
+            && let Some(link) = self.outbound(id).filter(|link| link.drain)
+        {
+            let credit = link.end_drain(id.1);
+            session_on(&mut self.sessions, id.0)?.queue_flow(credit);
+        }
+        for delivery in &deliveries {
+            let Some(lease) = delivery.lease else { continue };
+            if take.is_none() || !self.deliver(id, lease, delivery)? {
+                self.requests.settle(lease, Verdict::Release);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the link could take it.
+    fn deliver(&mut self, id: LinkId, lease: LeaseId, delivery: &Delivery) -> Result<bool, Fault> {
+        let payload = message::write(delivery, &self.welcome.machine)?;
+        let Some(link) = self.outbound(id).filter(|link| link.credit > 0) else { return Ok(false) };
+        if let Some(limit) = link.largest_bytes.filter(|limit| payload.len() as u64 > *limit) {
+            let cause = format!(
+                "message {} is over this link's max-message-size of {limit}; raise that, or move \
+                 the message",
+                delivery.id
+            );
+            self.refuse_link(id, fault(LinkError::MessageSizeExceeded, cause))?;
+            return Ok(false);
+        }
+        link.credit -= 1;
+        link.delivery_count = link.delivery_count.wrapping_add(1);
+        if delivery.alone && !link.settled {
+            link.suspect = Some(lease);
+        }
+        let departure = Departure { handle: id.1, lease, settled: link.settled, payload };
+        session_on(&mut self.sessions, id.0)?.queue_message(departure);
+        Ok(true)
+    }
+
+    pub(super) fn on_disposition(&mut self, channel: u16, told: Disposition) -> Result<(), Fault> {
+        let session = session_on(&mut self.sessions, channel)?;
+        let verdict = told.state.as_ref().and_then(verdict_of);
+        if told.role == Role::Sender || verdict.is_none() && !told.settled {
+            return Ok(());
+        }
+        let (first, last) = (told.first, told.last.unwrap_or(told.first));
+        // Delivery ids wrap around.
+        let ranges =
+            if first <= last { vec![first..=last] } else { vec![first..=u32::MAX, 0..=last] };
+        for range in ranges {
+            for (delivery_id, (handle, lease)) in session.unsettled.extract_if(range, |_, _| true) {
+                let Some(Link::Outbound(link)) = session.links.get_mut(&handle) else { continue };
+                link.suspect.take_if(|suspect| *suspect == lease);
+                let verdict = verdict.clone().or_else(|| link.fallback.clone());
+                let error = || "an AMQP consumer settled it without an outcome".into();
+                self.requests
+                    .settle(lease, verdict.unwrap_or_else(|| Verdict::Fail { error: error() }));
+                if let Some(state) = told.state.clone().filter(|_| !told.settled) {
+                    self.requests.confirm(Awaited { channel, delivery_id, lease, state });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_settled(
+        &mut self,
+        awaited: Vec<Awaited>,
+        mut refused: Vec<(LeaseId, Error)>,
+    ) -> Result<(), Fault> {
+        refused.sort_by_key(|(lease, _)| *lease);
+        for Awaited { channel, delivery_id, lease, state } in awaited {
+            let failed = refused.binary_search_by_key(&lease, |(lease, _)| *lease).is_ok();
+            let disposition = Disposition {
+                role: Role::Sender,
+                first: delivery_id,
+                last: None,
+                settled: true,
+                state: Some(if failed { Released {}.into() } else { state }),
+                batchable: false,
+            };
+            self.writer.put(channel, &disposition)?;
+        }
+        // A dead letter has no `;poison` to go to, and must not stay leased for good.
+        for (lease, error) in refused.into_iter().filter(|(_, why)| why.code == ErrorCode::Invalid)
+        {
+            self.requests.settle(lease, Verdict::Fail { error: error.message });
+        }
+        Ok(())
+    }
+
+    fn outbound(&mut self, (channel, handle): LinkId) -> Option<&mut Outbound> {
+        match self.sessions.get_mut(&channel)?.links.get_mut(&handle)? {
+            Link::Outbound(link) => Some(link),
+            _ => None,
+        }
+    }
+}

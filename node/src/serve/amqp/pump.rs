@@ -1,0 +1,129 @@
+//! Moves bytes between a connection's socket and its [`Peer`].
+
+use std::io;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::fault::Fault;
+use super::frames::{FRAME_BYTES, Layer, Reader};
+use super::peer::{Peer, Stage};
+
+/// No more is read from a client that leaves this much unread.
+const UNREAD_BYTES: usize = 4 << 20;
+/// A quiet connection holds a buffer of this size, and a busy one up to a frame's.
+const SMALLEST_READ_BYTES: usize = 4 << 10;
+/// For the last frames to get out.
+const FAREWELL_TIME: Duration = Duration::from_secs(2);
+
+enum Ending {
+    Closed,
+    Failed(Fault),
+    Lost(io::Error),
+}
+
+impl From<Fault> for Ending {
+    fn from(fault: Fault) -> Self {
+        Self::Failed(fault)
+    }
+}
+
+impl From<io::Error> for Ending {
+    fn from(cause: io::Error) -> Self {
+        Self::Lost(cause)
+    }
+}
+
+/// `input` is what has been read already.
+pub(super) async fn run(
+    stream: impl AsyncRead + AsyncWrite,
+    input: BytesMut,
+    mut peer: Peer,
+) -> io::Result<()> {
+    let (mut reader, mut writer) = tokio::io::split(stream);
+    let Err(ending) = relay(&mut reader, &mut writer, input, &mut peer).await;
+    // Messages and verdicts that have come whole still take effect.
+    peer.requests.commit();
+    peer.requests.send();
+    match ending {
+        Ending::Closed => {}
+        Ending::Lost(cause) => return Err(cause),
+        Ending::Failed(fault) => {
+            tracing::info!(cause = fault.description, "closed an AMQP connection");
+            // If even this does not fit a frame, the client only sees the connection end.
+            let _ = peer.close(Some(fault));
+        }
+    }
+    let last_frames = std::mem::take(&mut peer.writer.output);
+    drop(peer);
+    let farewell = async {
+        writer.write_all(&last_frames).await?;
+        writer.shutdown().await?;
+        // Closing a socket with unread bytes would reset it, and lose those frames.
+        tokio::io::copy(&mut reader, &mut tokio::io::sink()).await.map(drop)
+    };
+    timeout(FAREWELL_TIME, farewell).await?
+}
+
+async fn relay(
+    reader: &mut (impl AsyncRead + Unpin),
+    writer: &mut (impl AsyncWrite + Unpin),
+    mut input: BytesMut,
+    peer: &mut Peer,
+) -> Result<std::convert::Infallible, Ending> {
+    let mut frames = Reader::new(Layer::Amqp, FRAME_BYTES);
+    let (mut read_bytes, mut flushed, mut last_write) = (0, true, Instant::now());
+    loop {
+        while let Some(frame) = frames.next(&mut input)? {
+            peer.on_frame(frame).await?;
+            if peer.stage == Stage::Closed {
+                return Err(Ending::Closed);
+            }
+        }
+        peer.advance()?;
+        input.reserve((2 * read_bytes).clamp(SMALLEST_READ_BYTES, FRAME_BYTES));
+        let output = &mut peer.writer.output;
+        let may_read = peer.requests.has_room() && output.len() < UNREAD_BYTES;
+        let is_idle = flushed && output.is_empty();
+        let heartbeat = peer.heartbeat.filter(|_| is_idle).map(|pause| last_write + pause);
+        tokio::select! {
+            biased;
+            done = write(writer, output), if !is_idle => {
+                (flushed, last_write) = (done?, Instant::now());
+            }
+            first = peer.requests.connection.next() => {
+                peer.on_response(first)?;
+                while let Some(next) = peer.requests.connection.try_next() {
+                    peer.on_response(Some(next))?;
+                }
+            }
+            () = wait_until(heartbeat) => peer.writer.put_heartbeat()?,
+            count = reader.read_buf(&mut input), if may_read => {
+                read_bytes = count?;
+                if read_bytes == 0 {
+                    return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+                }
+            }
+        }
+    }
+}
+
+/// Writes once, or flushes if nothing is left. Returns whether it flushed. Safe to cancel.
+async fn write(writer: &mut (impl AsyncWrite + Unpin), output: &mut BytesMut) -> io::Result<bool> {
+    if output.is_empty() {
+        return writer.flush().await.map(|()| true);
+    }
+    match writer.write_buf(output).await? {
+        0 => Err(io::ErrorKind::WriteZero.into()),
+        _ => Ok(false),
+    }
+}
+
+async fn wait_until(moment: Option<Instant>) {
+    match moment {
+        Some(moment) => sleep_until(moment).await,
+        None => std::future::pending().await,
+    }
+}
