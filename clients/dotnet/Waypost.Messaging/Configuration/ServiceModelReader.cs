@@ -1,0 +1,156 @@
+using System.Text.RegularExpressions;
+using System.Xml.Linq;
+
+namespace Waypost.ServiceModel;
+
+/// <summary>Finds the endpoints on queues in &lt;system.serviceModel&gt;, and gives each its binding.</summary>
+internal sealed class ServiceModelReader(string path)
+{
+    private const string NetMsmq = "netMsmqBinding";
+
+    private static readonly Regex PrivateOrSystem = new(@"^[^/]*//[^/]*/(private\$?/|system\$)", RegexOptions.IgnoreCase | RegexOptions.CultureInvariant);
+    private static readonly string[] Kinds = [NetMsmq, "msmqIntegrationBinding"];
+    private static readonly string[] EndpointAttributes =
+    [
+        "name", "address", "listenUri", "contract", "binding", "bindingConfiguration", "behaviorConfiguration", "bindingName",
+        "bindingNamespace", "endpointConfiguration", "isSystemEndpoint", "kind", "listenUriMode",
+    ];
+
+    /// <summary>By kind and name, joined by a slash.</summary>
+    private readonly Dictionary<string, Endpoint> _bindings = new(StringComparer.OrdinalIgnoreCase);
+    private readonly List<ConfiguredEndpoint> _endpoints = [];
+
+    public List<ConfiguredEndpoint> Read()
+    {
+        var sections = Sections();
+        IEnumerable<XElement> Inside(string name) => sections.Where(section => section.Name.Is(name)).Elements();
+        foreach (var binding in Inside("bindings").Where(group => group.Name.Is(Kinds)).Named("binding"))
+        {
+            var (kind, name) = (binding.Parent!.Name.LocalName, binding.Text("name"));
+            _bindings[$"{kind}/{name}"] = _bindings.ContainsKey($"{kind}/{name}")
+                ? throw binding.Mistake($"a second {kind} is named \"{name}\"; rename one")
+                : BindingReader.Read(binding);
+        }
+
+        var mapping = Inside("protocolMapping").LastOrDefault(add => IsNetMsmq($"{add.Text("scheme")}:"));
+        foreach (var child in sections.Where(section => section.Name.Is("services", "client")).Elements())
+        {
+            if (child.Name.Is("service"))
+            {
+                ReadService(child, mapping?.Given("bindingConfiguration"));
+            }
+            else if (child.Name.Is("endpoint") && child.Parent!.Name.Is("client"))
+            {
+                ReadEndpoint(child, null, null);
+            }
+        }
+
+        return _endpoints;
+    }
+
+    private static bool IsNetMsmq(string? address) => address?.StartsWith("net.msmq:", StringComparison.OrdinalIgnoreCase) == true;
+
+    private List<XElement> Sections()
+    {
+        var root = ConfigurationXml.Load(path);
+        if (!root.Name.Is("configuration"))
+        {
+            throw root.Mistake($"the root is <{root.Name.LocalName}>; give a file with <configuration>");
+        }
+
+        XElement[] places = [root, .. root.Named("location").Where(place => place.Text("path") is null or ".")];
+        var sections = new List<XElement>();
+        foreach (var section in places.Named("system.serviceModel").Elements().Where(one => one.Name.Is("bindings", "protocolMapping", "services", "client")))
+        {
+            sections.Add(sections.Exists(earlier => earlier.Name.Is(section.Name.LocalName))
+                ? throw section.Mistake($"<{section.Name.LocalName}> is there twice; merge them")
+                : section.Given("configSource") is { } source ? Include(source, section.Name.LocalName) : section);
+        }
+
+        return sections;
+    }
+
+    /// <summary>As in .NET, the file must lie in the configuration's folder or below it.</summary>
+    private XElement Include(XAttribute source, string section)
+    {
+        var relative = source.Value.Trim().Replace('\\', '/');
+        if (Path.IsPathRooted(relative) || relative.Split('/').Any(part => part == ".."))
+        {
+            throw source.Mistake("leaves the configuration's folder; move the file into it");
+        }
+
+        try
+        {
+            var root = ConfigurationXml.Load(Path.Combine(Path.GetDirectoryName(path) ?? "", relative));
+            return root.Name.Is(section) ? root : throw root.Mistake($"the root of this file must be <{section}>");
+        }
+        catch (ServiceConfigurationException error) when (error.Line is null)
+        {
+            throw source.Mistake($"cannot be used: {error.Message}");
+        }
+    }
+
+    private void ReadService(XElement service, XAttribute? mappedBinding)
+    {
+        var bases = service.Named("host").Named("baseAddresses").Named("add").Where(add => IsNetMsmq(add.Text("baseAddress"))).ToList();
+        if (bases.Count > 1)
+        {
+            throw bases[1].Given("baseAddress")!.Mistake("is the service's second net.msmq base; keep one");
+        }
+
+        var baseAddress = bases.FirstOrDefault()?.Text("baseAddress");
+        foreach (var endpoint in service.Named("endpoint"))
+        {
+            ReadEndpoint(endpoint, service, baseAddress);
+        }
+
+        if (baseAddress is not null && !service.Named("endpoint").Any())
+        {
+            Add(bases[0], service, Binding(NetMsmq, mappedBinding).At(baseAddress));
+        }
+    }
+
+    private void ReadEndpoint(XElement element, XElement? service, string? baseAddress)
+    {
+        var written = element.Text("listenUri") ?? element.Text("address") ?? "";
+        if (Array.Find(Kinds, one => one.Equals(element.Text("binding"), StringComparison.OrdinalIgnoreCase)) is not { } kind)
+        {
+            if (IsNetMsmq(written))
+            {
+                throw element.Mistake("an endpoint on a queue needs binding=\"netMsmqBinding\"; others, such as customBinding, are not read");
+            }
+
+            return;
+        }
+
+        if (element.OwnAttributes().FirstOrDefault(attribute => !attribute.Name.Is(EndpointAttributes)) is { } unknown)
+        {
+            throw unknown.Unknown();
+        }
+
+        var address = written.Contains(":") ? written
+            : baseAddress is null || kind != NetMsmq ? throw element.Mistake(
+                $"the address \"{written}\" is relative, and there is no net.msmq base address to join it to; write net.msmq://MACHINE/private/QUEUE")
+            : written.Length == 0 ? baseAddress
+            : $"{baseAddress.TrimEnd('/')}/{written.TrimStart('/', '\\')}";
+        Add(element, service, Binding(kind, element.Given("bindingConfiguration")).At(address));
+    }
+
+    private Endpoint Binding(string kind, XAttribute? name) =>
+        _bindings.TryGetValue($"{kind}/{name?.Value.Trim()}", out var binding) ? binding
+        : name is null ? BindingReader.Defaults()
+        : throw name.Mistake($"names no binding under <{kind}>; add it, or correct it");
+
+    private void Add(XElement element, XElement? service, Endpoint endpoint)
+    {
+        // The node checks the rest of an address when it is used.
+        if (IsNetMsmq(endpoint.Address) && !PrivateOrSystem.IsMatch(Uri.UnescapeDataString(endpoint.Address)))
+        {
+            throw element.Mistake($"{endpoint.Address} names a public queue, which needs Active Directory; write net.msmq://MACHINE/private/QUEUE");
+        }
+
+        var (contract, serviceName) = (element.Text("contract"), service?.Text("name"));
+        var name = element.Text("name") ?? contract ?? serviceName ?? throw element.Mistake("the endpoint needs a name or a contract");
+        _endpoints.Add(new(endpoint, service is null, name, contract, serviceName));
+    }
+}

@@ -1,0 +1,84 @@
+namespace Waypost.Messaging;
+
+public enum MessagePriority { Lowest, VeryLow, Low, Normal, AboveNormal, High, VeryHigh, Highest }
+
+public enum MessageType { Acknowledgment = 1, Normal = 2, Report = 3 }
+
+/// <summary>All three mean the same: the operation is a transaction of its own.</summary>
+public enum MessageQueueTransactionType
+{
+    None = 0,
+    Automatic = 1,
+#pragma warning disable CA1720 // System.Messaging's name.
+    Single = 3,
+#pragma warning restore CA1720
+}
+
+public enum MessageQueueTransactionStatus { Aborted, Committed, Initialized, Pending }
+
+public enum MessageLookupAction { Current = 1, Next = 2, Previous = 4, First = 8, Last = 16 }
+
+public enum PeekAction { Current = int.MinValue, Next = int.MinValue + 1 }
+
+public enum QueueAccessMode { Receive = 1, Send = 2, SendAndReceive = 3, Peek = 32, ReceiveAndAdmin = 129, PeekAndAdmin = 160 }
+
+public enum AccessControlEntryType { Allow = 1, Set = 2, Deny = 3, Revoke = 4 }
+
+[Flags]
+public enum MessageQueueAccessRights
+{
+    DeleteMessage = 0x1,
+    PeekMessage = 0x2,
+    WriteMessage = 0x4,
+    DeleteJournalMessage = 0x8,
+    SetQueueProperties = 0x10,
+    GetQueueProperties = 0x20,
+    DeleteQueue = 0x10000,
+    GetQueuePermissions = 0x20000,
+    ChangeQueuePermissions = 0x40000,
+    TakeQueueOwnership = 0x80000,
+    ReceiveMessage = DeleteMessage | PeekMessage,
+    ReceiveJournalMessage = DeleteJournalMessage | PeekMessage,
+    GenericRead = GetQueueProperties | GetQueuePermissions | ReceiveMessage | ReceiveJournalMessage,
+    GenericWrite = GetQueueProperties | GetQueuePermissions | WriteMessage,
+    FullControl = 0xF003F,
+}
+
+[Flags]
+public enum AcknowledgeTypes
+{
+    None = 0,
+    PositiveArrival = 1,
+    PositiveReceive = 2,
+    NotAcknowledgeReachQueue = 4,
+    FullReachQueue = 5,
+    NegativeReceive = 8,
+    NotAcknowledgeReceive = 12,
+    FullReceive = 14,
+}
+
+/// <summary>
+/// What became of a message. Waypost waits where MSMQ gave up, so it never reports those from
+/// <see cref="BadDestinationQueue"/> on.
+/// </summary>
+public enum Acknowledgment
+{
+    None = 0,
+    ReachQueue = 0x0002,
+    Receive = 0x4000,
+    Purged = 0x8001,
+    ReachQueueTimeout = 0x8002,
+    QueueExceedMaximumSize = 0x8003,
+    QueueDeleted = 0xC000,
+    QueuePurged = 0xC001,
+    ReceiveTimeout = 0xC002,
+    ReceiveRejected = 0xC004,
+    BadDestinationQueue = 0x8000,
+    AccessDenied = 0x8004,
+    HopCountExceeded = 0x8005,
+    BadSignature = 0x8006,
+    BadEncryption = 0x8007,
+    CouldNotEncrypt = 0x8008,
+    NotTransactionalQueue = 0x8009,
+    NotTransactionalMessage = 0x800A,
+}

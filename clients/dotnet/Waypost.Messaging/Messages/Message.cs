@@ -1,0 +1,158 @@
+using Waypost.Messaging.Wire;
+
+namespace Waypost.Messaging;
+
+public sealed class Message : MessageProperties, IDisposable
+{
+    public static readonly TimeSpan InfiniteTimeout = TimeSpan.FromSeconds(uint.MaxValue);
+
+    private readonly string? _queue;
+    private readonly string? _arrivedKey;
+    private string? _id = "";
+    private object? _body;
+    private Stream? _stream;
+
+    public Message()
+        : base(new Envelope(), null)
+    {
+    }
+
+    public Message(object body)
+        : this() => Body = body;
+
+    public Message(object body, IMessageFormatter formatter)
+        : this(body) => Formatter = formatter;
+
+    internal Message(Envelope properties, IMessageFormatter? formatter)
+        : base(properties, null) => Formatter = formatter;
+
+    internal Message(Delivery delivery, NodeConnection node, string queue, IMessageFormatter? formatter)
+        : base(delivery, node)
+    {
+        (_id, _queue, Formatter, Recoverable) = (delivery.Id, queue, formatter, true);
+
+        // If the message is sent on, its old key would make it a duplicate and its delay hold it again.
+        (_arrivedKey, delivery.Key, delivery.Delay) = (delivery.Key, null, null);
+    }
+
+    /// <summary>Written like a UUID. A send in a transaction sets it at the commit.</summary>
+    public string Id
+    {
+        get => _id ?? throw new InvalidOperationException("a message gets its id when its transaction commits; read Id after Commit");
+        internal set => _id = value;
+    }
+
+    public IMessageFormatter? Formatter { get; set; }
+
+    public object Body
+    {
+        get
+        {
+            if (_body is null && BodyStream.Length > 0)
+            {
+                var formatter = Formatter ?? throw new InvalidOperationException("the message has no Formatter; set one, or read BodyStream");
+                BodyStream.Position = 0;
+                _body = formatter.Read(this);
+            }
+
+            return _body!;
+        }
+
+        set => _body = value;
+    }
+
+    public Stream BodyStream
+    {
+        get => _stream ??= Wire.BodyBase64 is { } bytes ? new MemoryStream(bytes, writable: false) : new MemoryStream();
+        set => _stream = value;
+    }
+
+    /// <summary>The body without a formatter or a stream. The array is not copied, so leave it unchanged until the send ends.</summary>
+    public byte[] BodyBytes
+    {
+        get
+        {
+            if (_stream is null)
+            {
+                return Wire.BodyBase64 ?? [];
+            }
+
+            if (_stream is not MemoryStream memory)
+            {
+                if (_stream.CanSeek)
+                {
+                    _stream.Position = 0;
+                }
+
+                _stream.CopyTo(memory = new MemoryStream());
+                (memory.Position, _stream) = (0, memory);
+            }
+
+            return memory.ToArray();
+        }
+
+        set => (Wire.BodyBase64, _stream, _body) = (value, null, null);
+    }
+
+    public int BodyType { get => (int)(Wire.BodyType ?? 0); set => Wire.BodyType = value == 0 ? null : (uint)value; }
+
+    /// <summary>Any text of up to 512 bytes. By custom a reply carries the request's <see cref="Id"/>.</summary>
+    public string CorrelationId { get => Wire.CorrelationId ?? ""; set => Wire.CorrelationId = value is "" ? null : value; }
+
+    /// <summary>The node stores one message for each key and destination, however often it is sent.</summary>
+    public string? IdempotencyKey { get => Wire.Key ?? _arrivedKey; set => Wire.Key = value; }
+
+    public DateTime SentTime => Delivery.SentAt.ToLocalTime();
+
+    public DateTime ArrivedTime => Delivery.ArrivedAt.ToLocalTime();
+
+    public string SourceMachine => Delivery.From;
+
+    public long LookupId => Delivery.LookupId;
+
+    public MessageQueue DestinationQueue => QueueAt(Delivery.Destination ?? _queue)!;
+
+    public MessageType MessageType =>
+        Delivery.Class is not null && Delivery.Destination is null ? MessageType.Acknowledgment : MessageType.Normal;
+
+    public Acknowledgment Acknowledgment => Delivery.Class switch
+    {
+        "arrived" => Acknowledgment.ReachQueue,
+        "received" => Acknowledgment.Receive,
+        "too_large" => Acknowledgment.QueueExceedMaximumSize,
+        var name => Enum.TryParse(name?.Replace("_", ""), true, out Acknowledgment known) ? known : Acknowledgment.None,
+    };
+
+    /// <summary>Failed attempts so far; on a received message, plus this one.</summary>
+    public int Attempts => Delivery.Attempts;
+
+    /// <summary>Why its last attempt failed, or why it is a dead letter.</summary>
+    public string? LastError => Delivery.Error;
+
+    internal Delivery Delivery =>
+        Wire as Delivery ?? throw new InvalidOperationException("only a message that was received or peeked has this property");
+
+    public void Dispose() => _stream?.Dispose();
+
+    internal void AwaitId() => _id = null;
+
+    /// <summary>The message as it is now, ready to send.</summary>
+    internal Envelope Seal(string to)
+    {
+        if (_body is not null)
+        {
+            (Formatter ??= new XmlMessageFormatter()).Write(this, _body);
+        }
+
+        var envelope = Wire.Copy();
+        (envelope.To, envelope.BodyBase64) = (to, BodyBytes);
+
+        // MSMQ lets a message name an administration queue without using it.
+        if (envelope.Receipts is null)
+        {
+            envelope.AdminQueue = null;
+        }
+
+        return envelope;
+    }
+}

@@ -1,0 +1,183 @@
+using System.Transactions;
+using Waypost.Messaging.Wire;
+
+namespace Waypost.Messaging;
+
+/// <summary>Sends and receives through one node, of which all take effect or none.</summary>
+public sealed class MessageQueueTransaction : IDisposable
+{
+    private readonly object _lock = new();
+    private Work _work = new();
+
+    public MessageQueueTransactionStatus Status { get; private set; } = MessageQueueTransactionStatus.Initialized;
+
+    public void Begin()
+    {
+        lock (_lock)
+        {
+            if (Status == MessageQueueTransactionStatus.Pending)
+            {
+                throw new InvalidOperationException("the transaction has begun already");
+            }
+
+            (_work, Status) = (new(), MessageQueueTransactionStatus.Pending);
+        }
+    }
+
+    public void Commit() => MessageQueue.Wait(CommitAsync());
+
+    /// <summary>If it fails, the transaction is aborted. Cancelling stops only a commit that has not begun.</summary>
+    public async Task CommitAsync(CancellationToken cancellationToken = default)
+    {
+        cancellationToken.ThrowIfCancellationRequested();
+        var work = End();
+        try
+        {
+            List<Settle> settles = [.. work.Settles(null, null), .. work.Others];
+            if (work.Node is not null && work.Envelopes.Count + settles.Count > 0)
+            {
+                var ids = await work.Node.Commits.TransactAsync(work.Envelopes, settles).ConfigureAwait(false);
+                for (var index = 0; index < ids.Count; index++)
+                {
+                    work.Messages[index].Id = ids[index]!;
+                }
+            }
+
+            Status = MessageQueueTransactionStatus.Committed;
+        }
+        catch (MessageQueueException error) when (error.IsRefusal)
+        {
+            await work.GiveBackAsync(Settle.Release, null).ConfigureAwait(false);
+            throw;
+        }
+        finally
+        {
+            work.StopRenewing();
+        }
+    }
+
+    /// <summary>Puts the received messages back in their places. As in MSMQ, it can be repeated without end.</summary>
+    public void Abort() => MessageQueue.Wait(AbortAsync());
+
+    /// <summary>Counts a failed attempt for each received message, so that the queue's retry policy applies.</summary>
+    public void Abort(string error) => MessageQueue.Wait(AbortAsync(error));
+
+    /// <summary>With an <paramref name="error"/>, counts a failed attempt for each received message.</summary>
+    public Task AbortAsync(string? error = null) =>
+        // Programs abort in the handler that also catches a failed commit.
+        Status == MessageQueueTransactionStatus.Aborted
+            ? Task.CompletedTask
+            : End().GiveBackAsync(error is null ? Settle.Release : Settle.Fail, error);
+
+    public void Dispose()
+    {
+        if (Status == MessageQueueTransactionStatus.Pending)
+        {
+            Abort();
+        }
+    }
+
+    internal static MessageQueueTransaction Begun() => new() { Status = MessageQueueTransactionStatus.Pending };
+
+    internal static void RefuseAmbient()
+    {
+        if (Transaction.Current is not null)
+        {
+            throw new MessageQueueException(
+                MessageQueueErrorCode.TransactionUsage,
+                "a queue cannot join a TransactionScope, so this would not roll back with it; send after the scope with an "
+                + "idempotency key (Message.IdempotencyKey), or step outside it with TransactionScopeOption.Suppress");
+        }
+    }
+
+    /// <summary>Also settles a message whose lease the caller keeps, and gives back if this fails.</summary>
+    internal Task CommitWithAsync(NodeConnection node, Settle settle)
+    {
+        Join(node);
+        _work.Others.Add(settle);
+        return CommitAsync();
+    }
+
+    internal void Join(NodeConnection node)
+    {
+        lock (_lock)
+        {
+            var cause = Status != MessageQueueTransactionStatus.Pending ? "the transaction is not pending; call Begin first"
+                : (_work.Node ??= node) != node ? "a transaction works through one node; give its queues the same NodeConnection"
+                : null;
+            if (cause is not null)
+            {
+                throw new MessageQueueException(MessageQueueErrorCode.TransactionUsage, cause);
+            }
+        }
+    }
+
+    internal void Add(NodeConnection node, Message message, Envelope envelope)
+    {
+        lock (_lock)
+        {
+            Join(node);
+            message.AwaitId();
+            _work.Messages.Add(message);
+            _work.Envelopes.Add(envelope);
+        }
+    }
+
+    internal void Add(NodeConnection node, List<Delivery> taken)
+    {
+        lock (_lock)
+        {
+            Join(node);
+            _work.Taken.Add(taken);
+            node.Leases.Keep(taken);
+        }
+    }
+
+    private Work End()
+    {
+        lock (_lock)
+        {
+            if (Status != MessageQueueTransactionStatus.Pending)
+            {
+                throw new InvalidOperationException("the transaction is not pending; call Begin first");
+            }
+
+            Status = MessageQueueTransactionStatus.Aborted;
+            return _work;
+        }
+    }
+
+    private sealed class Work
+    {
+        public NodeConnection? Node { get; set; }
+
+        public List<Message> Messages { get; } = [];
+
+        public List<Envelope> Envelopes { get; } = [];
+
+        public List<List<Delivery>> Taken { get; } = [];
+
+        public List<Settle> Others { get; } = [];
+
+        public List<Settle> Settles(string? verdict, string? error) =>
+            [.. Taken.SelectMany(taken => taken).Select(one => new Settle(one.Lease!, verdict, error))];
+
+        public void StopRenewing() => Taken.ForEach(taken => Node?.Leases.Drop(taken));
+
+        public async Task GiveBackAsync(string verdict, string? error)
+        {
+            StopRenewing();
+            try
+            {
+                if (Node is not null && Taken.Count > 0)
+                {
+                    await Node.Commits.SettleAsync(Settles(verdict, error)).ConfigureAwait(false);
+                }
+            }
+            catch (MessageQueueException)
+            {
+                // The messages return by themselves when their leases end.
+            }
+        }
+    }
+}

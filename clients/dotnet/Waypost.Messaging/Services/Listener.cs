@@ -1,0 +1,174 @@
+using System.Diagnostics;
+using Waypost.Messaging;
+using Waypost.Messaging.Wire;
+
+namespace Waypost.ServiceModel;
+
+/// <summary>
+/// The workers of one endpoint. Each takes a batch and handles it in turn; the node keeps order by
+/// giving a group's messages to one batch at a time.
+/// </summary>
+internal sealed class Listener(ServiceHost host, Contract contract, Endpoint endpoint, Place place) : IDisposable
+{
+    private const int LargestBatch = 512;
+    private const string Unreadable = "unreadable";
+
+    /// <summary>A batch grows while it takes less, so slow handlers get one call at a time.</summary>
+    private static readonly TimeSpan BatchTime = TimeSpan.FromMilliseconds(20);
+    private static readonly TimeSpan RetryPause = TimeSpan.FromMilliseconds(500);
+
+    private readonly SemaphoreSlim _taking = new(1);
+    private volatile int _batch = 1;
+    private string? _trouble;
+
+    private NodeConnection Node => host.Node;
+
+    public async Task WorkAsync(CancellationToken stop)
+    {
+        while (!stop.IsCancellationRequested)
+        {
+            try
+            {
+                await HandleBatchAsync(await TakeAsync(stop).ConfigureAwait(false), stop).ConfigureAwait(false);
+            }
+            catch (OperationCanceledException) when (stop.IsCancellationRequested)
+            {
+            }
+        }
+    }
+
+    public void Dispose() => _taking.Dispose();
+
+    private async Task<List<Delivery>> TakeAsync(CancellationToken stop)
+    {
+        await _taking.WaitAsync(stop).ConfigureAwait(false);
+        try
+        {
+            var filter = endpoint.Ordered ? "&ordered=true" : "";
+            var taken = await Node.TakeAsync(endpoint.Address, filter, _batch, Timeout.InfiniteTimeSpan, stop).ConfigureAwait(false);
+            _trouble = null;
+            if (!taken[0].Alone)
+            {
+                return taken;
+            }
+
+            // A host may have died of this call. If that happens again, no other is to blame.
+            await HandleBatchAsync(taken, stop).ConfigureAwait(false);
+        }
+        catch (MessageQueueException error) when (error.MayPass || error.NodeCode is "unreachable" or "queue_faulted" or "disk_full")
+        {
+            if (_trouble != error.Message)
+            {
+                host.Log($"waiting to receive from {endpoint.Address}: {_trouble = error.Message}");
+            }
+
+            await Task.Delay(RetryPause, stop).ConfigureAwait(false);
+        }
+        finally
+        {
+            _taking.Release();
+        }
+
+        return [];
+    }
+
+    private async Task HandleBatchAsync(List<Delivery> taken, CancellationToken stop)
+    {
+        if (taken.Count == 0)
+        {
+            return;
+        }
+
+        Node.Leases.Keep(taken);
+        try
+        {
+            var (clock, settles, goesOn) = (Stopwatch.StartNew(), new List<Settle>(), true);
+            foreach (var delivery in taken)
+            {
+                // No call overtakes one that has failed.
+                goesOn = goesOn && !stop.IsCancellationRequested;
+                var settle = goesOn ? await HandleAsync(delivery, stop).ConfigureAwait(false) : new(delivery.Lease!, Settle.Release);
+                goesOn &= settle?.Verdict is not (Settle.Fail or Settle.Release);
+                if (settle is not null)
+                {
+                    settles.Add(settle);
+                }
+            }
+
+            _batch = goesOn && clock.Elapsed < BatchTime ? Math.Min(2 * taken.Count, LargestBatch) : 1;
+            if (settles.Count > 0)
+            {
+                await Node.Commits.SettleAsync(settles).ConfigureAwait(false);
+            }
+        }
+        catch (MessageQueueException error)
+        {
+            host.Log($"calls on {endpoint.Address} may be handled again: {error.Message}");
+        }
+        finally
+        {
+            Node.Leases.Drop(taken);
+        }
+    }
+
+    /// <summary>Returns the verdict, or null if it is committed already with what the handler sent.</summary>
+    private async Task<Settle?> HandleAsync(Delivery delivery, CancellationToken stop)
+    {
+        var context = OperationContext.Current = new(new Message(delivery, Node, endpoint.Address, null), Node);
+        try
+        {
+            await InvokeAsync(delivery, stop).ConfigureAwait(false);
+            if (context.End() is not { } transaction)
+            {
+                return new(delivery.Lease!);
+            }
+
+            await transaction.CommitWithAsync(Node, new(delivery.Lease!)).ConfigureAwait(false);
+            return null;
+        }
+        catch (Exception error)
+        {
+            context.End()?.Dispose();
+            return error is OperationCanceledException && stop.IsCancellationRequested ? new(delivery.Lease!, Settle.Release) : VerdictOn(delivery, error);
+        }
+    }
+
+    private async Task InvokeAsync(Delivery delivery, CancellationToken stop)
+    {
+        var body = delivery.Body ?? [];
+        if (body.Length > endpoint.EffectiveMaxReceivedMessageSize)
+        {
+            throw new PoisonException(
+                $"the message has {body.Length} bytes, and the endpoint takes {endpoint.EffectiveMaxReceivedMessageSize}; raise its maxReceivedMessageSize, then resend");
+        }
+
+        if (delivery.ContentType?.Split(';')[0].Trim().Equals(JsonMessageFormatter.MediaType, StringComparison.OrdinalIgnoreCase) == false)
+        {
+            throw new PoisonException($"the call is {delivery.ContentType}, and this host reads JSON");
+        }
+
+        var operation = contract.Find(delivery.Label ?? "");
+        var values = operation.Read(body);
+        using var trace = Tracing.Resume(operation.Name, delivery.Headers);
+        var service = host.SingletonInstance ?? host.CreateInstance();
+        using (service == host.SingletonInstance ? null : service as IDisposable)
+        {
+            await operation.Invoke(service, values, stop).ConfigureAwait(false);
+        }
+    }
+
+    private Settle VerdictOn(Delivery delivery, Exception error)
+    {
+        var text = error is PoisonException ? error.Message : $"{error.GetType().Name}: {error.Message}";
+
+        // A system queue has no subqueues, and the reader of a subqueue would get again what is moved into it.
+        if (error is not PoisonException || place.IsSystem || place.Subqueue == Unreadable)
+        {
+            host.Log($"attempt {delivery.Attempts} at call {delivery.Id} on {endpoint.Address} failed: {error}");
+            return new(delivery.Lease!, Settle.Fail, text);
+        }
+
+        host.Log($"call {delivery.Id} on {endpoint.Address} is set aside: {text}");
+        return place.Subqueue is null ? new(delivery.Lease!, "poison", text) : new(delivery.Lease!, "move") { Subqueue = Unreadable };
+    }
+}

@@ -1,0 +1,158 @@
+using System.Text.Json;
+using System.Text.RegularExpressions;
+using Waypost.Messaging;
+using Waypost.Messaging.Wire;
+
+namespace Waypost.ServiceModel;
+
+/// <summary>Runs a service at its endpoints: those added here, or else those of the program's app.config.</summary>
+public sealed class ServiceHost : IDisposable
+{
+    private readonly Type _type;
+    private readonly List<(Contract Contract, Endpoint Endpoint)> _endpoints = [];
+    private readonly CancellationTokenSource _stop = new();
+
+    /// <summary>Each call gets a new instance, which is then disposed.</summary>
+    public ServiceHost(Type serviceType, Func<object>? createInstance = null) =>
+        (_type, CreateInstance) = (serviceType, createInstance ?? (() => Activator.CreateInstance(serviceType)!));
+
+    /// <summary>All calls share the instance, several at a time unless the endpoint's concurrency is 1.</summary>
+    public ServiceHost(object singletonInstance)
+        : this(singletonInstance.GetType()) => SingletonInstance = singletonInstance;
+
+    /// <summary>An endpoint cannot go on, so the host has stopped. <see cref="Completion"/> has the cause.</summary>
+    public event EventHandler? Faulted;
+
+    public object? SingletonInstance { get; }
+
+    public NodeConnection Node { get; set; } = NodeConnection.Default;
+
+    /// <summary>In place of the program's own app.config.</summary>
+    public ServiceConfiguration? Configuration { get; set; }
+
+    /// <summary>Is told of failed calls and of outages. By default, standard error.</summary>
+    public Action<string> Log { get; set; } = line => Console.Error.WriteLine(Regex.Replace(line, @"\p{Cc}+", " "));
+
+    /// <summary>Once the host is open, this ends when it has stopped.</summary>
+    public Task Completion { get; private set; } = Task.CompletedTask;
+
+    internal Func<object> CreateInstance { get; }
+
+    public void AddServiceEndpoint(Type contract, string address) => AddServiceEndpoint(contract, new Endpoint(address));
+
+    public void AddServiceEndpoint(Type contract, Endpoint endpoint) => _endpoints.Add(contract.IsAssignableFrom(_type)
+        ? (Contract.Of(contract), endpoint)
+        : throw new InvalidOperationException($"{_type.Name} does not implement {contract.Name}"));
+
+    public void Open() => MessageQueue.Wait(OpenAsync());
+
+    /// <summary>Creates the missing queues, publishes the contracts, and begins to handle calls.</summary>
+    public async Task OpenAsync(CancellationToken cancellationToken = default)
+    {
+        if (!Completion.IsCompleted || _stop.IsCancellationRequested)
+        {
+            throw new InvalidOperationException("a host is opened once; make a new one");
+        }
+
+        if (_endpoints.Count == 0)
+        {
+            AddConfiguredEndpoints();
+        }
+
+        var places = await Task.WhenAll(_endpoints.Select(one => Place.ReadAsync(Node, one.Endpoint.Address, cancellationToken))).ConfigureAwait(false);
+        var listeners = new Dictionary<(string?, string, string?), (Listener Listener, int Workers)>();
+
+        // A queue gets its settings from its own endpoint, not from that of a subqueue.
+        foreach (var index in Enumerable.Range(0, places.Length).OrderBy(index => places[index].Subqueue is not null))
+        {
+            var ((contract, endpoint), place) = (_endpoints[index], places[index]);
+            var isHere = await place.IsHereAsync(Node, cancellationToken).ConfigureAwait(false);
+            var key = (isHere ? null : place.Host, place.Queue, place.Subqueue);
+            if (listeners.ContainsKey(key))
+            {
+                throw new InvalidOperationException($"two endpoints listen on {endpoint.Address}, and each would poison the other's calls; give each contract a queue");
+            }
+
+            listeners[key] = (new(this, contract, endpoint, place), Math.Max(1, endpoint.Concurrency));
+            if (!isHere)
+            {
+                Log($"{endpoint.Address} is not on this machine, so it is read from {place.Host}");
+            }
+            else if (!place.IsSystem)
+            {
+                await OpenQueueAsync(place, contract, endpoint, cancellationToken).ConfigureAwait(false);
+            }
+        }
+
+        Completion = Task.WhenAll(listeners.Values.SelectMany(one => Enumerable.Range(0, one.Workers).Select(_ => Task.Run(() => WorkAsync(one.Listener)))));
+    }
+
+    /// <summary>Opens the host, and closes it when the token is cancelled.</summary>
+    public async Task RunAsync(CancellationToken cancellationToken)
+    {
+        await OpenAsync(cancellationToken).ConfigureAwait(false);
+        using (cancellationToken.Register(_stop.Cancel))
+        {
+            await Completion.ConfigureAwait(false);
+        }
+    }
+
+    public void Close() => MessageQueue.Wait(CloseAsync());
+
+    /// <summary>Waits until running handlers have finished and their results are stored.</summary>
+    public Task CloseAsync()
+    {
+        _stop.Cancel();
+        return Task.WhenAny(Completion);
+    }
+
+    public void Dispose() => Close();
+
+    private void AddConfiguredEndpoints()
+    {
+        var contracts = _type.GetInterfaces().Where(one => one.Namespace != nameof(System)).ToList();
+        foreach (var entry in (Configuration ?? ServiceConfiguration.OfProgram()).Services(_type))
+        {
+            var marked = contracts.FindAll(one => one.IsDefined(typeof(ServiceContractAttribute), false));
+            var fitting = (marked.Count > 0 ? marked : contracts)
+                .FindAll(one => entry.Contract is null || Contract.Of(one).ConfigurationNames.Any(name => ServiceConfiguration.Fits(entry.Contract, name)));
+            AddServiceEndpoint(
+                fitting.Count == 1 ? fitting[0] : throw new InvalidOperationException($"{_type.Name} needs exactly one contract that fits the endpoint {entry.Name}"),
+                entry.Endpoint);
+        }
+    }
+
+    /// <summary>Creates the queue, or gives it the retry settings that the endpoint states.</summary>
+    private async Task OpenQueueAsync(Place place, Contract contract, Endpoint endpoint, CancellationToken cancel)
+    {
+        var settings = place.Subqueue is null ? endpoint.NewQueueSettings() : new();
+        var creation = new { Name = place.Queue, settings, IfMissing = true };
+        var answer = await Node.CallAsync<JsonElement>(HttpMethod.Post, "/v1/queues", creation, cancel).ConfigureAwait(false);
+        if (place.Subqueue is not null)
+        {
+            return;
+        }
+
+        if (!answer.GetProperty("created").GetBoolean())
+        {
+            await Node.CallAsync<object>(Place.Patch, place.Resource, endpoint.StatedSettings(), cancel).ConfigureAwait(false);
+        }
+
+        await Node.CallAsync<object>(HttpMethod.Put, $"/v1/contract?queue={Uri.EscapeDataString(place.Queue)}", contract.Describe(), cancel).ConfigureAwait(false);
+    }
+
+    private async Task WorkAsync(Listener listener)
+    {
+        try
+        {
+            await listener.WorkAsync(_stop.Token).ConfigureAwait(false);
+        }
+        catch (Exception error) when (!_stop.IsCancellationRequested)
+        {
+            _stop.Cancel();
+            Log($"the host of {_type.Name} has stopped: {error.Message}");
+            _ = Task.Run(() => Faulted?.Invoke(this, EventArgs.Empty));
+            throw;
+        }
+    }
+}

@@ -1,0 +1,189 @@
+using System.Text;
+using System.Transactions;
+
+namespace Tests;
+
+public sealed class QueueTests : Fixture
+{
+    public void Errors_have_the_codes_that_programs_catch()
+    {
+        using var queue = Orders();
+        Equal(unchecked((int)0xC00E001B), Throws<MessageQueueException>(() => queue.Peek(TimeSpan.Zero)).ErrorCode);
+        Fails(MessageQueueErrorCode.QueueExists, () => MessageQueue.Create(queue.Path));
+        Fails(MessageQueueErrorCode.QueueNotFound, () => new MessageQueue(@".\private$\none").Send("x"));
+        Fails(MessageQueueErrorCode.QueueNotFound, () => new MessageQueue(@".\private$\none").Receive());
+        Fails(MessageQueueErrorCode.IllegalQueuePathName, () => new MessageQueue(@".\public").Send("x"));
+        Fails(MessageQueueErrorCode.IllegalFormatName, () => new MessageQueue("FormatName:MULTICAST=x").Send("x"));
+        Fails(MessageQueueErrorCode.IllegalQueuePathName, () => MessageQueue.Delete(@"other\private$\orders"));
+        Fails(MessageQueueErrorCode.AccessDenied, () => new MessageQueue(queue.Path, QueueAccessMode.Peek).Receive());
+        Fails(MessageQueueErrorCode.TransactionUsage, () => queue.Send("x", new MessageQueueTransaction()));
+        Fails(MessageQueueErrorCode.IOTimeout, () => queue.ReceiveById(Guid.NewGuid().ToString(), TimeSpan.Zero));
+        Fails(MessageQueueErrorCode.ServiceNotAvailable, () => new MessageQueue("orders", NodeConnection.OfFolder(Folder)).Send("x"));
+        Throws<InvalidOperationException>(() => queue.ReceiveById(@"old\17"));
+        Throws<InvalidOperationException>(() => MessageQueue.Exists($"FormatName:{queue.FormatName}"));
+        Throws<NotSupportedException>(() => queue.SetPermissions("Guest", MessageQueueAccessRights.FullControl, AccessControlEntryType.Deny));
+        queue.MaximumQueueSize = 1;
+        Fails(MessageQueueErrorCode.InsufficientResources, () => queue.Send(new string('x', 2000)));
+        MessageQueue.Delete(queue.Path);
+        Fails(MessageQueueErrorCode.QueueDeleted, () => queue.Receive());
+    }
+
+    public void An_ambient_transaction_is_refused()
+    {
+        using var queue = Orders();
+        using (new TransactionScope())
+        {
+            Contains("idempotency key", Fails(MessageQueueErrorCode.TransactionUsage, () => queue.Send("x", MessageQueueTransactionType.Automatic)));
+            Fails(MessageQueueErrorCode.TransactionUsage, () => queue.Receive(TimeSpan.Zero));
+            using var outside = new TransactionScope(TransactionScopeOption.Suppress);
+            queue.Send("outside");
+        }
+
+        Equal(1, queue.GetCount());
+    }
+
+    public void Every_property_comes_back()
+    {
+        using var queue = Orders();
+        var sent = new Message
+        {
+            BodyStream = new MemoryStream([0xFF, 0, 1]),
+            Label = "label",
+            Priority = MessagePriority.High,
+            AppSpecific = -5,
+            BodyType = 768,
+            Extension = [9],
+            CorrelationId = @"any\text",
+            TimeToBeReceived = new TimeSpan(3, 1, 2, 3, 4),
+            AdministrationQueue = queue,
+            AcknowledgeType = AcknowledgeTypes.NotAcknowledgeReceive,
+            Group = "till",
+            IdempotencyKey = "key",
+            Headers = { ["Name"] = "value" },
+        };
+        static object Seen(Message one) => new object?[]
+        {
+            one.Id, one.BodyBytes, one.Label, one.Priority, one.AppSpecific, one.BodyType, one.Extension, one.CorrelationId,
+            one.TimeToBeReceived, one.TimeToReachQueue, one.AcknowledgeType, one.Group, one.IdempotencyKey, one.Headers,
+        };
+        queue.Send(sent);
+        queue.Send(sent);
+        var received = queue.Receive();
+        Equal(Seen(sent), Seen(received));
+        True((DateTime.Now - received.SentTime).Duration() < Patience);
+        Equal(0, queue.GetCount());
+
+        // Its key is spent, and must not swallow it.
+        queue.Send(received);
+        Equal(1, queue.GetCount());
+    }
+
+    public void Formatters_write_what_other_programs_expect()
+    {
+        using var queue = Orders();
+        queue.Send("hello");
+        Equal("<?xml version=\"1.0\"?>\r\n<string>hello</string>", Encoding.UTF8.GetString(queue.Receive().BodyBytes));
+        queue.Send("a\r\nb\u0001");
+        Equal("a\r\nb\u0001", queue.Receive().Body);
+
+        queue.Send(new Message(new Order { Number = 1, Item = "tea" }, new JsonMessageFormatter()));
+        Throws<InvalidOperationException>(() => _ = queue.Peek().Body);
+        Equal("""{"Number":1,"Item":"tea"}""", Encoding.UTF8.GetString(queue.Peek().BodyBytes));
+        queue.Formatter = new JsonMessageFormatter(typeof(Order));
+        Equal("tea", ((Order)queue.Receive().Body).Item);
+
+        var entities = new Message { BodyBytes = "<!DOCTYPE string [<!ENTITY a 'b'>]><string>&a;</string>"u8.ToArray() };
+        True(!new XmlMessageFormatter([typeof(string)]).CanRead(entities));
+        Throws<InvalidOperationException>(() => new XmlMessageFormatter().Read(entities));
+    }
+
+    public void Enumerators_cursors_and_lookups_walk_a_queue()
+    {
+        using var queue = Orders();
+        queue.SendBatch(Enumerable.Range(0, 600).Cast<object>());
+        var all = queue.GetAllMessages();
+        Equal(Enumerable.Range(0, 600), all.Select(message => message.Body));
+        Equal(599, queue.PeekByLookupId(MessageLookupAction.Last, 0).Body);
+        Equal(4, queue.PeekByLookupId(MessageLookupAction.Previous, all[5].LookupId).Body);
+        Equal(5, queue.ReceiveByLookupId(all[5].LookupId).Body);
+        Equal(7, queue.ReceiveById(all[7].Id).Body);
+
+        using var cursor = queue.CreateCursor();
+        Equal(0, queue.Peek(TimeSpan.Zero, cursor, PeekAction.Current).Body);
+        Equal(1, queue.Peek(TimeSpan.Zero, cursor, PeekAction.Next).Body);
+        Equal(1, queue.Receive(TimeSpan.Zero, cursor).Body);
+        Equal(2, queue.Peek(TimeSpan.Zero, cursor, PeekAction.Current).Body);
+
+        using var messages = queue.GetMessageEnumerator2();
+        while (messages.MoveNext() && (int)messages.Current.Body < 10)
+        {
+            messages.RemoveCurrent();
+        }
+
+        Equal(590, queue.GetCount());
+        queue.Purge();
+        Equal(0, queue.GetCount());
+    }
+
+    public void Queues_are_described_and_changed()
+    {
+        Shop();
+        using var queue = MessageQueue.Create(@"SHOP\Private$\Shop/Orders.svc");
+        (queue.Label, queue.UseJournalQueue) = ("Orders", true);
+        Equal(new[] { "Orders", @"DIRECT=OS:shop\private$\shop/orders.svc" }, new[] { queue.Label, queue.FormatName });
+        Equal(new[] { @"private$\shop/orders.svc" }, MessageQueue.GetPrivateQueuesByMachine(".").Select(one => one.QueueName));
+        True(queue.CanRead && queue.CanWrite && !new MessageQueue("none").CanWrite);
+        queue.Send("x");
+        queue.Receive();
+        Equal(1, new MessageQueue($@"{queue.Path}\Journal$").GetCount());
+    }
+
+    public void A_dead_letter_says_why_and_where_it_was_bound()
+    {
+        using var queue = Orders();
+        queue.DefaultPropertiesToSend.TimeToBeReceived = TimeSpan.FromMilliseconds(50);
+        queue.Send("late");
+        var dead = new MessageQueue(@".\XactDeadLetter$").Receive(Patience);
+        True(dead is { Acknowledgment: Acknowledgment.ReceiveTimeout, DestinationQueue.QueueName: @"private$\orders" });
+    }
+
+    public void A_failed_commit_sends_nothing_and_returns_what_it_received()
+    {
+        using var queue = Orders();
+        queue.Send("kept");
+        using var transaction = new MessageQueueTransaction();
+        transaction.Begin();
+        queue.Receive(transaction);
+        var unsent = new Message("x");
+        queue.Send(unsent, transaction);
+        Throws<InvalidOperationException>(() => _ = unsent.Id);
+        new MessageQueue("none").Send("x", transaction);
+        Fails(MessageQueueErrorCode.QueueNotFound, transaction.Commit);
+        transaction.Abort();
+
+        transaction.Begin();
+        Equal(new[] { "kept" }, queue.ReceiveBatch(10, TimeSpan.Zero, transaction).Select(message => message.Body));
+        transaction.Abort("no stock");
+        Equal("no stock", queue.Peek().LastError);
+    }
+
+    public async Task Sends_under_way_together_keep_their_order_and_fail_alone()
+    {
+        using var queue = Orders();
+        var sends = Enumerable.Range(0, 3000).Select(number => (number == 1500 ? new MessageQueue(@"bad\name") : queue).SendAsync(number)).ToList();
+        await Task.WhenAny(Task.WhenAll(sends));
+        Equal(new[] { 1500 }, Enumerable.Range(0, 3000).Where(number => sends[number].IsFaulted));
+        Equal(Enumerable.Range(0, 3000).Except([1500]), (await queue.ReceiveBatchAsync(5000, Patience)).Select(message => message.Body));
+    }
+
+    public void A_cancelled_or_closed_wait_ends()
+    {
+        using var queue = Orders();
+        using var cancel = new CancellationTokenSource(100);
+        Throws<OperationCanceledException>(() => queue.ReceiveAsync(cancel.Token).GetAwaiter().GetResult());
+        var waiting = queue.BeginPeek(Patience, "state");
+        queue.Close();
+        Throws<OperationCanceledException>(() => queue.EndPeek(waiting));
+        Equal("state", waiting.AsyncState);
+    }
+}
