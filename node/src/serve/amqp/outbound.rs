@@ -14,7 +14,9 @@ use super::session::{Credit, Departure, Link};
 
 /// No more is taken for a connection that holds this many messages, or has this much to write.
 const HELD_MESSAGES: usize = 65_536;
-const WAITING_BYTES: usize = 2 << 20;
+const WAITING_BYTES: usize = 32 << 20;
+/// Nor for a session that has this much to write.
+const SESSION_WAITING_BYTES: usize = 2 << 20;
 const LONGEST_WAIT: Period = Period::seconds(3600);
 
 pub(super) struct Outbound {
@@ -137,6 +139,7 @@ impl Peer {
 
     pub(super) fn ask_for_messages(&mut self) {
         let may_hold = self.sessions.values().map(|one| one.held()).sum::<usize>() < HELD_MESSAGES;
+        let may_write = self.may_write();
         for (channel, session) in &mut self.sessions {
             let mut drained = Vec::new();
             for (handle, link) in &mut session.links {
@@ -146,12 +149,16 @@ impl Peer {
                 }
                 if link.credit == 0 || link.suspect.is_some() || !may_hold {
                     drained.extend(link.drain.then(|| link.end_drain(*handle)));
-                } else if session.waiting_bytes < WAITING_BYTES {
+                } else if may_write && session.waiting_bytes < SESSION_WAITING_BYTES {
                     link.ask((*channel, *handle), &mut self.requests);
                 }
             }
             drained.into_iter().for_each(|credit| session.queue_flow(credit));
         }
+    }
+
+    fn may_write(&self) -> bool {
+        self.sessions.values().map(|session| session.waiting_bytes).sum::<usize>() < WAITING_BYTES
     }
 
     pub(super) fn on_taken(
@@ -176,9 +183,11 @@ impl Peer {
             let credit = link.end_drain(id.1);
             session_on(&mut self.sessions, id.0)?.queue_flow(credit);
         }
+        // Many links may have asked while there was room.
+        let is_wanted = take.is_some() && self.may_write();
         for delivery in &deliveries {
             let Some(lease) = delivery.lease else { continue };
-            if take.is_none() || !self.deliver(id, lease, delivery)? {
+            if !is_wanted || !self.deliver(id, lease, delivery)? {
                 self.requests.settle(lease, Verdict::Release);
             }
         }

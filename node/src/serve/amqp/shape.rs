@@ -117,6 +117,9 @@ impl Walk<'_> {
         if count > whole.end.saturating_sub(self.at) {
             return Err(undecodable("a list, map or array has more elements than bytes"));
         }
+        if code & 0xef == EncodingCodes::Map8 as u8 && count % 2 == 1 {
+            return Err(undecodable("a map has a key without a value"));
+        }
         if code < 0xe0 {
             return (0..count).try_for_each(|_| self.value(depth + 1).map(drop));
         }
@@ -157,7 +160,7 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig {
-            cases: 5000,
+            cases: 50_000,
             rng_seed: proptest::test_runner::RngSeed::Fixed(1),
             failure_persistence: None,
             ..ProptestConfig::default()
