@@ -30,6 +30,9 @@ fn a_backlog_arrives_once_and_in_order_while_both_nodes_are_killed_at_random() {
             scope.spawn(|| input.write_all(part.concat().as_bytes()).unwrap());
             if is_connected {
                 wait_until("more has arrived", || hq.count("orders", "messages") > before);
+            } else {
+                // A command that has not connected yet does not wait for its node.
+                wait_until("sending has begun", || shop.json("status")["outgoing"] != 0);
             }
             thread::sleep(Duration::from_millis(random.u64(..60)));
             if is_connected && round % 2 == 1 { hq.restart() } else { shop.restart() }
