@@ -19,6 +19,8 @@ use super::{GREETING_BYTES, HANDSHAKE_TIME, Link, Links, describe, quic, tcp};
 const RESOLVE_TIME: Duration = Duration::from_secs(20);
 /// Both QUIC and TCP send their first packet three or four times in this.
 const ANSWER_TIME: Duration = Duration::from_secs(8);
+/// With the other limits, a try ends within about a minute.
+const PROBE_TIME: Duration = Duration::from_secs(12);
 /// A name's addresses are tried side by side, each this long after the one before.
 const STAGGER: Duration = Duration::from_millis(500);
 const MOST_ADDRESSES: usize = 8;
@@ -85,7 +87,8 @@ impl Links {
                 hear_greeting(tcp::finish_call(stream, client, peer, to, Arc::clone(&tls))).await
             }
         };
-        let (link, greeting) = greeted.map_err(|error| explain("no full handshake with", error))?;
+        let (mut link, greeting) =
+            greeted.map_err(|error| explain("no full handshake with", error))?;
         let (protocol, outage) = greeting.split_once(' ').unwrap_or((&greeting, ""));
         if protocol.as_bytes() != wire::LINK_ALPN && !link.speaks_our_protocol {
             let ours = wire::LINK_ALPN.escape_ascii();
@@ -96,6 +99,8 @@ impl Links {
         if !outage.is_empty() {
             return Err(DialFailure::NoAnswer(format!("{peer} takes no calls, because {outage}")));
         }
+        let probed = within(PROBE_TIME, link.probe()).await;
+        probed.map_err(|error| explain("nothing but the handshake reaches", error))?;
         Ok(link)
     }
 }

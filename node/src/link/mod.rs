@@ -19,7 +19,7 @@ use std::time::Duration;
 pub(crate) use network::Port;
 pub use network::{Duplex, Network, SystemNetwork};
 use rustls::pki_types::CertificateDer;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 use waypost_proto::api::Transport;
@@ -117,7 +117,7 @@ impl Links {
         link.writer.flush().await?;
         let cause = match outage {
             Some(cause) => cause,
-            None if link.speaks_our_protocol => return Ok(link),
+            None if link.speaks_our_protocol => return link.echo().await.map(|()| link),
             None => format!("{} does not speak {}", link.peer.name, wire::LINK_ALPN.escape_ascii()),
         };
         let _ = timeout(LINGER, link.finish()).await;
@@ -137,6 +137,25 @@ impl Links {
 }
 
 impl Link {
+    /// Some firewalls pass QUIC's handshake and then only one direction. Such a link must not
+    /// displace a TCP link that works, so the caller first has one byte sent back.
+    async fn probe(&mut self) -> io::Result<()> {
+        if self.transport == Transport::Quic {
+            self.writer.write_u8(b'\n').await?;
+            self.reader.read_u8().await?;
+        }
+        Ok(())
+    }
+
+    /// The other side of [`Self::probe`].
+    async fn echo(&mut self) -> io::Result<()> {
+        if self.transport == Transport::Quic {
+            let byte = self.reader.read_u8().await?;
+            self.writer.write_u8(byte).await?;
+        }
+        Ok(())
+    }
+
     /// Ends the stream and waits for the peer to do so; closing at once could discard our last bytes.
     async fn finish(&mut self) -> io::Result<()> {
         self.writer.shutdown().await?;

@@ -114,11 +114,12 @@ async fn silence_is_reported_with_the_address_and_the_udp_port() -> Result {
 #[tokio::test]
 async fn a_firewall_that_passes_only_the_handshake_is_got_round() -> Result {
     let mut cluster = pair().await?;
-    cluster.set_patience(Duration::from_secs(90));
+    // Less than the time in which silence would end a QUIC link that works only one way.
+    cluster.set_patience(Duration::from_secs(15));
     const LONG_HEADER: u8 = 0x80;
     reopen_udp(&cluster, "shop", sieve(|packet| packet.contents[0] & LONG_HEADER != 0)).await?;
     send(&cluster, "shop", "hq", 0..100).await?;
-    hurried(&cluster, expect(&cluster, "hq", 0..100)).await?;
+    expect(&cluster, "hq", 0..100).await?;
     assert_eq!(transport(&cluster).await?, Some(Transport::Tcp));
     Ok(())
 }
