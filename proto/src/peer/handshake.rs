@@ -5,7 +5,8 @@
 //! | blocked, or has a replaced key | refused |
 //! | the same run of the node | both sides keep the one that the lower name numbers higher |
 //! | another run, with a newer key | it replaces the old link |
-//! | another run | it waits while the old link is pinged: an answer means a clone, silence a restart |
+//! | another run | it waits, and is pinged; once it answers, the old link is: an answer means a clone, silence a restart |
+//! | a run that does not follow the last one seen | it waits until it answers a ping: its hello may be a dead run's |
 
 use bytes::Bytes;
 
@@ -29,8 +30,10 @@ pub(super) enum Standing {
 
 pub(super) struct Waiting {
     hello: Hello,
+    /// When it was pinged, or once it has answered, when the old link was.
     since: u64,
-    until: u64,
+    /// When the old link's time to answer ends. `None` until this one has answered.
+    until: Option<u64>,
     frames: Vec<Bytes>,
     bytes: usize,
 }
@@ -99,7 +102,9 @@ impl Engine {
         let Some((old, session)) =
             self.link_to(&opened.peer).map(|old| (old, &self.peers.links[&old]))
         else {
-            return self.adopt(link, hello);
+            let seen = self.state.peers.get(&opened.peer).and_then(|record| record.run);
+            let follows = seen.is_none_or(|seen| descends(hello.starts, &hello.runs, seen));
+            return if follows { self.adopt(link, hello) } else { self.keep_waiting(link, hello) };
         };
         let Standing::Active(old_hello) = &session.standing else { return };
         if opened.generation != session.opened.generation {
@@ -132,28 +137,49 @@ impl Engine {
                 self.adopt(link, hello)
             };
         }
-        let (since, until) = (
-            self.now.steady,
-            self.now.steady + PROBE_MS + 3 * session.channel.round_trip.unwrap_or(0),
-        );
+        self.keep_waiting(link, hello);
+    }
+
+    fn keep_waiting(&mut self, link: LinkId, hello: Hello) {
+        let since = self.now.steady;
         if let Some(session) = self.peers.links.get_mut(&link) {
-            session.standing =
-                Standing::Waiting(Waiting { hello, since, until, frames: Vec::new(), bytes: 0 });
+            let waiting = Waiting { hello, since, until: None, frames: Vec::new(), bytes: 0 };
+            session.standing = Standing::Waiting(waiting);
+        }
+        self.ping(link);
+    }
+
+    /// A waiting connection has answered a ping that was sent at `sent_at`. So it is not one that
+    /// an ended run left behind, and the old link has to prove itself.
+    pub(super) fn probe_old_link(&mut self, link: LinkId, sent_at: u64) {
+        let Some(old) = self.link_to(&self.peers.links[&link].opened.peer) else {
+            return self.end_waiting(link, Self::adopt);
+        };
+        let now = self.now.steady;
+        let until = now + PROBE_MS + 3 * self.peers.links[&old].channel.round_trip.unwrap_or(0);
+        match self.peers.links.get_mut(&link).map(|session| &mut session.standing) {
+            Some(Standing::Waiting(waiting))
+                if waiting.until.is_none() && waiting.since <= sent_at =>
+            {
+                (waiting.since, waiting.until) = (now, Some(until));
+            }
+            _ => return,
         }
         if let Some(session) = self.peers.links.get_mut(&old) {
-            session.probed_at = Some(since);
+            session.probed_at = Some(now);
         }
         self.ping(old);
         self.schedule.at(until, Task::Liveness(link));
     }
 
     /// The connections of `name` that wait for the old one to prove dead, oldest first.
-    fn waiting(&self, name: &MachineName) -> Vec<(LinkId, u64)> {
+    /// With each, since when the old link is being probed for it.
+    fn waiting(&self, name: &MachineName) -> Vec<(LinkId, Option<u64>)> {
         let of_peer = self.peers.links.iter().filter(|(_, session)| session.opened.peer == *name);
         of_peer
             .filter_map(|(link, session)| {
                 if let Standing::Waiting(waiting) = &session.standing {
-                    Some((*link, waiting.since))
+                    Some((*link, waiting.until.map(|_| waiting.since)))
                 } else {
                     None
                 }
@@ -168,8 +194,10 @@ impl Engine {
             return;
         }
         let first = self.peers.links[&link].opened.clone();
-        for (clone, _) in
-            self.waiting(&first.peer).into_iter().filter(|(_, since)| *since <= sent_at)
+        for (clone, _) in self
+            .waiting(&first.peer)
+            .into_iter()
+            .filter(|(_, since)| since.is_some_and(|since| since <= sent_at))
         {
             let (name, second) = (&first.peer, self.peers.links[&clone].opened.remote.ip());
             let text = format!(
@@ -188,8 +216,9 @@ impl Engine {
         else {
             return;
         };
-        if self.now.steady < waiting.until {
-            return self.schedule.at(waiting.until, Task::Liveness(link));
+        let Some(until) = waiting.until else { return };
+        if self.now.steady < until {
+            return self.schedule.at(until, Task::Liveness(link));
         }
         let name = opened.peer.clone();
         match self.link_to(&name) {
@@ -201,15 +230,17 @@ impl Engine {
     /// The link to `name` has ended, so the connections that waited for that are looked at again.
     pub(super) fn adopt_waiting(&mut self, name: &MachineName) {
         for (link, _) in self.waiting(name).into_iter().rev() {
-            let standing = self
-                .peers
-                .links
-                .get_mut(&link)
-                .map(|session| std::mem::replace(&mut session.standing, Standing::Greeting));
-            if let Some(Standing::Waiting(waiting)) = standing {
-                self.on_hello(link, waiting.hello);
-                waiting.frames.into_iter().for_each(|frame| self.on_link_frame(link, frame));
-            }
+            self.end_waiting(link, Self::on_hello);
+        }
+    }
+
+    fn end_waiting(&mut self, link: LinkId, decide: fn(&mut Self, LinkId, Hello)) {
+        let session = self.peers.links.get_mut(&link);
+        let standing =
+            session.map(|session| std::mem::replace(&mut session.standing, Standing::Greeting));
+        if let Some(Standing::Waiting(waiting)) = standing {
+            decide(self, link, waiting.hello);
+            waiting.frames.into_iter().for_each(|frame| self.on_link_frame(link, frame));
         }
     }
 

@@ -105,6 +105,7 @@ impl Engine {
                 return Err(malformed(&"a link begins with one hello"));
             }
             (Frame::Ping(nonce), _) => self.send_frame(link, &Frame::Pong(nonce)),
+            (Frame::Pong(sent_at), Standing::Waiting(_)) => self.probe_old_link(link, sent_at),
             (_, Standing::Waiting(waiting)) => waiting.keep(bytes)?,
             (Frame::Pong(sent_at), _) => {
                 session.channel.measured(self.now.steady.saturating_sub(sent_at));
