@@ -8,11 +8,11 @@ use crate::{Error, ErrorCode, LeaseId};
 
 impl Engine {
     pub(super) fn commit(&mut self, asker: Asker, commit: &mut Commit) -> Step<()> {
-        let answer = match commit.numbering.and_then(|numbering| self.earlier_answer(numbering)) {
-            Some(earlier) => earlier,
-            None => self.commit_new(asker, commit)?,
+        let earlier = commit.numbering.and_then(|numbering| self.earlier_answer(numbering));
+        let (answer, foreign) = match earlier {
+            Some(earlier) => (earlier, Default::default()),
+            None => (self.commit_new(asker, commit)?, self.foreign_settles(asker.client, commit)),
         };
-        let foreign = self.foreign_settles(asker.client, commit);
         match answer {
             Ok(committed) if !foreign.is_empty() => {
                 self.join(asker, Reply::Committed(committed), foreign)
@@ -47,11 +47,33 @@ impl Engine {
             self.keep_answer(
                 numbering,
                 refused && commit.mode == CommitMode::InOrder,
-                answer.clone(),
+                self.answer_to_repeat(asker, commit, answer.clone()),
                 logged,
             );
         }
         Ok(answer)
+    }
+
+    /// What other machines say about their leases is not stored here, so a repeat cannot be told.
+    fn answer_to_repeat(
+        &self,
+        asker: Asker,
+        commit: &Commit,
+        answer: Result<Committed, Error>,
+    ) -> Result<Committed, Error> {
+        let mut committed = answer?;
+        for Settle { lease, .. } in &commit.settles {
+            let Some(lender) = self.lender(asker.client, *lease) else { continue };
+            let text = format!(
+                "the answer from {lender} was lost; a message that was not settled there is delivered again"
+            );
+            let unknown = Error::new(ErrorCode::Unreachable, text);
+            if commit.mode == CommitMode::Transaction {
+                return Err(unknown);
+            }
+            committed.refused_settles.push((*lease, unknown));
+        }
+        Ok(committed)
     }
 
     fn judge_commit(
