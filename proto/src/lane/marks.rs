@@ -3,8 +3,8 @@
 //! | the mark is | meaning | what happens |
 //! |---|---|---|
 //! | at a message that may have been sent | an acknowledgment was lost | those up to it have arrived |
-//! | ahead, in an earlier epoch | this node was put back from a copy | those up to it have arrived; reported |
-//! | ahead in the running epoch, or at another message | this node forked | all are renumbered and flagged; reported |
+//! | ahead, in an earlier epoch or at an unsent message | this node was put back from a copy, or cloned | those up to it have arrived; reported |
+//! | past the end of the running epoch, or at another message | this node forked | all are renumbered and flagged; reported |
 //! | behind what was acknowledged | the receiver lost data | the rest go on; reported |
 
 use crate::api::IncidentKind;
@@ -37,7 +37,8 @@ impl Engine {
                 held.as_ref().is_some_and(|entry| entry.position >= progress.exposed_below);
             let is_ahead = !is_known && (mark.position >= range.end.min(end) || never_sent);
             let is_running = progress.running && range.end == u64::MAX;
-            if held.is_some_and(|entry| entry.tag != mark.tag) || is_ahead && is_running {
+            // A clone may have delivered the very message that this run has not sent yet.
+            if held.map_or(is_ahead && is_running, |entry| entry.tag != mark.tag) {
                 let text = format!(
                     "{here} went on from a snapshot and numbered messages for {route} twice; \
                      those that wait are sent again, flagged as possibly doubled"
