@@ -209,6 +209,15 @@ impl Engine {
             );
             return Ok(Answer::Never { reason });
         }
+        let store_limit = self.config.max_store_bytes.filter(|_| !name.is_system());
+        if let Some(limit) = store_limit.filter(|limit| need.bytes > *limit) {
+            let reason = format!(
+                "a message or transaction of {} bytes is over {here}'s limit for all its messages, {}",
+                need.bytes,
+                ByteSize(limit)
+            );
+            return Ok(Answer::Never { reason });
+        }
         let is_short = |left: Option<u64>| left.is_some_and(|left| left < need.bytes.max(1));
         if is_short(self.quota_left(name)) {
             let reason = format!(
