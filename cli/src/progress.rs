@@ -18,8 +18,13 @@ pub(crate) fn counter(verb: &'static str, total: Option<u64>) -> ProgressBar {
 
 /// Shows a spinner for as long as `work` takes.
 pub(crate) async fn during<T>(verb: &'static str, work: impl Future<Output = T>) -> T {
-    let _spinner = start(ProgressBar::no_length().with_message(verb), "{spinner} {msg} {elapsed}");
+    let _spinner = spinner(verb);
     work.await
+}
+
+/// It turns until it is dropped.
+pub(crate) fn spinner(verb: &'static str) -> ProgressBar {
+    start(ProgressBar::no_length().with_message(verb), "{spinner} {msg} {elapsed}")
 }
 
 fn start(bar: ProgressBar, template: &str) -> ProgressBar {

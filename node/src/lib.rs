@@ -18,6 +18,7 @@
 //! # Ok(()) }
 //! ```
 
+pub mod backup;
 mod clock;
 mod driver;
 mod error;

@@ -10,6 +10,7 @@ use tracing::Instrument;
 use waypost_client::Client;
 use waypost_proto::api::{Caller, Command, NodeCommand, Reply};
 use waypost_proto::io::{Config, Tuning};
+use waypost_proto::repair::Findings;
 use waypost_proto::{Error, ErrorCode, Host, MachineName};
 
 use crate::driver::{Driver, Keeper, OpenStore};
@@ -259,6 +260,16 @@ impl StoppedNode {
         replace: bool,
     ) -> Result<Invitation, NodeError> {
         crate::trust::invite(&self.0, name, via, replace, Clock::default().now().wall)
+    }
+
+    /// Reads everything that the node holds, and says what is damaged. It changes nothing.
+    pub fn check(&self) -> Result<Findings, NodeError> {
+        crate::backup::check(self.0.path())
+    }
+
+    /// Makes a damaged store usable again. Also returns where the bad bytes are kept, if any.
+    pub fn repair(&mut self) -> Result<(Findings, Option<PathBuf>), NodeError> {
+        crate::backup::repair(self.0.path())
     }
 
     /// As [`NodeCommand::Join`].

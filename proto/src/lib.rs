@@ -19,6 +19,7 @@ mod openapi;
 mod peer;
 mod queue;
 mod record;
+pub mod repair;
 mod state;
 mod text;
 mod time;

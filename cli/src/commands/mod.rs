@@ -1,8 +1,10 @@
 //! A file for each command. Each has its `Arguments` and a `run`.
 
 mod address;
+mod backup;
 mod call;
 mod completions;
+mod check;
 mod console;
 mod contract;
 mod delete;
@@ -20,6 +22,7 @@ mod peer;
 mod queue;
 mod receive;
 mod resend;
+mod restore;
 mod run;
 mod send;
 mod serve;
@@ -76,6 +79,12 @@ pub(crate) enum Command {
     Console(console::Arguments),
     /// Create, list and revoke tokens for HTTP and AMQP
     Token(token::Arguments),
+    /// Read a stopped node's whole store for damage, and repair it
+    Check(check::Arguments),
+    /// Copy the node's messages, settings and keys, also while it runs
+    Backup(backup::Arguments),
+    /// Put a backup in the place of a node's data
+    Restore(restore::Arguments),
     /// Show how an address is read; needs no node
     Address(address::Arguments),
     /// Run nodes to test a program against, and cause outages
@@ -114,6 +123,9 @@ impl Command {
             Self::Token(arguments) => token::run(arguments, context).await,
             Self::Completions(arguments) => completions::run(&arguments),
             Self::Manual(arguments) => manual::run(&arguments),
+            Self::Check(arguments) => check::run(&arguments, context),
+            Self::Backup(arguments) => backup::run(&arguments, context),
+            Self::Restore(arguments) => restore::run(&arguments, context),
             Self::Address(arguments) => address::run(&arguments),
         }
     }

@@ -10,7 +10,7 @@ use bytes::{Buf, BufMut};
 
 use super::{Disk, DiskFile, StoreError};
 
-pub(super) const ANCHOR: &str = "anchor";
+pub(crate) const ANCHOR: &str = "anchor";
 const UNFINISHED: &str = "anchor.new";
 const MAGIC: &[u8; 8] = b"WAYPOST\n";
 const VERSION: u32 = 1;
@@ -38,6 +38,11 @@ enum Content {
 }
 
 impl Slot {
+    /// Whether it shows that the frame at `at` was synced.
+    pub(super) fn proves(self, at: u64) -> bool {
+        self.checkpoint > 0 && at <= self.checkpoint
+    }
+
     fn encode(self) -> Vec<u8> {
         let mut bytes = MAGIC.to_vec();
         bytes.put_u32_le(VERSION);

@@ -27,6 +27,12 @@ pub enum StoreError {
         .path.display()
     )]
     Damaged { path: PathBuf, cause: String },
+    #[error(
+        "{} has neither an anchor nor an intact frame, so nothing can be saved; restore a backup, \
+         or move that folder away to start empty",
+        .path.display()
+    )]
+    NothingToSave { path: PathBuf },
     #[error("the store's {thread} thread ended on a bug in Waypost; please report the log")]
     Panicked { thread: &'static str },
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::disk::write_zeros;
 use super::{Disk, DiskFile, StoreError};
+use crate::platform::sync_folder;
 
 /// A backup holds a shared lock on this file in the log's folder.
 pub(super) const BACKUP_LOCK: &str = "backup.lock";
@@ -21,7 +22,7 @@ impl FolderLock {
     /// Makes the folder if it is missing.
     pub fn acquire(data: &Path) -> Result<Self, StoreError> {
         create_folder(data)?;
-        let path = data.join("lock");
+        let path = data.join(super::LOCK_FILE);
         let file = open_or_create(&path)?;
         match file.try_lock() {
             Ok(()) => Ok(Self { _file: file }),
@@ -35,14 +36,30 @@ impl FolderLock {
 #[derive(Debug)]
 pub struct Folder {
     path: PathBuf,
-    backup_lock: File,
+    /// `None` if it is only read.
+    backup_lock: Option<File>,
 }
 
 impl Folder {
     /// Makes the folder if it is missing.
     pub fn open(path: &Path) -> Result<Self, StoreError> {
         create_folder(path)?;
-        Ok(Self { path: path.to_owned(), backup_lock: open_or_create(&path.join(BACKUP_LOCK))? })
+        give_to_folders_owner(path);
+        let backup_lock = Some(open_or_create(&path.join(BACKUP_LOCK))?);
+        Ok(Self { path: path.to_owned(), backup_lock })
+    }
+
+    /// Its files cannot be written, so it may lie on a read-only medium.
+    pub fn read_only(path: &Path) -> Self {
+        Self { path: path.to_owned(), backup_lock: None }
+    }
+
+    /// Keeps a running node from removing or reusing segments until the file is dropped.
+    pub(crate) fn hold_segments(&self) -> Result<File, StoreError> {
+        let path = || self.path(BACKUP_LOCK);
+        let file = open_or_create(&path())?;
+        file.lock_shared().map_err(StoreError::io("lock", path))?;
+        Ok(file)
     }
 }
 
@@ -57,11 +74,13 @@ impl Disk for Folder {
     }
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
-        Ok(Arc::new(private_file().open(self.path(name))?))
+        Ok(Arc::new(private_file().write(self.backup_lock.is_some()).open(self.path(name))?))
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
-        Ok(Arc::new(private_file().create(true).truncate(true).open(self.path(name))?))
+        let file = private_file().create(true).truncate(true).open(self.path(name))?;
+        give_to_folders_owner(&self.path(name));
+        Ok(Arc::new(file))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -82,10 +101,11 @@ impl Disk for Folder {
     }
 
     fn unless_held(&self, work: &mut dyn FnMut()) -> io::Result<()> {
-        match self.backup_lock.try_lock() {
+        let lock = self.backup_lock.as_ref().ok_or(io::ErrorKind::ReadOnlyFilesystem)?;
+        match lock.try_lock() {
             Ok(()) => {
                 work();
-                self.backup_lock.unlock()
+                lock.unlock()
             }
             Err(TryLockError::WouldBlock) => Ok(()),
             Err(TryLockError::Error(cause)) => Err(cause),
@@ -148,7 +168,7 @@ impl DiskFile for File {
 }
 
 /// For reading and writing. A new file is closed to other users, as it will hold messages.
-pub(super) fn private_file() -> OpenOptions {
+fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.read(true).write(true);
     #[cfg(unix)]
@@ -158,11 +178,31 @@ pub(super) fn private_file() -> OpenOptions {
 
 fn open_or_create(path: &Path) -> Result<File, StoreError> {
     let opened = private_file().create(true).truncate(false).open(path);
+    give_to_folders_owner(path);
     opened.map_err(StoreError::io("open", || path.to_owned()))
 }
 
+/// What root makes in a service's folder, in a repair or a restore, must be the service's to open.
+#[cfg(unix)]
+pub(crate) fn give_to_folders_owner(path: &Path) {
+    use std::os::unix::fs::{MetadataExt, lchown};
+    let folder = path.parent().and_then(|folder| folder.metadata().ok());
+    if let (Some(folder), Ok(made)) = (folder, path.symlink_metadata())
+        && made.uid() == 0
+        && folder.uid() != 0
+        && (made.is_dir() || made.nlink() == 1)
+    {
+        // Where that is refused, the node says which file it cannot open.
+        let _ = lchown(path, Some(folder.uid()), Some(folder.gid()));
+    }
+}
+
+/// Files take the folder's access list.
+#[cfg(windows)]
+pub(crate) fn give_to_folders_owner(_path: &Path) {}
+
 /// Makes a folder and those above it, so that they outlast a power cut.
-pub(super) fn create_folder(path: &Path) -> Result<(), StoreError> {
+fn create_folder(path: &Path) -> Result<(), StoreError> {
     let failed = || StoreError::io("create", || path.to_owned());
     let path = std::path::absolute(path).map_err(failed())?;
     let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
@@ -178,8 +218,4 @@ pub(super) fn create_folder(path: &Path) -> Result<(), StoreError> {
         }
     }
     Ok(())
-}
-
-pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
-    if cfg!(windows) { Ok(()) } else { File::open(path)?.sync_all() }
 }

@@ -5,12 +5,15 @@
 //! the files.
 
 mod anchor;
+mod copy;
 mod disk;
 mod error;
 mod folder;
 mod frame;
 mod indexer;
 mod recovery;
+mod remains;
+mod repair;
 mod scan;
 mod segments;
 mod sled_tables;
@@ -18,17 +21,23 @@ mod space;
 mod threads;
 mod writer;
 
+pub(crate) use anchor::ANCHOR;
+pub use copy::copy_log;
 pub use disk::{Disk, DiskFile};
 pub use error::StoreError;
+pub(crate) use folder::give_to_folders_owner;
 pub use folder::{Folder, FolderLock};
 pub use indexer::{Indexer, Tables};
 pub use recovery::{Log, NewStore, Reopened, Replay};
+pub use repair::Inspection;
 pub use segments::Segments;
 pub use sled_tables::SledTables;
 pub use space::Space;
 pub use threads::{DiskWrapper, Store, StoreOptions};
 pub use writer::Writer;
 
+/// The file in the data folder that a running node locks.
+pub const LOCK_FILE: &str = "lock";
 /// The log's place in the data folder.
 pub const LOG_FOLDER: &str = "log";
 /// The look-up tables' place in the data folder.

@@ -38,6 +38,8 @@ pub struct Reopened {
     pub end: u64,
     /// The segments on disk.
     pub present: BTreeSet<u64>,
+    /// Damage that cost nothing, but says something about the disk.
+    pub passed_over: Option<String>,
 }
 
 /// Takes each frame's position and payload, and may read earlier parts of the log.
@@ -48,10 +50,19 @@ pub type Replay<'a> = dyn FnMut(
     ) -> Result<(), waypost_proto::Error>
     + 'a;
 
+/// The way around a damaged checkpoint. It holds nothing that the frames before it do not.
+#[derive(Clone, Copy)]
+struct Detour {
+    /// The checkpoint before.
+    from: u64,
+    /// The frame after.
+    rejoin: u64,
+}
+
 /// The end of the unbroken chain of frames.
 #[derive(Default)]
-pub(super) struct Tail {
-    pub(super) end: u64,
+struct Tail {
+    end: u64,
     last_checksum: Option<u32>,
     /// The frames that no later one shows to have been synced.
     unproven: VecDeque<Frame>,
@@ -82,13 +93,26 @@ impl Log {
     pub fn recover(self) -> Result<(Reopened, Recovered), StoreError> {
         let mut recovery = Recovery::new(self.segments.segment_bytes);
         let log = self.replay(&mut |at, payload, read| recovery.replay(at, payload, read))?;
+        if let Some(damage) = &log.passed_over {
+            tracing::error!("{damage}");
+            recovery.report_damage(damage.clone());
+        }
         let recovered = recovery.finish(log.end, log.present.clone());
         Ok((log, recovered))
     }
 
     /// Hands over every frame from the anchored one on, and makes sure that they are on disk.
     pub fn replay(mut self, replay: &mut Replay<'_>) -> Result<Reopened, StoreError> {
-        let tail = self.read_frames(replay)?;
+        let detour = self.detour()?;
+        let tail = self.read_frames(detour, replay)?;
+        let passed_over = detour.map(|_| {
+            let (path, offset) = self.segments.place(self.anchor.newest.checkpoint);
+            format!(
+                "the checkpoint at byte {offset} of {} is damaged; the node started from the one \
+                 before and lost nothing; check the disk",
+                path.display()
+            )
+        });
         if self.anchor.older.is_none() {
             let path = self.segments.disk.path(ANCHOR);
             tracing::warn!("one slot of {} is torn or damaged; using the other", path.display());
@@ -104,19 +128,43 @@ impl Log {
         let Self { anchor, segments, present } = self;
         let previous = tail.last_checksum.unwrap_or(0);
         let writer = Writer::new(segments.clone(), anchor, tail.end, previous);
-        Ok(Reopened { writer, segments, end: tail.end, present })
+        Ok(Reopened { writer, segments, end: tail.end, present, passed_over })
     }
 
     pub(super) fn scanner(&self) -> Scanner<'_> {
         Scanner::new(&self.segments, &self.present, self.anchor.newest.salt)
     }
 
+    /// `Some` if the anchored checkpoint is damaged and nothing else around it is.
+    fn detour(&self) -> Result<Option<Detour>, StoreError> {
+        let (mut scanner, at) = (self.scanner(), self.anchor.newest.checkpoint);
+        let older = self.anchor.older.map(|slot| slot.checkpoint).filter(|older| *older < at);
+        let Some(from) = older else { return Ok(None) };
+        if matches!(scanner.frame_at(at, None)?, Found::Frame(_)) {
+            return Ok(None);
+        }
+        let (Ok(header), Some(next)) = (scanner.header_at(at)?, scanner.next_frame(at + 1)?) else {
+            return Ok(None);
+        };
+        // Either shows that no other frame lay between the two.
+        let follows = header.end(at) == next.at || header.checksum == next.header.previous;
+        Ok(follows.then_some(Detour { from, rejoin: next.at }))
+    }
+
     /// The part of recovery that changes nothing.
-    pub(super) fn read_frames(&self, replay: &mut Replay<'_>) -> Result<Tail, StoreError> {
+    fn read_frames(
+        &self,
+        detour: Option<Detour>,
+        replay: &mut Replay<'_>,
+    ) -> Result<Tail, StoreError> {
         let mut scanner = self.scanner();
         let checkpoint = self.anchor.newest.checkpoint;
-        let mut tail = Tail { end: checkpoint, ..Tail::default() };
+        let mut tail =
+            Tail { end: detour.map_or(checkpoint, |detour| detour.from), ..Tail::default() };
         let found = loop {
+            if let Some(Detour { rejoin, .. }) = detour.filter(|_| tail.end == checkpoint) {
+                tail = Tail { end: rejoin, ..Tail::default() };
+            }
             let frame = match scanner.frame_at(tail.end, tail.last_checksum)? {
                 Found::Frame(frame) => frame,
                 other => break other,
@@ -128,13 +176,13 @@ impl Log {
             tail.unproven.push_back(frame);
         };
         let at = tail.end;
-        let proven = (at == checkpoint && at > 0) || is_proven(&mut scanner, at)?;
+        let proven = self.anchor.newest.proves(at) || scanner.is_proven(at)?;
         // The decision table of docs/store-format.md.
         match (found, proven) {
             (Found::Frame(_), _) => unreachable!("the loop goes on past every frame"),
             (Found::Nothing, false) => Ok(tail),
             (Found::Broken, false) => {
-                let (path, offset) = self.place(at);
+                let (path, offset) = self.segments.place(at);
                 let path = path.display();
                 tracing::warn!("dropped an unfinished write at byte {offset} of {path}");
                 Ok(tail)
@@ -148,7 +196,7 @@ impl Log {
         }
     }
 
-    pub(super) fn hand_over(&self, frame: &Frame, to: &mut Replay<'_>) -> Result<(), StoreError> {
+    fn hand_over(&self, frame: &Frame, to: &mut Replay<'_>) -> Result<(), StoreError> {
         let mut refused_by_system = None;
         let replayed = to(frame.at, frame.payload.clone(), &mut |span| {
             self.segments.read_bytes(span).map_err(|error| {
@@ -187,28 +235,10 @@ impl Log {
         disk.sync_names().map_err(StoreError::io("sync", || disk.path("")))
     }
 
-    /// The file and the offset in it.
-    pub(super) fn place(&self, at: u64) -> (std::path::PathBuf, u64) {
-        let size = self.segments.segment_bytes;
-        (self.segments.path(at / size), at % size)
-    }
-
-    fn damaged(&self, at: u64, what: &str) -> StoreError {
-        let (path, offset) = self.place(at);
+    pub(super) fn damaged(&self, at: u64, what: &str) -> StoreError {
+        let (path, offset) = self.segments.place(at);
         StoreError::Damaged { path, cause: format!("the frame at byte {offset} {what}") }
     }
-}
-
-/// Whether a later frame states that the byte at `at` had been synced.
-fn is_proven(scanner: &mut Scanner<'_>, at: u64) -> Result<bool, StoreError> {
-    let mut from = at + 1;
-    while let Some(frame) = scanner.next_frame(from)? {
-        if frame.header.proves(frame.at) > at {
-            return Ok(true);
-        }
-        from = frame.end();
-    }
-    Ok(false)
 }
 
 pub(super) fn list(disk: &dyn Disk) -> Result<Vec<String>, StoreError> {

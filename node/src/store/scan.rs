@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bytes::Bytes;
+use bytes::{BufMut, Bytes};
 use memchr::memmem;
 use waypost_proto::io::{FRAME_HEADER_BYTES, FRAME_PAYLOAD_BYTES};
 
@@ -52,11 +52,10 @@ impl<'a> Scanner<'a> {
 
     /// With `previous`, only a frame that follows the one with that checksum counts.
     pub(super) fn frame_at(&mut self, at: u64, previous: Option<u32>) -> Result<Found, StoreError> {
-        let mut bytes = [0; HEADER_BYTES];
-        if let Err(segment) = self.fill(&mut bytes, at)? {
-            return self.absent(segment, Found::Nothing);
-        }
-        let header = Header::decode(&bytes);
+        let header = match self.header_at(at)? {
+            Ok(header) => header,
+            Err(segment) => return self.absent(segment, Found::Nothing),
+        };
         if header.marker != marker(self.salt, at / self.segments.segment_bytes) {
             return Ok(Found::Nothing);
         }
@@ -106,6 +105,18 @@ impl<'a> Scanner<'a> {
         Ok(None)
     }
 
+    /// Whether a later frame states that the byte at `at` had been synced.
+    pub(super) fn is_proven(&mut self, at: u64) -> Result<bool, StoreError> {
+        let mut from = at + 1;
+        while let Some(frame) = self.next_frame(from)? {
+            if frame.header.proves(frame.at) > at {
+                return Ok(true);
+            }
+            from = frame.end();
+        }
+        Ok(false)
+    }
+
     /// What it means that a frame runs into a segment that does not have its bytes.
     fn absent(&self, segment: u64, at_the_end: Found) -> Result<Found, StoreError> {
         let is_last = self.present.last().is_none_or(|last| *last <= segment);
@@ -113,8 +124,12 @@ impl<'a> Scanner<'a> {
         Ok(if never_used { at_the_end } else { Found::Missing(segment) })
     }
 
-    fn fill(&mut self, mut buffer: &mut [u8], at: u64) -> Result<Result<(), u64>, StoreError> {
-        self.visit(at, buffer.len() as u64, |bytes| bytes::BufMut::put_slice(&mut buffer, bytes))
+    /// Whatever lies at `at`, read as a header; or the segment that lacks those bytes.
+    pub(super) fn header_at(&mut self, at: u64) -> Result<Result<Header, u64>, StoreError> {
+        let mut bytes = [0; HEADER_BYTES];
+        let mut unfilled = &mut bytes[..];
+        let filled = self.visit(at, FRAME_HEADER_BYTES, |piece| unfilled.put_slice(piece))?;
+        Ok(filled.map(|()| Header::decode(&bytes)))
     }
 
     /// Shows a stretch of the log piece by piece, or names the segment that lacks the next piece.

@@ -120,6 +120,11 @@ impl Segments {
         self.disk.path(&file_name(segment))
     }
 
+    /// The file that holds a position, and the offset in it.
+    pub(super) fn place(&self, at: u64) -> (PathBuf, u64) {
+        (self.path(at / self.segment_bytes), at % self.segment_bytes)
+    }
+
     pub(super) fn failed(
         &self,
         action: &'static str,

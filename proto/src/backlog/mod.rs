@@ -152,13 +152,8 @@ impl Backlog {
     pub(crate) fn put(&mut self, key: u64, entry: Entry) -> Option<Entry> {
         let next = &mut self.next[rank_of(entry.position)];
         *next = (*next).max(entry.position.saturating_add(1));
-        self.count += 1;
-        self.bytes += u64::from(entry.message.len);
-        let extra = entry.extra();
-        if extra.home.is_some() {
-            *self.resting.entry(entry.group).or_default() += 1;
-        }
-        let (position, faulted) = (entry.position, extra.faulted);
+        self.tally(&entry);
+        let (position, faulted) = (entry.position, entry.extra().faulted);
         let replaced = self.pages.get_mut(&key)?.put(entry);
         if let Some(old) = &replaced {
             self.uncount(old);
@@ -185,6 +180,15 @@ impl Backlog {
         });
         self.pages.insert(key, page);
         worn
+    }
+
+    /// Counts an entry, but for its fault.
+    pub(crate) fn tally(&mut self, entry: &Entry) {
+        self.count += 1;
+        self.bytes += u64::from(entry.message.len);
+        if entry.extra().home.is_some() {
+            *self.resting.entry(entry.group).or_default() += 1;
+        }
     }
 
     fn uncount(&mut self, entry: &Entry) {

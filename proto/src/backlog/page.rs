@@ -82,6 +82,11 @@ impl Page {
         }
     }
 
+    /// The positions that were removed since it was stored.
+    pub(crate) fn gone(&self, key: u64) -> impl Iterator<Item = u64> {
+        self.gone.iter().map(move |offset| key + u64::from(*offset))
+    }
+
     pub(crate) fn oldest(&self) -> Timestamp {
         self.entries().front().map_or(self.oldest, |entry| entry.arrived)
     }

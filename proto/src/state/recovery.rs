@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::{News, State, Usage};
 use crate::Error;
+use crate::api::{Incident, IncidentKind};
 use crate::io::{FRAME_HEADER_BYTES, ReadFailure, Span, Tuning};
 use crate::record::Payload;
 
@@ -49,6 +50,12 @@ impl Recovery {
         }
         self.state.news = News::default();
         Ok(())
+    }
+
+    /// Has the node show damage that recovery could get past.
+    pub fn report_damage(&mut self, text: String) {
+        let (at, kind) = (self.state.time.wall, IncidentKind::Damage);
+        self.state.incidents.push_back(Incident { at, kind, text });
     }
 
     /// `end` is where the last whole frame ends, and all below it is synced. `segments` are those

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::io::Span;
 
 /// A body that several entries share counts once for each.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Usage {
     pub(crate) segment_bytes: u64,
     live: BTreeMap<u64, u64>,
