@@ -3,8 +3,8 @@
 mod address;
 mod backup;
 mod call;
-mod completions;
 mod check;
+mod completions;
 mod console;
 mod contract;
 mod delete;

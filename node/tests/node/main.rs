@@ -11,5 +11,6 @@ mod packets;
 mod settings;
 mod socket;
 mod stalls;
+mod store;
 mod support;
 mod trust;

@@ -1,7 +1,11 @@
 //! What can happen to a machine. Faults of the network and the disk are with those.
 
+use std::sync::Arc;
+
+use waypost_node::store::Inspection;
 use waypost_proto::Period;
 use waypost_proto::io::Input;
+use waypost_proto::repair::Findings;
 
 use crate::{Node, SimDisk, SimTables, World};
 
@@ -103,6 +107,27 @@ impl World {
         let twin = self.add_stopped(self.machine(node).setup.clone());
         self.restore(twin, &self.snapshot(node));
         twin
+    }
+
+    /// What `waypost check` would find now.
+    #[track_caller]
+    pub fn check(&self, node: Node) -> Findings {
+        let inspection = Inspection::of(Arc::new(self.disk(node).copy()));
+        inspection.expect("the store can be read").findings().clone()
+    }
+
+    /// `waypost check --repair`. The node is killed first and left stopped. Also returns the
+    /// folder with the damaged bytes.
+    #[track_caller]
+    pub fn repair(&mut self, node: Node) -> (Findings, SimDisk) {
+        self.kill(node);
+        let inspection = Inspection::of(Arc::new(self.disk(node))).expect("the store can be read");
+        let (findings, aside) = (inspection.findings().clone(), SimDisk::new(0));
+        if !findings.damage.is_empty() {
+            let repaired = inspection.repair(&aside, self.wall_clock(node), self.random.u64(..));
+            repaired.expect("the repair can be written");
+        }
+        (findings, aside)
     }
 
     pub fn step_clock_forward(&mut self, node: Node, by: Period) {

@@ -23,6 +23,7 @@ mod disk;
 mod faults;
 mod machine;
 mod network;
+pub mod parsers;
 pub mod seeded;
 mod story;
 mod tables;

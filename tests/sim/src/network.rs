@@ -72,6 +72,7 @@ pub(crate) struct Network {
     connections: u64,
     links_opened: u64,
     bytes_sent: BTreeMap<Node, u64>,
+    recording: Option<(Node, Vec<Bytes>)>,
 }
 
 fn ip(node: Node) -> Ipv4Addr {
@@ -120,6 +121,15 @@ impl World {
     /// How much the machine has transmitted in this world.
     pub fn bytes_sent(&self, node: Node) -> u64 {
         self.network.bytes_sent.get(&node).copied().unwrap_or(0)
+    }
+
+    /// Keeps the frames that reach this machine from now on.
+    pub fn record_frames_to(&mut self, node: Node) {
+        self.network.recording = Some((node, Vec::new()));
+    }
+
+    pub fn recorded_frames(&mut self) -> Vec<Bytes> {
+        self.network.recording.take().map_or_else(Vec::new, |(_, frames)| frames)
     }
 
     pub(crate) fn dial(&mut self, node: Node, dial: Dial) {
@@ -237,6 +247,11 @@ impl World {
         let passes = !network.cuts.contains(&(end.peer, end.node));
         let (_, packet) = end.incoming.pop_front_if(|(at, _)| passes && *at <= self.now)?;
         let node = end.node;
+        if let (Packet::Frame(frame), Some((recorded, frames))) = (&packet, &mut network.recording)
+            && *recorded == node
+        {
+            frames.push(frame.clone());
+        }
         match (packet, end.link) {
             (Packet::Open(opened), _) => {
                 network.links_opened += 1;

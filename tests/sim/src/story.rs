@@ -10,7 +10,7 @@ use waypost_proto::api::{
     Command, Commit, Committed, Delivery, IncidentKind, LaneView, Peek, QueueSettings, QueueView,
     Reply, Sending, Sent, Settle, Source, StatusView, Take, Verdict, limits,
 };
-use waypost_proto::{Address, Destination, Error, Message, MessageId, Properties};
+use waypost_proto::{Address, Destination, Error, ErrorCode, Message, MessageId, Properties};
 
 use crate::{Node, World};
 
@@ -126,14 +126,17 @@ impl World {
         self.try_settle(node, held, how).expect("the lease is still held");
     }
 
-    /// Receives and completes all that the queue has now. It leaves out a message whose completion
+    /// Receives and completes all that the queue gives now. It leaves out a message whose completion
     /// is refused, as when it expires meanwhile.
     #[track_caller]
     pub fn receive_all(&mut self, node: Node, queue: &str) -> Vec<Delivery> {
         let mut received = Vec::new();
         loop {
             let take = Take { max: 100, ..Take::one(address(queue)) };
-            let mut batch = self.try_take(node, take).expect("the queue can be read");
+            let mut batch = match self.try_take(node, take) {
+                Err(stopped) if stopped.code == ErrorCode::QueueFaulted => Vec::new(),
+                batch => batch.expect("the queue can be read"),
+            };
             if batch.is_empty() {
                 return received;
             }

@@ -205,6 +205,7 @@ pub(super) fn end_faults(scene: &mut Scene) {
             world.stop(node);
         }
         world.start(node);
+        assert_eq!(world.check(node).damage, [""; 0], "a check finds damage");
     }
     // A node tries a full disk again after a second.
     world.run_for(crate::millis(1100));

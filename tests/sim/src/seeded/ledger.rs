@@ -21,7 +21,6 @@ pub(super) enum Outcome {
 }
 
 /// A message that a program tried to send.
-#[derive(Debug)]
 pub(super) struct Letter {
     pub(super) sender: MachineName,
     /// Letters of one stream must keep their order.
@@ -42,6 +41,25 @@ pub(super) struct Letter {
     pub(super) amount: u64,
     pub(super) source_journal_copies: usize,
     pub(super) copies: Vec<Copy>,
+}
+
+impl std::fmt::Debug for Letter {
+    /// Without the body, which is long and says nothing.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { sender, queue, sent_at, outcome, transaction, repeated, resent, copies, .. } =
+            self;
+        let (serial, properties) = (serial_of(&self.message), self.message.properties());
+        write!(
+            formatter,
+            "letter {serial:?} from {sender} to {queue} at {sent_at} ms, {outcome:?}, "
+        )?;
+        write!(formatter, "transaction {transaction:?}, repeated {repeated}, resent {resent}, ")?;
+        write!(formatter, "{copies:?}\n{properties:?}")
+    }
+}
+
+fn serial_of(message: &Message) -> Option<Serial> {
+    str::from_utf8(message.body.split(|byte| *byte == b' ').next()?).ok()?.parse().ok()
 }
 
 /// A letter's fate at one of its destinations.
@@ -81,7 +99,7 @@ pub(super) struct Effects {
     pub(super) fails: Vec<(waypost_proto::LeaseId, CopyId)>,
     /// Its confirmation promises nothing.
     pub(super) express: bool,
-    /// It settles messages of another machine, where a repeat finds its leases gone.
+    /// It settles messages of another machine, where a repeat may find its leases gone.
     pub(super) remote: bool,
 }
 
@@ -192,7 +210,7 @@ impl Ledger {
                     self.count("failed attempts");
                 }
             }
-            Some(Err(error)) if !leaves_doubt(error) && !effects.remote => {
+            Some(Err(error)) if !leaves_doubt(error) => {
                 for &serial in &effects.letters {
                     self.answer_send(serial, Err(error.clone()));
                 }
@@ -241,8 +259,7 @@ impl Ledger {
 
     /// The letter that a message is, which it must match.
     pub(super) fn identify(&self, found: &Delivery) -> Serial {
-        let digits = found.message.body.split(|byte| *byte == b' ').next().unwrap_or_default();
-        let serial = str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok());
+        let serial = serial_of(&found.message);
         let Some(serial) = serial.filter(|serial| *serial < self.letters.len()) else {
             panic!("nobody sent this message: {found:?}");
         };

@@ -1,1 +1,36 @@
 //! Faults and features as stories, on the simulator. `WAYPOST_SEED` gives them other timings.
+
+#![allow(clippy::unwrap_used)]
+
+mod clients;
+mod crashes;
+mod damage;
+mod formats;
+mod identity;
+mod outages;
+mod queues;
+mod seeds;
+mod space;
+
+use std::ops::Range;
+
+use waypost_sim::{Node, World};
+
+/// Bodies for a range of numbers.
+fn orders(numbers: Range<u32>) -> Vec<String> {
+    numbers.map(|number| format!("order {number:05}")).collect()
+}
+
+/// Two machines, with the queue `orders` on the second. It outlasts a wipe.
+fn ship_and_shore(mut world: World) -> (World, Node, Node) {
+    let ship = world.add("ship");
+    let shore = world.add_with("shore", |setup| {
+        setup.config.queues.insert("orders".parse().expect("a name"), Default::default());
+    });
+    (world, ship, shore)
+}
+
+#[track_caller]
+fn assert_mentions(texts: &[String], part: &str) {
+    assert!(texts.iter().any(|text| text.contains(part)), "no {part:?} in {texts:#?}");
+}

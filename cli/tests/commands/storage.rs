@@ -1,0 +1,73 @@
+//! `check`, `backup` and `restore`.
+
+use std::fs;
+
+use crate::node::{Node, ORDERS_AT_HQ, numbers, wait_until};
+
+#[test]
+fn damage_stops_a_start_and_a_repair_keeps_the_rest_and_says_what_is_lost() {
+    let mut hq = Node::hq();
+    ["first", "rotten", "last"].map(|body| hq.send(&format!("orders {body}")));
+    hq.run("check --repair").says(1, &["in use by a running node"]);
+    hq.kill();
+    assert_eq!(hq.ok("check"), "no damage: 3 messages intact\n");
+
+    let segment = hq.data().join("log/000000000000.seg");
+    let mut bytes = fs::read(&segment).unwrap();
+    let at = memchr::memmem::find(&bytes, b"rotten").unwrap();
+    bytes[at] = b'g';
+    fs::write(&segment, &bytes).unwrap();
+    hq.run("serve --listen 127.0.0.1:0").says(1, &["000000000000.seg", "waypost check --repair"]);
+    let checked = hq.run("check");
+    checked.says(1, &["waypost check --repair"]);
+    assert!(checked.exits(1).starts_with("damage: 2 messages intact, 1 known to be lost"));
+    assert!(fs::read(&segment).unwrap() == bytes);
+
+    let repaired = hq.run("check --repair");
+    repaired.says(0, &["repaired", "damaged-"]);
+    let aside = fs::read_dir(repaired.errors.trim_end().rsplit(" in ").next().unwrap()).unwrap();
+    let mut kept = aside.map(|file| fs::read(file.unwrap().path()).unwrap());
+    assert!(kept.any(|bytes| memchr::memmem::find(&bytes, b"gotten").is_some()));
+    assert_eq!(hq.json("check")["messages"], 2);
+
+    hq.start(&[]);
+    assert!(hq.json("status")["incidents"].to_string().contains("queue orders has damaged"));
+    assert_eq!(hq.ok("receive orders --all"), "first\nlast\n");
+}
+
+#[test]
+fn a_backup_of_a_running_sender_is_restored_and_nothing_arrives_twice() {
+    let (mut shop, mut hq) = Node::pair();
+    hq.kill();
+    shop.feed(&format!("send {ORDERS_AT_HQ} --lines"), numbers(100)).exits(0);
+    assert!(shop.ok("backup saved").ends_with("no damage: 100 messages intact\n"));
+    shop.run("backup saved").says(1, &["is not empty"]);
+    shop.run("restore saved --replace").says(1, &["in use by a running node"]);
+    hq.start(&[]);
+    wait_until("the backlog has arrived", || hq.count("orders", "messages") == 100);
+
+    shop.kill();
+    shop.run("restore saved").says(1, &["already holds a node", "--replace"]);
+    let restored = shop.run("restore saved --replace");
+    assert!(restored.exits(0).contains("100 messages") && restored.errors.contains("replaced-"));
+    shop.start(&[]);
+    shop.send(&format!("{ORDERS_AT_HQ} 101 --wait-delivered 30s"));
+    assert_eq!(hq.ok("receive orders --all"), numbers(101));
+}
+
+#[test]
+fn a_backup_brings_a_node_back_in_an_empty_folder_unless_it_was_not_finished() {
+    let mut hq = Node::hq();
+    hq.send("orders kept");
+    hq.kill();
+    hq.ok("backup saved");
+    fs::remove_dir_all(hq.data()).unwrap();
+
+    let (anchor, aside) = (hq.path("saved/log/anchor"), hq.path("anchor"));
+    fs::rename(&anchor, &aside).unwrap();
+    hq.run("restore saved").says(1, &["not a whole backup"]);
+    fs::rename(&aside, &anchor).unwrap();
+    hq.ok("restore saved");
+    hq.start(&[]);
+    assert_eq!(hq.ok("receive orders"), "kept");
+}

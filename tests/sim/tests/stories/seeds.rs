@@ -1,0 +1,37 @@
+//! Random runs.
+
+use waypost_sim::seeded;
+
+#[test]
+fn random_traffic_under_random_faults_keeps_every_promise() {
+    let summary = seeded::run_many(0..200, 1);
+    assert_eq!(summary.failures, [].into(), "replay one with `waypost-sim --seed N`");
+    // A run in which nothing happens would pass too.
+    for event in [
+        "sends accepted",
+        "sends refused: disk full",
+        "sends refused: queue full",
+        "commits repeated",
+        "repeated keys recognised",
+        "messages read remotely",
+        "failed attempts",
+        "dead letters",
+        "receipts",
+        "journal copies",
+        "look-ups",
+        "money transfers tried",
+        "store failures reported",
+        "rollbacks reported",
+        "losses reported",
+        "clones reported",
+    ] {
+        assert!(summary.counts.contains_key(event), "no {event} in {:#?}", summary.counts);
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly_and_another_seed_differs() {
+    let first = seeded::run(7);
+    assert_eq!(seeded::run(7), first);
+    assert_ne!(seeded::run(8).fingerprint, first.fingerprint);
+}
