@@ -17,7 +17,8 @@ fn damage_stops_a_start_and_a_repair_keeps_the_rest_and_says_what_is_lost() {
     let at = memchr::memmem::find(&bytes, b"rotten").unwrap();
     bytes[at] = b'g';
     fs::write(&segment, &bytes).unwrap();
-    hq.run("serve --listen 127.0.0.1:0").says(1, &["000000000000.seg", "waypost check --repair"]);
+    hq.run("serve --listen 127.0.0.1:0 --http off")
+        .says(1, &["000000000000.seg", "waypost check --repair"]);
     let checked = hq.run("check");
     checked.says(1, &["waypost check --repair"]);
     assert!(checked.exits(1).starts_with("damage: 2 messages intact, 1 known to be lost"));
