@@ -7,7 +7,10 @@ export const number = (value) => Math.round(value).toLocaleString("en");
 
 /** @param {number} value */
 export const compact = (value) =>
-  value.toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
+  value.toLocaleString("en", {
+    notation: "compact",
+    maximumSignificantDigits: value < 100 ? 2 : 3,
+  });
 
 /** @param {number} count @param {string} noun */
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;

@@ -100,6 +100,9 @@ export function historyOf(place) {
 
 function record() {
   for (const { place, samples } of histories.values()) {
+    // After an action the node is asked at once, and a rate over so short a time would mislead.
+    const sinceLast = live.now - (samples.at(-1)?.at ?? 0);
+    if (samples.length > 1 && sinceLast < INTERVAL_MS / 2) samples.pop();
     samples.push({ at: live.now, ...figuresOf(place) });
     const recent = samples.findIndex((sample) => sample.at >= live.now - HISTORY_MS);
     samples.splice(0, recent);

@@ -6,6 +6,7 @@ mod bad_input;
 mod client;
 mod crashes;
 mod deploying;
+mod http;
 mod managing;
 mod manual;
 mod node;

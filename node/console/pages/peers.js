@@ -101,7 +101,7 @@ export function peersPage() {
   const element = h("div", { class: "page" });
   const refresh = () => {
     const peers = peerTable(live.status?.peers ?? [], [
-      ["Details", details, "prose"],
+      ["Details", details, "prose wide"],
       ["Actions", actions, "number"],
     ]);
     const add = button("Set an address", () => setAddress());

@@ -148,7 +148,7 @@ export function sendPage(address) {
     refresh();
   });
   const top = heading(
-    "Send",
+    "Messages",
     "Send a message",
     "It waits on this machine until it can be delivered.",
   );

@@ -10,6 +10,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use tokio::time::Instant;
 use waypost_proto::api::{Caller, TokenHash};
 
+use super::listener::without_byte_order_mark;
 use crate::{NodeError, trust};
 
 /// Lets scanners for leaked secrets know one.
@@ -30,7 +31,8 @@ impl Token {
 
 /// A secret has 256 random bits, so a fast hash without salt is enough.
 pub(crate) fn hash(secret: &[u8]) -> TokenHash {
-    let digest = ring::digest::digest(&ring::digest::SHA256, secret.trim_ascii());
+    let secret = without_byte_order_mark(secret.trim_ascii());
+    let digest = ring::digest::digest(&ring::digest::SHA256, secret);
     TokenHash(std::array::from_fn(|index| digest.as_ref()[index]))
 }
 

@@ -36,8 +36,10 @@ pub enum CommitMode {
 pub struct Numbering {
     pub session: SessionId,
     /// From 1, rising by one. After a reconnect, unanswered commits are repeated in order.
+    #[cfg_attr(feature = "openapi", schema(format = "uint64"))]
     pub number: u64,
     /// The client has the answers to all commits below this, and will not repeat them.
+    #[cfg_attr(feature = "openapi", schema(format = "uint64"))]
     pub confirmed_below: u64,
     /// The commit may have reached the node before. Only a repeat can get `SessionExpired`.
     pub repeat: bool,

@@ -18,10 +18,12 @@ pub struct QueueSettings {
     pub retry_delay: Period,
     pub on_error: OnError,
     /// For the queue and its subqueues, without the journal. Senders wait; nothing is evicted.
+    #[cfg_attr(feature = "openapi", schema(format = "uint64"))]
     pub quota_bytes: Option<u64>,
     /// Keep a copy of each settled message in `;journal`.
     pub journal: bool,
     /// The journal's oldest copies go when it is over this.
+    #[cfg_attr(feature = "openapi", schema(format = "uint64"))]
     pub journal_bytes: Option<u64>,
     pub journal_age: Option<Period>,
     /// Every take is ordered, and a message in `;retry` holds back its group.

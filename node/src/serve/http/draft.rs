@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::marker::PhantomData;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use serde::de::{Error as _, MapAccess, Visitor};
+use serde::de::{Error as _, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use utoipa::{IntoParams, ToSchema};
 use waypost_proto::api::{Settle, Verdict, limits};
@@ -15,7 +16,10 @@ use waypost_proto::{
     Properties, QueueName, Receipts, Subqueue,
 };
 
-use super::extract::object;
+use super::extract::{Object, object};
+
+/// Of all a commit's messages together.
+const COMMIT_HEADERS: usize = 4 * limits::COMMIT_MESSAGES;
 
 fn invalid(cause: impl Into<String>) -> Error {
     Error::new(ErrorCode::Invalid, cause)
@@ -62,8 +66,12 @@ pub(super) struct NewMessage {
     #[serde(default, deserialize_with = "object")]
     receipts: Receipts,
     /// MSMQ's type tag for the body.
+    #[param(format = "uint32")]
+    #[schema(format = "uint32")]
     body_type: Option<u32>,
     /// MSMQ's integer for the application's own use.
+    #[param(format = "uint32")]
+    #[schema(format = "uint32")]
     app_specific: Option<u32>,
     /// MSMQ's bytes for the application's own use.
     extension_base64: Option<String>,
@@ -218,4 +226,52 @@ impl TryFrom<NewSettle> for Settlement {
         };
         Ok(Self(Settle { lease: new.lease, verdict }))
     }
+}
+
+/// An item in one of a commit's lists.
+pub(super) trait Part {
+    fn header_count(&self) -> usize {
+        0
+    }
+}
+
+impl Part for Settlement {}
+
+impl Part for Addressed {
+    fn header_count(&self) -> usize {
+        self.message.properties().headers.len()
+    }
+}
+
+/// For `deserialize_with`: gives a list up as soon as it is too long, since a few bytes of JSON can
+/// stand for a hundred of memory.
+pub(super) fn parts<'de, D: Deserializer<'de>, T: Part + Deserialize<'de>>(
+    json: D,
+) -> Result<Vec<T>, D::Error> {
+    struct Parts<T>(PhantomData<T>);
+
+    impl<'de, T: Part + Deserialize<'de>> Visitor<'de> for Parts<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a list of objects")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
+            let (mut parts, mut headers, limit) = (Vec::new(), 0, limits::COMMIT_MESSAGES);
+            while let Some(Object(part)) = list.next_element::<Object<T>>()? {
+                headers += part.header_count();
+                if parts.len() == limit || headers > COMMIT_HEADERS {
+                    return Err(A::Error::custom(format!(
+                        "a commit holds at most {limit} messages and {COMMIT_HEADERS} headers; \
+                         split it"
+                    )));
+                }
+                parts.push(part);
+            }
+            Ok(parts)
+        }
+    }
+
+    json.deserialize_seq(Parts(PhantomData))
 }

@@ -9,11 +9,10 @@ use axum::http::request::Parts;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use serde::de::value::MapAccessDeserializer;
-use serde::de::{DeserializeOwned, Error as _, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_path_to_error::Segment;
 use waypost_proto::ErrorCode;
-use waypost_proto::api::limits;
 
 use super::problem::{Answer, Problem};
 use crate::serve::listener::without_byte_order_mark;
@@ -51,7 +50,7 @@ impl<T: DeserializeOwned, State: Sync> FromRequestParts<State> for Query<T> {
                 "the query's % escapes are not UTF-8; encode it as UTF-8",
             ));
         }
-        let fields = serde_html_form::Deserializer::from_bytes(query.as_bytes());
+        let fields = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
         serde_path_to_error::deserialize(fields).map(Self).map_err(|error| refusal("query", &error))
     }
 }
@@ -110,7 +109,7 @@ fn shown(cause: impl Display) -> String {
 }
 
 /// A struct that must be written as a JSON object. Serde would also take an array of its fields.
-struct Object<T>(T);
+pub(super) struct Object<T>(pub(super) T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
     fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
@@ -137,34 +136,4 @@ pub(super) fn object<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     }
 
     json.deserialize_map(Fields(PhantomData))
-}
-
-/// For `deserialize_with`: a commit's list of objects, given up as soon as it is too long. A few
-/// bytes of JSON can stand for a hundred of memory.
-pub(super) fn objects<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    json: D,
-) -> Result<Vec<T>, D::Error> {
-    struct Items<T>(PhantomData<T>);
-
-    impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
-        type Value = Vec<T>;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a list of objects")
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
-            let (mut items, limit) = (Vec::new(), limits::COMMIT_MESSAGES);
-            while let Some(Object(item)) = list.next_element()? {
-                if items.len() == limit {
-                    let cause = format!("a commit holds at most {limit} messages; split it");
-                    return Err(A::Error::custom(cause));
-                }
-                items.push(item);
-            }
-            Ok(items)
-        }
-    }
-
-    json.deserialize_seq(Items(PhantomData))
 }

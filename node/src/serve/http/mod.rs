@@ -72,11 +72,8 @@ impl Sockets {
             (None, Some(address)) => (bind_plain(address, before).await?, None),
             (None, None) => match Listener::bind(TABLE, usual, None).await {
                 Ok(listener) => (listener, None),
-                Err(_) => {
-                    let listener = bind_plain(any_port, before).await?;
-                    tracing::warn!("{usual} is taken, so HTTP is on {}", listener.address);
-                    (listener, None)
-                }
+                // Most likely another node on this machine has it.
+                Err(_) => (bind_plain(any_port, before).await?, None),
             },
             (tls, asked) => {
                 let tls = Listener::bind(TABLE, asked.unwrap_or(usual), tls).await?;

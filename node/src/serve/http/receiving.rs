@@ -69,7 +69,7 @@ pub(super) struct Receiving {
     /// How long to wait for the first message. By default no time at all.
     wait: Option<Period>,
     /// By default 1. An answer holds at most 8192 messages, and ends after 2 MiB.
-    #[param(minimum = 1)]
+    #[param(minimum = 1, format = "uint32")]
     max: Option<u32>,
     /// How long the messages stay this consumer's. By default 60 seconds.
     lease: Option<Period>,
@@ -77,6 +77,7 @@ pub(super) struct Receiving {
     ordered: Option<bool>,
     id: Option<MessageId>,
     correlation_id: Option<String>,
+    #[param(format = "uint64")]
     lookup_id: Option<u64>,
     /// Only messages whose label contains this.
     label: Option<String>,
@@ -144,13 +145,15 @@ pub(super) struct Peeking {
     /// The `cursor` of the last message of the page before.
     after: Option<Cursor>,
     /// By default 100. A page may be shorter; only an empty one is the end.
-    #[param(minimum = 1)]
+    #[param(minimum = 1, format = "uint32")]
     max: Option<u32>,
     wait: Option<Period>,
     /// Of a longer body, give only this many bytes, as `body_start_base64`.
+    #[param(format = "uint32")]
     body_limit: Option<u32>,
     id: Option<MessageId>,
     correlation_id: Option<String>,
+    #[param(format = "uint64")]
     lookup_id: Option<u64>,
     /// Only messages whose label contains this.
     label: Option<String>,

@@ -133,7 +133,7 @@ static DOCUMENT: LazyLock<utoipa::openapi::OpenApi> = LazyLock::new(|| {
     }
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
     let problem = ResponseBuilder::new().content(PROBLEM_JSON, problem).build();
-    let failures = [("4XX", "Refused; nothing has changed"), ("5XX", "The node cannot do it now")];
+    let failures = [("4XX", "Refused; `code` says why"), ("5XX", "The node cannot do it now")];
     for item in document.paths.paths.values_mut() {
         let methods = [&mut item.get, &mut item.post, &mut item.put, &mut item.patch];
         for operation in methods.into_iter().chain([&mut item.delete]).flatten() {

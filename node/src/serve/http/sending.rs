@@ -5,13 +5,13 @@ use axum::http::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use waypost_proto::api::{
-    Command, Commit, CommitMode, Committed, Exception, LaneView, Numbering, Sending, Sent,
+    Command, Commit, CommitMode, Committed, Exception, LaneView, Numbering, Sending, Sent, limits,
 };
 use waypost_proto::{Destination, ErrorCode, LeaseId, MachineName, MessageId, Period, SessionId};
 
 use super::asker::{Asker, ask};
-use super::draft::{Addressed, NewMessage, NewSettle, Settlement, destination};
-use super::extract::{Json, Path, Query, Raw, objects};
+use super::draft::{Addressed, NewMessage, NewSettle, Settlement, destination, parts};
+use super::extract::{Json, Path, Query, Raw};
 use super::problem::{Answer, Problem, json};
 use super::view::Binary;
 
@@ -28,8 +28,11 @@ fn idempotency_key(headers: &HeaderMap) -> Answer<Option<&str>> {
     let key = header(headers, "idempotency-key")?;
     match key.map(|key| key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(key))
     {
-        Some("") => {
-            Err(Problem::invalid("the Idempotency-Key is empty; give one, or leave it out"))
+        Some(key) if !(1..=limits::KEY_BYTES).contains(&key.len()) => {
+            Err(Problem::invalid(format!(
+                "an Idempotency-Key has 1 to {} bytes; give such a key, or none",
+                limits::KEY_BYTES
+            )))
         }
         key => Ok(key),
     }
@@ -57,7 +60,8 @@ pub(super) async fn send(
     {
         return Err(Problem::invalid("the Idempotency-Key and the query's key differ; give one"));
     }
-    let stated = header(&headers, CONTENT_TYPE.as_str())?.filter(|text| *text != UNSTATED_TYPE);
+    let stated =
+        header(&headers, CONTENT_TYPE.as_str())?.filter(|text| !text.starts_with(UNSTATED_TYPE));
     new.content_type = new.content_type.or(stated.map(str::to_owned));
     let Addressed { to, mut message } = new.try_into()?;
     message.body = body;
@@ -78,10 +82,10 @@ pub(super) struct NewCommit {
     to: Option<String>,
     /// Send to the queue `to` on every machine of this group.
     to_group: Option<MachineName>,
-    #[serde(default, deserialize_with = "objects")]
+    #[serde(default, deserialize_with = "parts")]
     #[schema(value_type = Vec<NewMessage>)]
     messages: Vec<Addressed>,
-    #[serde(default, deserialize_with = "objects")]
+    #[serde(default, deserialize_with = "parts")]
     #[schema(value_type = Vec<NewSettle>)]
     settles: Vec<Settlement>,
     /// By default `transaction`.
@@ -153,12 +157,19 @@ impl From<Committed> for CommitResult {
 pub(super) async fn commit(asker: Asker, headers: HeaderMap, Json(new): Json<NewCommit>) -> Answer {
     let usual = destination(new.to.as_deref(), new.to_group)?;
     let key = idempotency_key(&headers)?;
-    let mut sends: Vec<Sending> = Vec::new();
+    let (mut sends, mut copies) = (Vec::<Sending>::new(), 0);
     for (Addressed { to, mut message }, number) in new.messages.into_iter().zip(1..) {
         if let Some(key) = key {
             message.properties_mut().key.get_or_insert_with(|| format!("{key}#{number}"));
         }
         let to: &Destination = to.as_deref().or(usual.as_ref()).ok_or_else(no_destination)?;
+        // The engine would refuse it too, but only after a long list had been copied for each.
+        copies += if let Destination::List(list) = to { list.len() } else { 1 };
+        if copies > limits::COMMIT_MESSAGES {
+            let detail =
+                format!("a commit sends at most {} copies; split it", limits::COMMIT_MESSAGES);
+            return Err(Problem::new(ErrorCode::TooLarge, detail));
+        }
         match sends.last_mut().filter(|last| last.to == *to) {
             Some(last) => last.messages.push(message),
             None => sends.push(Sending { to: to.clone(), messages: vec![message] }),

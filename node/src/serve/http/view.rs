@@ -65,8 +65,10 @@ pub struct MessageView<'a> {
     #[serde(skip_serializing_if = "is_default")]
     receipts: Receipts,
     #[serde(skip_serializing_if = "is_default")]
+    #[schema(format = "uint32")]
     body_type: u32,
     #[serde(skip_serializing_if = "is_default")]
+    #[schema(format = "uint32")]
     app_specific: u32,
     #[serde(skip_serializing_if = "is_default")]
     extension_base64: String,

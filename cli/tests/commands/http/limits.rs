@@ -1,0 +1,89 @@
+use std::fs;
+use std::io::Write;
+
+use serde_json::json;
+
+use super::{Api, exchange};
+use crate::node::Node;
+
+fn hq_with(settings: &str) -> Node {
+    let mut hq = Node::new("hq");
+    fs::write(hq.path("settings"), format!("{settings}\n[queues.orders]")).unwrap();
+    hq.start(&["--config", "settings"]);
+    hq
+}
+
+#[test]
+fn a_body_over_its_limit_is_refused_however_it_is_sent() {
+    let hq = hq_with("max_message_size = 1000");
+    let (api, line) = (Api::of(&hq), "POST /v1/messages?to=orders");
+    api.send(line, "", [0; 1000]).ok();
+    api.send(line, "", vec![0; 8 << 20]).refuses(413, "too_large", "max_message_size");
+    let announced = api.head("POST /v1/commits", "Content-Length: 99999999999\r\n");
+    exchange(&mut api.connect(), &announced).refuses(413, "too_large", "384");
+    let chunk = format!("258\r\n{}\r\n", "x".repeat(600));
+    let unending = [api.head(line, "Transfer-Encoding: chunked\r\n"), chunk.repeat(2).into()];
+    exchange(&mut api.connect(), &unending.concat()).refuses(413, "too_large", "1000");
+    assert_eq!(api.send(line, &format!("X: {}\r\n", "x".repeat(65_536)), "").status, 431);
+
+    let mut broken = api.connect();
+    broken.write_all(&[api.head(line, "Content-Length: 9\r\n"), b"half".into()].concat()).unwrap();
+    broken.shutdown(std::net::Shutdown::Write).unwrap();
+    assert_eq!(exchange(&mut broken, b"").status, 400);
+    assert_eq!(hq.count("orders", "messages"), 1);
+}
+
+#[test]
+fn bad_json_and_bad_queries_name_their_mistake() {
+    let hq = Node::hq();
+    let api = Api::of(&hq);
+    let deep = format!("{{\"a\":{}", "[".repeat(1_000_000));
+    api.send("PUT /v1/contract?queue=orders", "", &deep).refuses(400, "invalid", "recursion limit");
+    let many = format!("{{\"messages\":[{}{{}}]}}", "{},".repeat(1_000_000));
+    for (body, words) in [
+        (many.as_str(), "at most 1000000"),
+        (r#"{"to":"orders","messages":[{"lable":"x"}]}"#, "unknown field `lable`"),
+        (r#"{"to":"orders","messages":[{"priority":9}]}"#, "messages[0].priority"),
+        (r#"{"to":"orders","messages":[{"body":"a","body_base64":""}]}"#, "give one"),
+        (r#"{"to":"orders","messages":[{"body_base64":"?"}]}"#, "Base64"),
+        (r#"{"to":"orders","messages":[[]]}"#, "JSON object"),
+        (r#"{"to":"orders","messages":[{}]} {}"#, "trailing"),
+    ] {
+        api.send("POST /v1/commits", "", body).refuses(400, "invalid", words);
+    }
+    for (line, code, words) in [
+        ("POST /v1/messages", "bad_address", "`to`"),
+        ("POST /v1/messages?to=orders&key=%FF", "invalid", "UTF-8"),
+        ("POST /v1/messages?to=orders&ttl=5s", "invalid", "time_to_be_received"),
+        ("POST /v1/receive?queue=a%0Ab", "bad_address", "forbidden character"),
+        ("POST /v1/messages?to=orders&key=", "invalid", "key"),
+        ("POST /v1/receive?queue=orders&id=", "invalid", "message id"),
+        ("POST /v1/receive?queue=orders&wait=5", "invalid", "write 90s"),
+    ] {
+        api.call(line).refuses(400, code, words);
+    }
+    let list = vec!["net.msmq://hq/private/orders"; 2000].join(",");
+    let fanned = json!({"to": list, "messages": vec![json!({}); 501]});
+    api.json("POST /v1/commits", fanned).refuses(413, "too_large", "copies");
+    let long_key = format!("Idempotency-Key: {}\r\n", "k".repeat(513));
+    api.send("POST /v1/commits", &long_key, "{}").refuses(400, "invalid", "512 bytes");
+    api.call("GET /v1/receive").refuses(405, "invalid", "method");
+    let saved = format!("\u{feff}{}\r\n", json!({"to": " ORDERS ", "messages": [{"body": "one"}]}));
+    api.send("POST /v1/commits", "", saved).ok();
+    assert_eq!(hq.ok("peek orders --all"), "one\n");
+}
+
+#[test]
+fn idle_strangers_cannot_keep_out_a_caller_with_a_token() {
+    let hq = hq_with("max_clients = 4");
+    let api = Api::of(&hq);
+    let _strangers: Vec<_> = (0..50).map(|_| api.connect()).collect();
+    let proven = || {
+        let mut stream = api.connect();
+        let answer = exchange(&mut stream, &api.head("GET /v1/whoami", ""));
+        (stream, answer)
+    };
+    let callers: Vec<_> = (0..4).map(|_| proven()).collect();
+    assert!(callers.iter().all(|(_, answer)| answer.status == 200));
+    proven().1.refuses(503, "busy", "max_clients");
+}
