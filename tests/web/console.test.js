@@ -171,6 +171,32 @@ test("destructive actions ask first, singly and in bulk", async () => {
   await assert.rejects(depth(lab.hq, "parked"), /queue_not_found/);
 });
 
+test("a stopped queue names its cause and is released, and a peer is shut out", async () => {
+  const policy = ["--on-error", "fault", "--retries", "0", "--retry-cycles", "0"];
+  lab.hq.run(["queue", "create", "orders", ...policy]);
+  lab.hq.run(["send", "orders", "--lines"], lines(3));
+  const { messages } = await lab.hq.call("POST", "/v1/receive?queue=orders");
+  await lab.hq.call("POST", `/v1/settle?lease=${messages[0].lease}&verdict=fail&error=no+stock`);
+  const page = await consoleOf(lab.hq);
+  await sees(page, "orders is stopped");
+  assert.equal(await page.locator(".concerns li").count(), 1);
+  await page.getByRole("link", { name: "orders is stopped" }).click();
+  await sees(page.getByRole("region", { name: "It waits for" }), "no stock");
+  await screenshot(page, "stopped");
+  await press(page, "Release");
+  await press(question(page), "Release");
+  await sees(page, "Released orders.");
+  assert.equal((await lab.hq.call("GET", "/v1/queues/orders")).faulted, false);
+
+  await follow(page, "Peers");
+  await press(page, "Block");
+  await press(question(page), "Block");
+  await sees(page, "Blocked shop.");
+  assert.equal((await lab.hq.call("GET", "/v1/peers"))[0].blocked, true);
+  await press(page, "Unblock");
+  await sees(page, "up · QUIC");
+});
+
 test("a long queue is paged, jumped through and searched", async () => {
   const count = Number(process.env.LONG_QUEUE ?? 20_000);
   lab.hq.run(["queue", "create", "long"]);

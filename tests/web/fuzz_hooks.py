@@ -1,4 +1,4 @@
-"""Keeps schemathesis from waiting as long as it asks the node to."""
+"""Keeps schemathesis from waiting for long, and from deleting the queue of its examples."""
 
 import schemathesis
 
@@ -8,3 +8,5 @@ def before_call(context, case, kwargs):
     wait = (case.query or {}).get("wait")
     if isinstance(wait, str) and any(letter.isdigit() for letter in wait):
         case.query["wait"] = "20ms"
+    if case.method == "DELETE" and (case.path_parameters or {}).get("name") == "orders":
+        case.path_parameters["name"] = "spare"

@@ -13,6 +13,8 @@ import { transferButtons } from "./transfers.js";
 
 const PAGE = 50;
 const PREVIEW_BYTES = 160;
+/** A page that is slow to read, as one of large bodies is, is read again less often. */
+const REST_PER_READ = 10;
 
 /**
  * @typedef {object} Start Where a page begins.
@@ -37,6 +39,7 @@ export class MessageList {
   #loading = new AbortController();
   #isLoading = false;
   #seen = "";
+  #restsUntil = 0;
   #parts = {
     actions: h("div", { class: "actions" }),
     rows: h("div"),
@@ -57,7 +60,8 @@ export class MessageList {
     const { arrived, settled, forwarded } = figuresOf(this.place);
     const state = [depthOf(this.place), arrived, settled, forwarded].join();
     const isInUse = this.#ticked.size > 0 || this.#isFiltered() || this.#isLoading;
-    if ((state !== this.#seen || this.#failure) && !isInUse) {
+    const mayLoad = !isInUse && performance.now() >= this.#restsUntil;
+    if ((state !== this.#seen || this.#failure) && mayLoad) {
       this.#seen = state;
       this.#load();
     }
@@ -79,6 +83,7 @@ export class MessageList {
     this.#loading.abort();
     this.#loading = new AbortController();
     this.#isLoading = true;
+    const begun = performance.now();
     const [{ signal }, { after }] = [this.#loading, this.#start];
     const query = { ...sourceOf(this.place), ...this.#filter, body_limit: PREVIEW_BYTES };
     /** @type {Message[]} */
@@ -101,6 +106,7 @@ export class MessageList {
       failure = reasonOf(error);
     }
     if (signal.aborted) return;
+    this.#restsUntil = failure ? 0 : begun + REST_PER_READ * (performance.now() - begun);
     [this.#messages, this.#hasMore] = [found.slice(0, PAGE), found.length > PAGE];
     [this.#failure, this.#isLoading] = [failure, false];
     this.#show();

@@ -205,17 +205,22 @@ impl Consumer for Receiving {
 
 /// Makes the requests of a console that is open on each node's busy queue. Ends only on a failure.
 pub async fn watch(folder: &Path) -> anyhow::Error {
-    let console = async |node: &str, source: String| -> anyhow::Result<()> {
+    let console = async |node: &str, source: String, more: &[&str]| -> anyhow::Result<()> {
         let mut connection = Connection::open(&folder.join(node)).await?;
         let page = format!("/v1/messages?{source}&{CONSOLE_PAGE}");
         loop {
-            for path in CONSOLE_LOOKS.into_iter().chain([page.as_str()]) {
+            for path in CONSOLE_LOOKS.into_iter().chain([page.as_str()]).chain(more.iter().copied())
+            {
                 connection.call(Method::GET, path, Bytes::new()).await?;
             }
             tokio::time::sleep(CONSOLE_INTERVAL).await;
         }
     };
-    let both = (console("a", "outgoing=b".into()), console("b", format!("queue={QUEUE}")));
-    let ended = tokio::try_join!(both.0, both.1);
+    let blockers = format!("/v1/queues/{QUEUE}");
+    let more = [blockers.as_str()];
+    let ended = tokio::try_join!(
+        console("a", "outgoing=b".into(), &[]),
+        console("b", format!("queue={QUEUE}"), &more)
+    );
     ended.err().unwrap_or_else(|| anyhow::anyhow!("the consoles stopped"))
 }
