@@ -1,9 +1,12 @@
 //! The systems that can be timed.
 
+mod amqp;
 mod nats;
+mod rabbitmq;
 pub mod waypost;
 mod waypost_calls;
 mod waypost_cli;
+mod waypost_dotnet;
 mod waypost_http;
 
 use std::cell::OnceCell;
@@ -31,6 +34,10 @@ pub enum System {
     WaypostCli,
     /// Default settings, through HTTP: batches, or single requests where a sender waits
     WaypostHttp,
+    /// Default settings, through AMQP 1.0 with a stock client
+    WaypostAmqp,
+    /// Default settings, through pipes to .NET programs that send and receive in batches
+    WaypostDotnet,
     /// As `waypost`, with the requests of a console that is open on each node
     WaypostWatched,
     /// JetStream's fastest mode: limits retention, asynchronous persistence, one ack for many
@@ -39,6 +46,8 @@ pub enum System {
     Nats,
     /// JetStream work queues that sync each message
     NatsSynced,
+    /// Quorum queues and a shovel, through the same AMQP 1.0 client; from the PATH
+    RabbitmqQuorum,
 }
 
 #[derive(Clone, clap::Args)]
@@ -70,7 +79,11 @@ impl System {
     }
 
     pub fn can_run(self, workload: &Workload) -> bool {
-        self != Self::WaypostCli || workload.senders == 1 && workload.in_flight > 1
+        match self {
+            Self::WaypostCli => workload.senders == 1 && workload.in_flight > 1,
+            Self::WaypostDotnet => workload.senders == 1,
+            _ => true,
+        }
     }
 
     /// Fails if its program is missing.
@@ -80,8 +93,11 @@ impl System {
             | Self::WaypostCalls
             | Self::WaypostCli
             | Self::WaypostHttp
+            | Self::WaypostAmqp
             | Self::WaypostWatched => programs.waypost()?,
             Self::NatsFastest | Self::Nats | Self::NatsSynced => &programs.nats_server,
+            Self::WaypostDotnet => return waypost_dotnet::version(),
+            Self::RabbitmqQuorum => return rabbitmq::version(),
         };
         output_of(Command::new(program).arg("--version"))
     }
@@ -115,6 +131,17 @@ impl System {
             Self::WaypostHttp => {
                 let route = waypost_http::start(programs.waypost()?, folder, workload).await?;
                 measure(route, workload, time).await
+            }
+            Self::WaypostAmqp => {
+                let route = amqp::start_waypost(programs.waypost()?, folder, workload).await?;
+                measure(route, workload, time).await
+            }
+            Self::WaypostDotnet => {
+                let route = waypost_dotnet::start(programs.waypost()?, folder, workload).await?;
+                measure(route, workload, time).await
+            }
+            Self::RabbitmqQuorum => {
+                measure(rabbitmq::start(folder, workload).await?, workload, time).await
             }
             Self::WaypostWatched => {
                 let route = waypost::start(programs.waypost()?, folder, workload).await?;

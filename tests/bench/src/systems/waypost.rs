@@ -53,6 +53,7 @@ pub async fn start_nodes(
     let serve = async |node: &str, identity: [&str; 2]| -> anyhow::Result<Server> {
         let mut command = command(program, folder, node);
         command.current_dir(folder).args(["serve", "--listen", "127.0.0.1:0"]).args(identity);
+        command.args(["--amqp", "127.0.0.1:0"]);
         let mut server = Server::start(&mut command, &folder.join(format!("{node}.log")))?;
         server.await_output("ready").await?;
         Ok(server)

@@ -13,19 +13,35 @@ use waypost_client::Client;
 
 use super::waypost::{self, ADDRESS, QUEUE};
 use crate::measure::{Consumer, Producer, Route};
+use crate::server::Server;
 
 const PIPE_BYTES: usize = 64 << 10;
 
 pub async fn start(program: &Path, folder: &Path) -> anyhow::Result<Route<Sending, Receiving>> {
     let (servers, [_, client]) = waypost::start_nodes(program, folder).await?;
-    let spawn = |node: &str, arguments: [&str; 3]| {
-        let mut command = Command::from(waypost::command(program, folder, node));
-        command.args(arguments).kill_on_drop(true);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+    let run = |node: &str, arguments: [&str; 3]| {
+        let mut command = waypost::command(program, folder, node);
+        command.args(arguments);
+        spawn(command)
     };
-    let mut send = spawn("a", ["send", ADDRESS, "--lines"])?;
+    let send = run("a", ["send", ADDRESS, "--lines"])?;
+    through_pipes(send, run("b", ["receive", QUEUE, "--follow"])?, client, servers)
+}
+
+pub fn spawn(command: std::process::Command) -> std::io::Result<Child> {
+    let mut command = Command::from(command);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.kill_on_drop(true).spawn()
+}
+
+/// `send` takes a body on each line, and `receive` gives them. `client` is the receiving node's.
+pub fn through_pipes(
+    mut send: Child,
+    mut receive: Child,
+    client: Client,
+    servers: [Server; 2],
+) -> anyhow::Result<Route<Sending, Receiving>> {
     let input = send.stdin.take().map(|input| BufWriter::with_capacity(PIPE_BYTES, input));
-    let mut receive = spawn("b", ["receive", QUEUE, "--follow"])?;
     let output = BufReader::with_capacity(PIPE_BYTES, receive.stdout.take().context("no pipe")?);
     let consumer = Receiving { child: receive, output, line: Vec::new(), client };
     Ok(Route { producers: vec![Sending { child: send, input }], consumer, servers })
