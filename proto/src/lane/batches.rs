@@ -248,8 +248,8 @@ impl Engine {
                 if entry.position > last {
                     return Ok(());
                 }
-                let (opened, history) = (reader.envelope(entry), reader.history(entry));
-                let ((_, bytes), mut history) = (opened?, history?);
+                let (opened, history) = (reader.sealed(entry), reader.history(entry));
+                let (bytes, mut history) = (opened?, history?);
                 if entry.position < doubled_below {
                     history.get_or_insert_default().possibly_doubled = true;
                 }

@@ -49,6 +49,14 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The envelope's bytes, for passing on. Those that are still in memory are not even parsed.
+    pub(crate) fn sealed(&mut self, entry: &Entry) -> Step<Bytes> {
+        match self.fetch(entry.message)? {
+            (bytes, false) => Ok(bytes),
+            (_, true) => Ok(self.envelope(entry)?.1),
+        }
+    }
+
     pub(crate) fn history(&mut self, entry: &Entry) -> Step<Option<Box<History>>> {
         let Some(span) = entry.extra().history else { return Ok(None) };
         Ok(Some(blob::open("a message's history", span.at, &self.bytes(span)?)?))

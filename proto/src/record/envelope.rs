@@ -40,20 +40,15 @@ pub(crate) fn seal(
     clock: u64,
     message: &Message,
 ) {
-    let mut head = [0; 32];
-    let head = postcard::to_slice(&(sent_at.0, message.properties.is_some()), &mut head)
-        .expect("a time and a flag fit in 32 bytes");
-    let mut properties = Vec::new();
-    if let Some(value) = &message.properties {
-        wire::put(&mut properties, &(value, clock));
-    }
-    let len = 4 + id.0.len() + head.len() + properties.len() + message.body.len();
+    let head = (sent_at.0, message.properties.as_ref().map(|properties| (properties, clock)));
+    let head_len = postcard::experimental::serialized_size(&head).expect("properties encode");
+    let len = 4 + id.0.len() + head_len + message.body.len();
     buffer.reserve(len + 5);
     wire::put(buffer, &(len as u32, [0u8; 4]));
     let start = buffer.len();
-    for part in [&id.0[..], head, &properties, &message.body] {
-        buffer.extend_from_slice(part);
-    }
+    buffer.extend_from_slice(&id.0);
+    wire::put(buffer, &head);
+    buffer.extend_from_slice(&message.body);
     let checksum = checksum(&buffer[start..]);
     buffer[start - 4..start].copy_from_slice(&checksum);
 }
