@@ -80,7 +80,7 @@ async fn produce(
     loop {
         while in_flight.len() < 8 && !stop.load(Relaxed) {
             let messages =
-                (next..next + BATCH).map(|number| Message::new(format!("{number:0400}")));
+                (next..next + BATCH).map(|number| Message::new(format!("{number:0100}")));
             in_flight.push_back((next, client.send_batch(&to, messages.collect())));
             next += BATCH;
         }
@@ -96,7 +96,7 @@ async fn produce(
 fn lost_in_power_cuts(cuts: usize, express: bool) -> usize {
     let (shop, hq) = Node::pair();
     let mut nodes = [shop, hq];
-    let volumes = nodes.each_mut().map(|node| Volume::under(node, 1024));
+    let volumes = nodes.each_mut().map(|node| Volume::under(node, 8192));
     let (stop, progress, data) = (AtomicBool::new(false), AtomicU64::new(0), nodes[0].data());
     let (mut random, mut received) = (fastrand::Rng::with_seed(3), Vec::new());
     let mut receive = |hq: &Node, how_many: &str| {
