@@ -163,7 +163,12 @@ impl DiskFile for File {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.sync_data()
+        self.sync_data()?;
+        // If ext4 is shut down during a sync, the sync can succeed though the data is lost. Any
+        // later call fails, even one that reads nothing.
+        #[cfg(target_os = "linux")]
+        std::os::unix::fs::FileExt::read_at(self, &mut [], 0)?;
+        Ok(())
     }
 }
 
