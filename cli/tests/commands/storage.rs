@@ -7,7 +7,9 @@ use crate::node::{Node, ORDERS_AT_HQ, numbers, wait_until};
 #[test]
 fn damage_stops_a_start_and_a_repair_keeps_the_rest_and_says_what_is_lost() {
     let mut hq = Node::hq();
-    ["first", "rotten", "last"].map(|body| hq.send(&format!("orders {body}")));
+    for body in ["first", "rotten", "last"] {
+        hq.send(&format!("orders {body}"));
+    }
     hq.run("check --repair").says(1, &["in use by a running node"]);
     hq.kill();
     assert_eq!(hq.ok("check"), "no damage: 3 messages intact\n");

@@ -227,7 +227,7 @@ impl Engine {
         }
     }
 
-    /// The link to `name` has ended, so the connections that waited for that are looked at again.
+    /// The link to `name` has changed, so the connections that wait are looked at again.
     pub(super) fn adopt_waiting(&mut self, name: &MachineName) {
         for (link, _) in self.waiting(name).into_iter().rev() {
             self.end_waiting(link, Self::on_hello);
@@ -303,5 +303,7 @@ impl Engine {
             .into_iter()
             .for_each(|lane| self.wake_lane(lane));
         self.send_calls(name, link);
+        // Those that waited without a link to be held against have one now.
+        self.adopt_waiting(name);
     }
 }

@@ -202,3 +202,22 @@ fn marks_outlive_the_messages_and_their_segments() {
     world.run_until_delivered();
     assert_eq!(world.drain(shore, "orders"), [""; 0]);
 }
+
+/// Found by seeded runs.
+#[test]
+fn a_wiped_node_that_dials_while_it_is_dialled_is_no_clone_of_itself() {
+    for seed in 0..20 {
+        let (mut world, ship, shore) = ship_and_shore(World::new(seed));
+        world.send(ship, "orders@shore", "order");
+        world.run_until_delivered();
+        world.stop(ship);
+        world.wipe(ship);
+        world.set_network_delay(millis(400));
+        world.start(ship);
+        world.send(ship, "orders@shore", "order");
+        world.create_queue(ship, "orders");
+        world.send(shore, "orders@ship", "order");
+        world.run_until_delivered();
+        assert_eq!(world.incidents(shore, IncidentKind::Clone), [""; 0]);
+    }
+}

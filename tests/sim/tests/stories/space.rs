@@ -89,7 +89,9 @@ fn a_folder_that_cannot_be_written_is_named_and_the_node_recovers_by_itself() {
 fn a_few_old_messages_do_not_pin_the_log_and_keep_their_order() {
     let (mut world, ship, shore) = ship_and_shore(World::seeded());
     world.cut_link(ship, shore);
-    ["busy", "unread", "leased"].map(|queue| world.create_queue(ship, queue));
+    for queue in ["busy", "unread", "leased"] {
+        world.create_queue(ship, queue);
+    }
     let mut held = Vec::new();
     for survivor in orders(0..40) {
         for queue in ["unread", "leased", "orders@shore"] {
