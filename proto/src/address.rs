@@ -82,6 +82,12 @@ impl Host {
         self.name.starts_with('[') || self.name.parse::<std::net::Ipv4Addr>().is_ok()
     }
 
+    /// The spelling that its lanes are kept under while it is no alias. A port only tells IP
+    /// addresses apart.
+    pub(crate) fn unaliased(&self) -> Self {
+        self.with_port(self.port().filter(|_| self.is_ip_address()))
+    }
+
     pub(crate) fn with_port(&self, port: Option<u16>) -> Self {
         Self { name: self.name.clone(), port }
     }

@@ -135,3 +135,14 @@ fn a_group_gets_a_copy_on_each_machine_and_outgoing_shows_who_is_behind() {
     hq.ok("group delete tills");
     hq.run("send --group tills orders prices").says(1, &["tills"]);
 }
+
+#[test]
+fn repeated_lines_that_were_given_up_do_not_pass_for_delivered() {
+    let (shop, _hq) = Node::pair();
+    let send = format!("send {ORDERS_AT_HQ} --lines --key monday");
+    shop.ok("outgoing pause hq");
+    shop.feed(&send, "1\n2\n").exits(0);
+    shop.ok("outgoing purge hq");
+    shop.ok("outgoing resume hq");
+    shop.feed(&format!("{send} --wait-delivered 5s"), "1\n2\n").says(1, &["dead letter"]);
+}

@@ -74,3 +74,13 @@ fn commands_run_side_by_side_and_finish_after_a_signal() {
     assert_eq!(hq.json("peek orders")["attempts"], 0);
     assert_eq!(hq.ok("receive orders --all"), "4\n5\n");
 }
+
+#[test]
+fn a_run_until_idle_ends_on_a_faulted_queue() {
+    let hq = Node::hq();
+    hq.ok("queue set orders --retries 0 --retry-cycles 0 --on-error fault");
+    hq.send("orders bad");
+    let ended = hq.run("run orders --until-idle 100ms -- false");
+    ended.exits(1);
+    assert!(ended.errors.contains("waypost queue release orders"), "{}", ended.errors);
+}

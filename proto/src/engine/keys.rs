@@ -1,6 +1,6 @@
 //! Idempotency keys: one message for each key and destination, within the key window.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -8,7 +8,7 @@ use super::{Engine, Stall, Step};
 use crate::api::{Exception, Sending};
 use crate::state::{Fact, FactKey};
 use crate::text::quoted;
-use crate::{Destination, Error, ErrorCode, Message, MessageId, wire};
+use crate::{Address, Destination, Error, ErrorCode, Host, Message, MessageId, wire};
 
 /// The keys of one commit.
 #[derive(Default)]
@@ -26,19 +26,21 @@ impl Engine {
         let mut waiting = false;
         let mut indexes = 0..;
         for sending in sends {
-            let mut scope = None;
+            let mut scopes = None;
             for (message, index) in sending.messages.iter().zip(&mut indexes) {
                 let Some(text) =
                     message.properties.as_ref().and_then(|properties| properties.key.as_ref())
                 else {
                     continue;
                 };
-                let key = FactKey::of(&(
-                    "key",
-                    *scope.get_or_insert_with(|| self.scope(&sending.to)),
-                    text,
-                ));
-                match self.fact(&key) {
+                let (scope, unaliased) = *scopes.get_or_insert_with(|| self.scopes(&sending.to));
+                let [key, former] =
+                    [scope, unaliased].map(|scope| FactKey::of(&("key", scope, text)));
+                let fact = self.fact(&key).and_then(|fact| match fact {
+                    None if former != key => self.fact(&former),
+                    fact => Ok(fact),
+                });
+                match fact {
                     Ok(fact) => keys.known.extend(fact.map(|fact| (key, fact))),
                     Err(Stall::Wait) => waiting = true,
                     Err(refused) => return Err(refused),
@@ -49,14 +51,21 @@ impl Engine {
         if waiting { Err(Stall::Wait) } else { Ok(keys) }
     }
 
-    /// The same for every spelling of a destination.
-    fn scope(&self, to: &Destination) -> FactKey {
-        match (to, self.targets(to)) {
-            (Destination::Group { .. }, _) | (_, Err(_)) => FactKey::of(to),
-            (_, Ok(targets)) => {
-                FactKey::of(&targets.iter().map(|target| target.address()).collect::<Vec<_>>())
-            }
-        }
+    /// What is the same for every spelling of a destination, and what it was before this spelling
+    /// became an alias.
+    fn scopes(&self, to: &Destination) -> (FactKey, FactKey) {
+        let addresses = match to {
+            Destination::One(address) => std::slice::from_ref(address),
+            Destination::List(addresses) => addresses,
+            Destination::Group { .. } => return (FactKey::of(to), FactKey::of(to)),
+        };
+        let scope = |spell: &dyn Fn(&Host) -> Host| {
+            let spelled = addresses.iter().map(|Address { host, queue }| {
+                (if self.is_here(host) { Host::local() } else { spell(host) }, queue)
+            });
+            FactKey::of(&spelled.collect::<BTreeSet<_>>())
+        };
+        (scope(&|host| self.lane_host(host)), scope(&Host::unaliased))
     }
 
     pub(super) fn forget_answers(&mut self, keys: &Keys) {

@@ -50,7 +50,13 @@ impl Engine {
         let (backlogs, name) = match source {
             Source::Queue(address) => {
                 let path = self.local_path(address)?;
-                (self.state.backlog_of(&path).into_iter().collect(), path.to_string())
+                // What rests or is delayed would otherwise come back after a purge.
+                let purges =
+                    *select == Select::All && *action == Action::Discard && path.subqueue.is_none();
+                let resting =
+                    [Subqueue::retry(), Subqueue::delayed()].map(|name| path.sibling(name));
+                let paths = resting.iter().filter(|_| purges).chain([&path]);
+                (paths.filter_map(|path| self.state.backlog_of(path)).collect(), path.to_string())
             }
             Source::Outgoing(outgoing) => {
                 (self.lanes_of(outgoing), format!("outgoing {}", outgoing.host))

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use bytesize::ByteSize;
 
-use crate::api::{History, LaneState, limits};
+use crate::api::{EventKind, History, LaneState, limits};
 use crate::backlog::{Entry, Stage};
 use crate::engine::{Engine, Stall, Step, Target, Task};
 use crate::ids::Epoch;
@@ -397,9 +397,15 @@ impl Engine {
         };
         let chosen = envelope.properties().dead_letter_queue.clone().filter(is_open_to_peer);
         let backlog = self.dead_letter_queue(chosen, span.len.into());
-        // `from` names who stored it here, so that no member can pass a message off as this machine's.
-        let mut entry = Entry::new(envelope, span.at, self.sender_number(peer), Stage::Queued, 0);
+        // In a private queue `from` names the peer, so that it cannot pass a message off as local.
+        let is_system =
+            self.state.backlogs[&backlog].path().is_some_and(|path| path.name.is_system());
+        let from = if is_system { Sender::LOCAL } else { self.sender_number(peer) };
+        let mut entry = Entry::new(envelope, span.at, from, Stage::Queued, 0);
         entry.mark_dead();
+        let events = history.iter().flat_map(|history| &history.events);
+        entry.extra_mut().attempts =
+            events.filter(|event| event.kind == EventKind::Failed).count() as u32;
         let entry = self.with_history(
             Entry { arrived: self.now.wall, ..entry },
             history.unwrap_or(&History::default()),

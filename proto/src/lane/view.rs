@@ -125,7 +125,20 @@ impl Engine {
             *oldest = oldest.iter().chain(&view.oldest_at).min().copied();
             *progress = view.last_progress.max(*progress);
         }
-        causes.into_iter().map(|((host, reason), (count, oldest, progress))| {
+        let is_empty = |(host, queue): &&(Host, Option<QueueName>)| {
+            self.state
+                .lanes_to(host, queue.as_ref())
+                .iter()
+                .all(|lane| self.state.backlogs[lane].count == 0)
+        };
+        let paused = self.state.paused.iter().filter(is_empty).map(|(host, queue)| {
+            let target = queue.as_ref().map_or(host.to_string(), |queue| format!("{host}/{queue}"));
+            format!(
+                "forwarding to {target} is paused; go on with `waypost outgoing resume {}`",
+                crate::text::argument(&target)
+            )
+        });
+        paused.chain(causes.into_iter().map(|((host, reason), (count, oldest, progress))| {
             let ago =
                 |then: Timestamp| Period::seconds(self.now.wall.0.saturating_sub(then.0) / 1000);
             let progress = progress.map_or("none delivered since the node started".into(), |at| {
@@ -136,7 +149,7 @@ impl Engine {
                 if count == 1 { "message waits" } else { "messages wait" },
             );
             format!("{count} {waits} for {host} (oldest {oldest}, {progress}): {reason}")
-        })
+        }))
     }
 
     pub(crate) fn watch(

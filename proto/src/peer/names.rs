@@ -42,8 +42,7 @@ impl Engine {
         let (with_port, bare) = (host.with_port(host.port()), host.with_port(None));
         match self.state.aliases.get(&with_port).or_else(|| self.state.aliases.get(&bare)) {
             Some(name) => name.clone().into(),
-            None if host.is_ip_address() => with_port,
-            None => bare,
+            None => host.unaliased(),
         }
     }
 
@@ -227,6 +226,16 @@ impl Engine {
         if name != self.state.name() {
             self.check_other(name)?;
             self.change_peer(name, |_| {});
+        }
+        // What was set for the other spelling now says where the machine is.
+        if let Some((former, record)) =
+            former.as_ref().and_then(|former| self.state.peers.get_key_value(former))
+        {
+            let (former, address) = (former.clone(), record.address.clone());
+            self.record(Change::Peer { name: former, record: None });
+            if name != self.state.name() {
+                self.change_peer(name, |record| record.address = record.address.take().or(address));
+            }
         }
         self.record(Change::Alias { alias, name: Some(name.clone()) });
         former.iter().for_each(|former| self.forget_peer(former));

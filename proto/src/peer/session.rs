@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::channel::Channel;
 use super::handshake::Standing;
+use crate::api::Transport;
 use crate::engine::{Engine, Task};
 use crate::io::{ClientId, DialFailure, LinkId, LinkOpened, Output};
 use crate::lane::Inbound;
@@ -216,7 +217,10 @@ impl Engine {
         self.clear_failures(&name, now.steady >= session.opened_at + PROVEN_MS);
         // Only a refusal says anything about the next try.
         let refusal = matches!(why, DialFailure::Untrusted(_)).then_some(why);
-        self.count_failure(&name, crate::api::Transport::Quic, refusal);
+        if session.opened.transport != Transport::Quic {
+            self.count_failure(&name, session.opened.transport, refusal.clone());
+        }
+        self.count_failure(&name, Transport::Quic, refusal);
         self.adopt_waiting(&name);
         self.schedule.now(Task::Peer(name));
     }

@@ -9,6 +9,10 @@ use crate::{Address, Error, ErrorCode, QueueName, QueuePath};
 impl Engine {
     pub(crate) fn queue(&self, name: &QueueName) -> Result<&Queue, Error> {
         self.state.queues.get(name).filter(|_| !self.queues.closing.contains(name)).ok_or_else(|| {
+            if name.as_str().contains("/private/") {
+                let text = format!("there is no local queue {name}; for another machine's, write net.msmq://{name}");
+                return Error::new(ErrorCode::QueueNotFound, text);
+            }
             let (here, typed) = (self.state.name(), crate::text::argument(name.as_str()));
             let text = format!("there is no queue {name} on {here}; create it there with `waypost queue create {typed}`");
             Error::new(ErrorCode::QueueNotFound, text)

@@ -17,12 +17,17 @@ const LANES_NAMED: usize = 10;
 /// A send that has been stored.
 pub(super) struct Stored {
     pub(super) to: Destination,
-    /// Known if it was one message.
+    /// Its one message, or of several the last that was a repeat.
     pub(super) id: Option<MessageId>,
     pub(super) begun_at: Timestamp,
 }
 
 impl Stored {
+    /// A key has shown that `id` was stored before, so it may have been given up before too.
+    pub(super) fn repeats(&mut self, id: MessageId) {
+        (self.id, self.begun_at) = (Some(id), Timestamp::default());
+    }
+
     /// Says what is left waiting, and why. The send has succeeded whatever this finds.
     pub(super) async fn mention_waiting(&self, client: &Client) {
         if matches!(&self.to, Destination::One(address) if address.host.is_local()) {

@@ -18,11 +18,14 @@ pub(super) struct Tally {
     pub(super) sent: u64,
     /// Lines that an earlier run with the same key stored.
     pub(super) duplicates: u64,
+    #[serde(skip)]
+    pub(super) last_duplicate: Option<waypost_client::MessageId>,
 }
 
 impl Tally {
     fn count(&mut self, sent: Sent) {
         *(if sent.duplicate { &mut self.duplicates } else { &mut self.sent }) += 1;
+        self.last_duplicate = sent.duplicate.then_some(sent.id).or(self.last_duplicate);
     }
 
     pub(super) fn stored(self) -> u64 {

@@ -25,7 +25,7 @@ pub(crate) struct Arguments {
     /// A queue's name or address, or full addresses with commas between
     #[arg(value_name = "ADDRESS")]
     to: Destination,
-    /// The message [default: standard input]
+    /// The message; without it, or with "-", standard input
     #[arg(allow_negative_numbers = true)]
     body: Option<String>,
     /// Read the message from this file
@@ -90,7 +90,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
 pub(super) async fn send(arguments: Arguments, client: &Client) -> anyhow::Result<Outcome> {
     let to = destination(arguments.to, arguments.group)?;
     let properties = Properties::try_from(arguments.properties)?;
-    let input = Input::open(arguments.body, arguments.file.as_deref())?;
+    let input = Input::open(arguments.body.filter(|body| body != "-"), arguments.file.as_deref())?;
     let limit = client.max_message_bytes();
     let mut stored = Stored { to, id: None, begun_at: output::now() };
     let stop = signals::stop_token()?;
@@ -102,6 +102,7 @@ pub(super) async fn send(arguments: Arguments, client: &Client) -> anyhow::Resul
         } else {
             lines::stream(client, &stored.to, batches, &stop).await?
         };
+        tally.last_duplicate.into_iter().for_each(|id| stored.repeats(id));
         arguments.format.print(&tally, |tally| {
             let sent = counted(tally.sent, "message");
             Table::line(match tally.duplicates {
@@ -121,6 +122,7 @@ pub(super) async fn send(arguments: Arguments, client: &Client) -> anyhow::Resul
         };
         if sent.duplicate {
             notice("this key was sent before, so nothing new was stored");
+            stored.repeats(sent.id);
         }
         stored.id = Some(sent.id);
         arguments.format.print(&sent, |sent| Table::line(sent.id))

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -33,6 +33,7 @@ struct Fetching {
     ordered: bool,
     /// The trouble last reported, so that it is reported once.
     trouble: Option<Error>,
+    troubled_since: Option<Instant>,
 }
 
 pub(super) struct Supply {
@@ -111,7 +112,7 @@ impl Supply {
                     continue;
                 }
             };
-            fetching.trouble = None;
+            (fetching.trouble, fetching.troubled_since) = (None, None);
             match messages.first() {
                 None if is_last_look => self.stop(),
                 // A handler that still runs may put its message back.
@@ -167,7 +168,9 @@ impl Supply {
 
     /// Pauses if the error may pass, and returns it if not.
     async fn wait_out(&self, error: Error, fetching: &mut Fetching) -> Result<()> {
-        if !error.may_pass() || self.client.shared.closed.is_cancelled() {
+        let lasted = fetching.troubled_since.get_or_insert_with(Instant::now).elapsed();
+        let is_idle = self.options.until_idle.is_some_and(|idle| lasted >= idle);
+        if !error.may_pass() || is_idle || self.client.shared.closed.is_cancelled() {
             return Err(error);
         }
         if fetching.trouble.as_ref() != Some(&error) {

@@ -147,3 +147,41 @@ fn a_move_by_id_is_refused_whole_if_one_is_not_there() {
     );
     assert_eq!(world.drain(shore, "orders;parked"), ["A"]);
 }
+
+#[test]
+fn a_key_still_holds_after_its_address_becomes_an_alias() {
+    let (mut world, ship, shore) = with_queue(QueueSettings::default());
+    let keyed = || Properties { key: Some("monday".into()), ..Properties::default() };
+    let id = world.send_with(ship, "orders@192.0.2.7", "A", keyed());
+    world.call(
+        ship,
+        Command::Alias {
+            alias: "192.0.2.7".parse().unwrap(),
+            name: Some("shore".parse().unwrap()),
+        },
+    );
+    world.restart(ship);
+    assert_eq!(world.send_with(ship, "orders@192.0.2.7", "A", keyed()), id);
+    world.run_until_delivered();
+    assert_eq!(world.drain(shore, "orders"), ["A"]);
+}
+
+#[test]
+fn a_purge_leaves_nothing_to_come_back_later() {
+    let (mut world, _, shore) =
+        with_queue(QueueSettings { retries: 0, ..QueueSettings::default() });
+    world.send(shore, "orders", "resting");
+    let held = world.take(shore, "orders").unwrap();
+    world.settle(shore, &held, super::failure("not now"));
+    world.send_with(
+        shore,
+        "orders",
+        "delayed",
+        Properties { delay: Some(minutes(1)), ..Properties::default() },
+    );
+    assert_eq!(
+        transfer(&mut world, shore, "orders", Select::All, Action::Discard),
+        Ok(Reply::Count(2))
+    );
+    assert_eq!(world.queue(shore, "orders").bytes, 0);
+}

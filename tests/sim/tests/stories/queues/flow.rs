@@ -109,3 +109,16 @@ fn a_send_to_a_group_stores_its_body_once_and_shows_who_is_behind() {
         assert_eq!(world.drain(till, "prices"), [prices.as_str()]);
     }
 }
+
+#[test]
+fn a_clone_that_is_held_back_dials_ever_less_often() {
+    let (mut world, ship, _) = with_queue(QueueSettings::default());
+    world.send(ship, "orders@shore", "from the original");
+    world.run_until_delivered();
+    let clone = world.clone_machine(ship);
+    world.start(clone);
+    world.send(clone, "orders@shore", "from the clone");
+    let before = world.connections_made();
+    world.run_for(seconds(60));
+    assert!((2..80).contains(&(world.connections_made() - before)), "{}", world.connections_made());
+}
