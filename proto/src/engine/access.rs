@@ -88,6 +88,12 @@ impl TokenView {
                 if let Action::Move(to) = action {
                     self.permits(Right::Manage, Some(&to.queue.name))?;
                 }
+                // Dead letters return to whichever queues they were bound for.
+                let stays_in_queue = matches!(source, Source::Queue(Address { queue, .. })
+                    if queue.subqueue.is_some() && !queue.name.is_system());
+                if *action == Action::Resend && !stays_in_queue {
+                    self.permits(Right::Manage, None)?;
+                }
                 self.permits(Right::Manage, queue_of(source))
             }
             Command::Steer { outgoing, .. } => self.permits(Right::Manage, outgoing.queue.as_ref()),

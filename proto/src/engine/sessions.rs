@@ -42,6 +42,10 @@ impl Engine {
         if numbering.number > session.last {
             return None;
         }
+        if !numbering.repeat {
+            let text = "this commit's number has been used; mark it as a repeat, or give it the next number";
+            return Some(Err(Error::new(ErrorCode::KeyConflict, text)));
+        }
         match session.answers.binary_search_by_key(&numbering.number, |(number, _)| *number) {
             Ok(index) => Some(session.answers[index].1.clone()),
             Err(0) => unknown(

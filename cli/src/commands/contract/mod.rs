@@ -37,7 +37,7 @@ enum Action {
         /// The client's language
         #[arg(long, ignore_case = true, default_value = "rust")]
         lang: Language,
-        /// Write this file [default: standard output]
+        /// Write this file, replacing what it holds [default: standard output]
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
