@@ -7,81 +7,17 @@
 # Needs iproute2, nftables, conntrack, vde-switch and vde-wirefilter. Takes about ten minutes.
 set -euo pipefail
 
-waypost=$(realpath "${1:?give the path of the waypost program}")
 idle_seconds=${IDLE_SECONDS:-300}
-work=$(mktemp -d)
-prefix=waypost-$$
 hosts=(shop router wire hq)
-started=()
-sent=0
-
-clean_up() {
-    local status=$?
-    ((${#started[@]} == 0)) || kill "${started[@]}" 2>/dev/null || true
-    wait
-    for host in "${hosts[@]}"; do ip netns delete "$prefix-$host" 2>/dev/null || true; done
-    ((status == 0)) || tail -n 20 "$work"/*.log
-    rm -rf "$work"
-}
-trap clean_up EXIT
-
-on() { ip netns exec "$prefix-$1" "${@:2}"; }
-node() { "$waypost" --data "$work/$1" "${@:2}"; }
-say() { printf '%4d s  %s\n' "$SECONDS" "$1"; }
-
-# start HOST LOG COMMAND...: in the background, with an input that never ends.
-start() {
-    ip netns exec "$prefix-$1" "${@:3}" <>"$work/input" >"$work/$2.log" 2>&1 &
-    started+=($!)
-}
-
-# within SECONDS COMMAND...: waits until the command succeeds.
-within() {
-    local deadline=$((SECONDS + $1))
-    until "${@:2}"; do
-        ((SECONDS < deadline)) || { echo "FAILED: not within $1 s: ${*:2}"; exit 1; }
-        sleep 0.5
-    done
-}
+# shellcheck source=tests/namespaces-common.sh
+source "$(dirname "$0")/namespaces-common.sh"
 
 peers() { node "$1" peer list --json | tr -d ' \n'; }
 link_is() { [[ $(peers shop) == *"\"transport\":$1"* ]]; }
 waits_because() { [[ $(node shop outgoing --json) == *"$1"* ]]; }
 link_since() { peers shop | grep -o '"since":"[^"]*"'; }
 
-# send FROM TO COUNT: the next numbered messages, of 200 bytes.
-send() {
-    seq -f '%0200.0f' $((sent + 1)) $((sent + $3)) >"$work/expected"
-    sent=$((sent + $3))
-    node "$1" send "net.msmq://$2/private/orders" --lines <"$work/expected" >/dev/null 2>&1
-}
-
-# expect HOST SECONDS: exactly what was last sent arrives, in order.
-expect() {
-    node "$1" receive orders --count "$(wc -l <"$work/expected")" --wait "$2s" >"$work/received"
-    node "$1" receive orders --all >>"$work/received" 2>/dev/null || (($? == 3))
-    cmp "$work/expected" "$work/received"
-}
-
-# drop HOST HOOK RULE, and later: pass HOST
-drop() {
-    on "$1" nft "add table ip fault; add chain ip fault $2 { type filter hook $2 priority -10; };
-                 add rule ip fault $2 $3 drop"
-}
-pass() { on "$1" nft delete table ip fault; }
-
-# cable HOST DEVICE HOST DEVICE
-cable() {
-    ip -n "$prefix-$1" link add "$2" type veth peer name "$4" netns "$prefix-$3"
-    on "$1" ip link set "$2" up
-    on "$3" ip link set "$4" up
-}
-
 build_network() {
-    for host in "${hosts[@]}"; do
-        ip netns add "$prefix-$host"
-        on "$host" ip link set lo up
-    done
     cable shop eth0 router inside
     cable router outside wire to-router
     cable hq eth0 wire to-hq
@@ -113,14 +49,6 @@ make_wire_far_and_lossy() {
     start wire filter wirefilter -v "$work/switch:tap://tap-near" -d 750 -l 10
 }
 
-# serve HOST OPTION...
-serve() {
-    start "$1" "$1" "$waypost" --data "$work/$1" serve "${@:2}"
-    within 30 grep -qs '^ready' "$work/$1.log"
-    node "$1" queue create orders --if-missing >/dev/null 2>&1
-}
-
-mkfifo "$work/input"
 build_network
 serve hq --name hq
 node hq invite shop --via 198.51.100.2 --out "$work/invitation" 2>/dev/null

@@ -1,7 +1,7 @@
 //! Arguments that choose messages, shared by the commands that read and move them.
 
 use waypost_client::api::{Action, Select, Source};
-use waypost_client::{Filter, MessageId};
+use waypost_client::{Filter, Host, MessageId};
 
 use crate::context::Context;
 use crate::outcome::{Outcome, notice};
@@ -46,7 +46,7 @@ pub(crate) fn conclude(found: u64, wanted: Option<u64>) -> Outcome {
     Outcome::NotInTime
 }
 
-/// Which messages to change. One of the two must be given.
+/// Which messages to change. One way must be given.
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub(crate) struct Selection {
@@ -56,11 +56,18 @@ pub(crate) struct Selection {
     /// Every message
     #[arg(long)]
     all: bool,
+    /// The dead letters, or copies in "system$;journal", that were sent to this machine
+    #[arg(long, value_name = "HOST")]
+    sent_to: Option<Host>,
 }
 
 impl From<Selection> for Select {
     fn from(selection: Selection) -> Self {
-        if selection.all { Self::All } else { Self::Ids(selection.id) }
+        match selection.sent_to {
+            Some(host) => Self::SentTo(host),
+            None if selection.all => Self::All,
+            None => Self::Ids(selection.id),
+        }
     }
 }
 

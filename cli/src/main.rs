@@ -3,6 +3,7 @@
 mod choosing;
 mod commands;
 mod context;
+mod keys;
 mod outcome;
 mod output;
 mod printing;

@@ -44,4 +44,4 @@ pub use serve::http::{HTTP_FILE, HttpAccess, MessageView};
 pub use serve::listener::{Listen, ListenerSettings};
 pub use serve::tokens::Token;
 pub use settings::{SETTINGS_FILE, Settings};
-pub use trust::Invitation;
+pub use trust::{Invitation, Keys, REVOKED_FILE, SiteTrust};

@@ -20,7 +20,7 @@ use crate::link::{LinkOptions, Links, Port};
 use crate::serve::http::{self, HttpAccess};
 use crate::store::StoreOptions;
 use crate::tasks::blocking;
-use crate::trust::Identity;
+use crate::trust::{self, Identity};
 use crate::{Clock, Invitation, Network, NodeError, Settings, SystemNetwork, platform, serve};
 
 /// Open files that clients and links leave for the store and the node itself.
@@ -61,6 +61,7 @@ impl NodeOptions {
         Config {
             inviter: identity.inviter.clone(),
             listen_port,
+            relays: settings.relay.unwrap_or(usual.relays),
             queues: settings.queues.clone(),
             max_message_bytes: settings.max_message_bytes.unwrap_or(usual.max_message_bytes),
             max_store_bytes: settings.max_store_bytes,
@@ -97,18 +98,25 @@ impl Node {
         let amqp_listener = serve::amqp::bind(&options.settings.amqp).await?;
         let store = OpenStore::open(folder.clone(), options.store.clone()).await?;
         let (locked, name) = (folder.clone(), options.settings.name.clone());
-        let invitation = options.invitation.clone();
-        let identity = blocking(move || {
-            let identity = Identity::establish(&locked, name.as_ref(), invitation.as_ref())?;
+        let (invitation, site) = (options.invitation.clone(), options.settings.trust.clone());
+        let (identity, revocations) = blocking(move || {
+            let identity = match site {
+                Some(site) => {
+                    Identity::of_site(&locked, &site, name.as_ref(), invitation.as_ref())?
+                }
+                None => Identity::establish(&locked, name.as_ref(), invitation.as_ref())?,
+            };
+            let revocations = trust::revocations::load(&locked, identity.authority())?;
             if before != Some(listen_address) {
                 locked.remember_listen_address(listen_address)?;
             }
-            Ok::<_, NodeError>(identity)
+            Ok::<_, NodeError>((identity, revocations))
         })
         .await?;
 
         let tls = identity.tls()?;
         let config = options.config(tls.member.name.clone(), &identity, listen_address.port());
+        let config = Config { revocations, certificate_end: tls.certificate_end, ..config };
         let (handle, events) = Handle::new(tls, config.max_message_bytes);
         let crash_on_drop = handle.tasks.ended.clone().drop_guard();
         let spare = platform::descriptor_limit().saturating_sub(RESERVED_DESCRIPTORS);
@@ -259,7 +267,9 @@ impl StoppedNode {
         via: Option<Host>,
         replace: bool,
     ) -> Result<Invitation, NodeError> {
-        crate::trust::invite(&self.0, name, via, replace, Clock::default().now().wall)
+        let purpose = if replace { trust::Purpose::Replace } else { trust::Purpose::Admit };
+        let now = Clock::default().now().wall;
+        Ok(trust::Authority::of(&self.0)?.invite(name, via, purpose, now)?.0)
     }
 
     /// Reads everything that the node holds, and says what is damaged. It changes nothing.

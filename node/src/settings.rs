@@ -12,7 +12,7 @@ use toml::Spanned;
 use waypost_proto::api::{Machines, OnError, QueueSettings, limits};
 use waypost_proto::{MachineName, Period, QueueName};
 
-use crate::{ListenerSettings, NodeError};
+use crate::{ListenerSettings, NodeError, SiteTrust};
 
 /// Read from the data folder, unless another file is named.
 pub const SETTINGS_FILE: &str = "waypost.toml";
@@ -31,6 +31,10 @@ pub struct Settings {
     pub key_window: Option<Period>,
     pub max_clients: Option<usize>,
     pub segmentation_offload: Option<bool>,
+    /// Whether it passes streams between other members, as by default it does.
+    pub relay: Option<bool>,
+    /// A site's own certificates, in the place of invitations.
+    pub trust: Option<SiteTrust>,
     /// By default on 127.0.0.1:18011 or, if that is taken, on a free port.
     pub http: ListenerSettings,
     /// Off unless it says where to listen.
@@ -50,6 +54,8 @@ struct File {
     key_window: Option<Spanned<Period>>,
     max_clients: Option<Spanned<usize>>,
     segmentation_offload: Option<bool>,
+    relay: Option<bool>,
+    trust: Option<SiteTrust>,
     #[serde(default)]
     http: ListenerSettings,
     #[serde(default)]
@@ -94,6 +100,7 @@ impl Settings {
             let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
             NodeError::Invalid(format!("{}, line {line}: {cause}", path.display()))
         })?;
+        let settings = Self { trust: settings.trust.map(|trust| trust.beside(path)), ..settings };
         Ok(Self { http: settings.http.beside(path), amqp: settings.amqp.beside(path), ..settings })
     }
 
@@ -128,6 +135,8 @@ impl Settings {
             key_window: checked(file.key_window, |window| *window > Period::ZERO, zero)?,
             max_clients: checked(file.max_clients, |count| *count > 0, zero)?,
             segmentation_offload: file.segmentation_offload,
+            relay: file.relay,
+            trust: file.trust,
             http: file.http,
             amqp: file.amqp,
             queues,

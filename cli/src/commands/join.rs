@@ -7,11 +7,12 @@ use waypost_node::{Invitation, StoppedNode};
 use waypost_proto::api::{Command, NodeCommand};
 
 use crate::context::Context;
+use crate::keys::read_input;
 use crate::outcome::{Outcome, notice};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The file that `waypost invite` wrote
+    /// The file that `waypost invite` wrote, or - for standard input
     file: PathBuf,
     /// This node is a copy of another, and needs its own identity although it has peers
     #[arg(long)]
@@ -19,7 +20,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
-    let (invitation, cloned) = (Invitation::read(&arguments.file)?, arguments.clone);
+    let (invitation, cloned) = (Invitation::parse(&read_input(&arguments.file)?)?, arguments.clone);
     let data = context.data()?;
     match Client::connect(&data).await {
         Err(Error::NotRunning(_)) => StoppedNode::open(&data)?.join(&invitation, cloned)?,

@@ -1,6 +1,7 @@
 //! A file for each command. Each has its `Arguments` and a `run`.
 
 mod address;
+mod authority;
 mod backup;
 mod call;
 mod check;
@@ -9,6 +10,7 @@ mod console;
 mod contract;
 mod delete;
 mod demo;
+mod doctor;
 mod group;
 mod import;
 mod invite;
@@ -19,10 +21,12 @@ mod r#move;
 mod outgoing;
 mod peek;
 mod peer;
+mod ping;
 mod queue;
 mod receive;
 mod resend;
 mod restore;
+mod revoke;
 mod run;
 mod send;
 mod serve;
@@ -43,6 +47,10 @@ pub(crate) enum Command {
     Invite(invite::Arguments),
     /// Make this node a member of another network, keeping its messages
     Join(join::Arguments),
+    /// Shut a machine's keys out of the whole network
+    Revoke(revoke::Arguments),
+    /// Keep the network's key in a folder apart from every node
+    Authority(authority::Arguments),
     /// Send a message, whether or not its destination can be reached
     Send(Box<send::Arguments>),
     /// Print messages and remove them
@@ -63,6 +71,10 @@ pub(crate) enum Command {
     Outgoing(outgoing::Arguments),
     /// Show the node's health, peers and disk, and anything that needs a person
     Status(status::Arguments),
+    /// Ask another machine's node for an answer, and time it
+    Ping(ping::Arguments),
+    /// Check each step on the way to a machine or a queue, and say how to mend it
+    Doctor(doctor::Arguments),
     /// Say where a message is now, and why
     Trace(trace::Arguments),
     /// Return dead letters or poison messages to their destination
@@ -102,6 +114,10 @@ impl Command {
             Self::Serve(arguments) => serve::run(arguments, context).await,
             Self::Invite(arguments) => invite::run(arguments, context).await,
             Self::Join(arguments) => join::run(arguments, context).await,
+            Self::Revoke(arguments) => revoke::run(arguments, context).await,
+            Self::Authority(arguments) => authority::run(arguments, context),
+            Self::Ping(arguments) => ping::run(arguments, context).await,
+            Self::Doctor(arguments) => doctor::run(arguments, context).await,
             Self::Lab(arguments) => lab::run(arguments, context).await,
             Self::Send(arguments) => send::run(*arguments, context).await,
             Self::Receive(arguments) => receive::run(arguments, context).await,

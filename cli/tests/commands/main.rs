@@ -9,6 +9,7 @@ mod deploying;
 mod http;
 mod managing;
 mod manual;
+mod membership;
 mod node;
 mod receiving;
 mod scale;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use waypost_proto::api::{NodeCommand, Reply};
-use waypost_proto::io::ClientId;
+use waypost_proto::io::{ClientId, Revocation};
 use waypost_proto::{Error, Host, MachineName, Timestamp};
 
 use crate::NodeError;
@@ -20,6 +20,7 @@ type Job = Box<dyn FnOnce(&Folder) + Send>;
 pub(crate) struct Joined {
     pub(super) tls: Tls,
     pub(super) inviter: Option<(MachineName, Host)>,
+    pub(super) revocations: Vec<Revocation>,
     /// Answered once the node runs under it.
     pub(super) request: (ClientId, u64),
 }
@@ -47,21 +48,30 @@ impl Keeper {
         command: NodeCommand,
         request: (ClientId, u64),
         now: Timestamp,
-        answer: impl FnOnce(Result<Reply, Error>) + Send + 'static,
+        answer: impl FnOnce(Result<Reply, Error>, Vec<Revocation>) + Send + 'static,
     ) {
         let node = self.node.clone();
         self.add(move |folder| match command {
-            NodeCommand::Invite { name, via, replace } => {
-                let invitation = trust::invite(folder, name, via, replace, now);
-                let reply = invitation.map(|made| Reply::Invitation(made.to_text().into()));
-                answer(reply.map_err(Error::from));
-            }
             NodeCommand::Join { invitation, cloned } => {
                 match join(folder, &invitation, cloned, request) {
                     Ok(Some(joined)) => node.tell(Event::Joined(Box::new(joined))),
-                    Ok(None) => answer(Ok(Reply::Done)),
-                    Err(error) => answer(Err(error.into())),
+                    Ok(None) => answer(Ok(Reply::Done), Vec::new()),
+                    Err(error) => answer(Err(error.into()), Vec::new()),
                 }
+            }
+            command => match trust::carry_out(folder, command, now) {
+                Ok((reply, revoked)) => answer(Ok(reply), revoked),
+                Err(error) => answer(Err(error.into()), Vec::new()),
+            },
+        });
+    }
+
+    /// If this fails, the peers tell the node again after its next start.
+    pub(super) fn keep_revocations(&self, entries: Vec<Revocation>) {
+        let tls = self.node.tls();
+        self.add(move |folder| {
+            if let Err(cause) = trust::revocations::add(folder, &tls.authority, entries) {
+                tracing::warn!(%cause, "could not save the list of revoked keys");
             }
         });
     }
@@ -99,5 +109,6 @@ fn join(
         return Ok(None);
     }
     let identity = identity.join(folder, &invitation, cloned)?;
-    Ok(Some(Joined { tls: identity.tls()?, inviter: identity.inviter, request }))
+    let revocations = trust::revocations::load(folder, identity.authority())?;
+    Ok(Some(Joined { tls: identity.tls()?, inviter: identity.inviter, revocations, request }))
 }

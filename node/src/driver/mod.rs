@@ -4,6 +4,7 @@
 //! with every link and client that has heard from it, and a new one is recovered from the store.
 
 mod keeper;
+mod members;
 mod outage;
 mod run;
 
@@ -66,6 +67,8 @@ impl Driver {
     fn adopt(&mut self, joined: Joined) {
         self.config.name = joined.tls.member.name.clone();
         self.config.inviter = joined.inviter;
+        self.config.revocations = joined.revocations;
+        self.config.certificate_end = joined.tls.certificate_end;
         tracing::info!(name = %self.config.name, "joined a network");
         self.node.set_tls(joined.tls);
     }

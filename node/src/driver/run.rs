@@ -11,7 +11,8 @@ use waypost_proto::Error;
 use waypost_proto::api::Reply;
 use waypost_proto::engine::{Engine, Recovered};
 use waypost_proto::io::{
-    ClientId, DialFailure, DialId, Input, LinkId, LinkOpened, Now, Output, StoreEvent,
+    ClientId, DialFailure, DialId, Input, LinkId, LinkOpened, Now, Output, Piece, Revocation,
+    StoreEvent, TunnelId,
 };
 
 use super::Driver;
@@ -20,6 +21,7 @@ use crate::folder::Folder;
 use crate::handle::{Answers, Event};
 use crate::link::Link;
 use crate::link::pump::{Arrival, Outlet, pump};
+use crate::link::tunnel::Mouth;
 use crate::store::{Store, StoreError, StoreOptions};
 use crate::tasks::blocking;
 use crate::trust;
@@ -54,10 +56,12 @@ impl OpenStore {
 }
 
 /// The results of work that this engine asked for. The next engine never sees them.
-enum Report {
+pub(super) enum Report {
     Store(Result<StoreEvent, StoreError>),
     Dialled(DialId, Result<Box<Link>, DialFailure>),
     Link(LinkId, Arrival),
+    Tunnel(TunnelId, Piece),
+    Revoked(Vec<Revocation>),
     Answer(ClientId, u64, Result<Reply, Error>),
 }
 
@@ -69,13 +73,14 @@ pub(super) enum Ending {
 }
 
 pub(super) struct Run<'a> {
-    driver: &'a mut Driver,
+    pub(super) driver: &'a mut Driver,
     engine: Engine,
     store: Store,
-    now: Now,
-    reports: mpsc::UnboundedSender<Report>,
+    pub(super) now: Now,
+    pub(super) reports: mpsc::UnboundedSender<Report>,
     clients: HashMap<ClientId, Answers>,
     links: HashMap<LinkId, Outlet>,
+    pub(super) tunnels: HashMap<TunnelId, Mouth>,
     links_opened: u64,
     troubles: BTreeMap<LinkId, String>,
     next_entropy: u64,
@@ -104,6 +109,7 @@ impl<'a> Run<'a> {
             reports: open.reports,
             clients: HashMap::new(),
             links: HashMap::new(),
+            tunnels: HashMap::new(),
             links_opened: 0,
             troubles: BTreeMap::new(),
             next_entropy: now.steady,
@@ -239,6 +245,16 @@ impl<'a> Run<'a> {
                 self.close_link(link);
                 self.input(Input::LinkClosed { link, cause });
             }
+            Report::Tunnel(tunnel, piece) => {
+                if matches!(piece, Piece::End(_)) {
+                    self.tunnels.remove(&tunnel);
+                }
+                self.input(Input::Tunnel { tunnel, piece });
+            }
+            Report::Revoked(entries) => {
+                let input = self.revoke(entries);
+                self.input(input);
+            }
             Report::Answer(client, id, result) => {
                 self.answer(client, id, result).into_iter().for_each(|input| self.input(input));
             }
@@ -250,11 +266,10 @@ impl<'a> Run<'a> {
     fn carry_out(&mut self, output: Output) -> Option<Input> {
         match output {
             Output::Reply { client, id, result } => return self.answer(client, id, result),
-            Output::Node { client, id, command } => {
-                let reports = self.reports.clone();
-                let answer = move |result| drop(reports.send(Report::Answer(client, id, result)));
-                self.driver.keeper.command(command, (client, id), self.now.wall, answer);
-            }
+            Output::Node { client, id, command } => self.node_command(client, id, command),
+            Output::TunnelOpened { tunnel, relay, dial } => self.open_tunnel(tunnel, relay, dial),
+            Output::Tunnel { tunnel, piece } => self.feed_tunnel(tunnel, piece),
+            Output::CheckRevocations(entries) => return Some(self.check_revocations(entries)),
             Output::Dial { dial, peer, address, transport } => {
                 let (links, reports) = (self.driver.links.clone(), self.reports.clone());
                 self.driver.node.tasks.spawn(async move {

@@ -14,7 +14,7 @@ use waypost_proto::api::Transport;
 use waypost_proto::io::DialFailure;
 use waypost_proto::{Host, MachineName, PEER_PORT, wire};
 
-use super::{GREETING_BYTES, HANDSHAKE_TIME, Link, Links, describe, quic, tcp};
+use super::{Duplex, GREETING_BYTES, HANDSHAKE_TIME, Link, Links, describe, quic, tcp};
 
 const RESOLVE_TIME: Duration = Duration::from_secs(20);
 /// Both QUIC and TCP send their first packet three or four times in this.
@@ -87,22 +87,48 @@ impl Links {
                 hear_greeting(tcp::finish_call(stream, client, peer, to, Arc::clone(&tls))).await
             }
         };
-        let (mut link, greeting) =
-            greeted.map_err(|error| explain("no full handshake with", error))?;
-        let (protocol, outage) = greeting.split_once(' ').unwrap_or((&greeting, ""));
-        if protocol.as_bytes() != wire::LINK_ALPN && !link.speaks_our_protocol {
-            let ours = wire::LINK_ALPN.escape_ascii();
-            return Err(DialFailure::Untrusted(format!(
-                "{peer} speaks {protocol} and this node {ours}; upgrade the older one"
-            )));
-        }
-        if !outage.is_empty() {
-            return Err(DialFailure::NoAnswer(format!("{peer} takes no calls, because {outage}")));
-        }
+        let greeted = greeted.map_err(|error| explain("no full handshake with", error))?;
+        let mut link = judge_greeting(peer, greeted)?;
         let probed = within(PROBE_TIME, link.probe()).await;
         probed.map_err(|error| explain("nothing but the handshake reaches", error))?;
         Ok(link)
     }
+
+    /// Calls `peer` through a tunnel.
+    pub(super) async fn call_through(
+        &self,
+        peer: &MachineName,
+        relay: SocketAddr,
+        stream: Box<dyn Duplex>,
+    ) -> Result<Link, DialFailure> {
+        let tls = self.node.tls();
+        let greeted =
+            hear_greeting(tcp::finish_call(stream, tls.client().0, peer, relay, tls)).await;
+        let greeted =
+            greeted.map_err(|error| explain(relay, "no full handshake through", &error))?;
+        Ok(Link { transport: Transport::Relay, ..judge_greeting(peer, greeted)? })
+    }
+}
+
+fn judge_greeting(
+    peer: &MachineName,
+    (link, greeting): (Link, String),
+) -> Result<Link, DialFailure> {
+    // A site's certificate can be good for several names, and only its first one counts.
+    if link.peer.name != *peer {
+        return Err(DialFailure::WrongName(link.peer.name));
+    }
+    let (protocol, outage) = greeting.split_once(' ').unwrap_or((&greeting, ""));
+    if protocol.as_bytes() != wire::LINK_ALPN && !link.speaks_our_protocol {
+        let ours = wire::LINK_ALPN.escape_ascii();
+        return Err(DialFailure::Untrusted(format!(
+            "{peer} speaks {protocol} and this node {ours}; upgrade the older one"
+        )));
+    }
+    if !outage.is_empty() {
+        return Err(DialFailure::NoAnswer(format!("{peer} takes no calls, because {outage}")));
+    }
+    Ok(link)
 }
 
 async fn hear_greeting(

@@ -1,4 +1,5 @@
-//! Connections to other nodes: one ordered, mutually authenticated stream each, over QUIC or TCP.
+//! Connections to other nodes: one ordered, mutually authenticated stream each, over QUIC, TCP
+//! or a relay.
 //!
 //! After TLS the side that was called writes one line: its protocol's name, and then the reason if
 //! it takes no links just now. TLS 1.3 lets a caller finish before its certificate is checked, so
@@ -10,6 +11,7 @@ mod network;
 pub(crate) mod pump;
 mod quic;
 mod tcp;
+pub(crate) mod tunnel;
 
 use std::io;
 use std::net::SocketAddr;

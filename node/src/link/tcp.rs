@@ -55,7 +55,7 @@ pub(super) async fn accept(links: Arc<Links>, listener: TcpListener) {
     }
 }
 
-fn link(
+pub(super) fn link(
     stream: TlsStream<impl Duplex + 'static>,
     remote: SocketAddr,
     tls: Arc<Tls>,

@@ -9,8 +9,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustls::ServerConfig;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde::Deserialize;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
@@ -20,7 +18,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use crate::handle::Handle;
-use crate::settings::read_up_to;
+use crate::trust::pem;
 use crate::{Duplex, NodeError, trust};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
@@ -31,7 +29,6 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 const STRANGERS: usize = 1024;
 /// Connections over the limit, which are only told so.
 const REFUSALS: usize = 8;
-const LONGEST_PEM_BYTES: u64 = 1 << 20;
 
 /// Where an interface listens. Written as `IP:PORT` or `off`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -95,18 +92,7 @@ impl ListenerSettings {
 }
 
 fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, NodeError> {
-    let read = |path| {
-        let bytes = read_up_to(path, LONGEST_PEM_BYTES)?;
-        Ok::<_, NodeError>(without_byte_order_mark(&bytes).to_vec())
-    };
-    let lacks = |path: &Path, what: &str| {
-        NodeError::Invalid(format!("{} holds no {what}; export it as PEM", path.display()))
-    };
-    let chain = CertificateDer::pem_slice_iter(&read(certificate)?).collect::<Result<Vec<_>, _>>();
-    let chain = chain.ok().filter(|chain| !chain.is_empty());
-    let chain = chain.ok_or_else(|| lacks(certificate, "certificate"))?;
-    let secret = PrivateKeyDer::from_pem_slice(&read(key)?)
-        .map_err(|_| lacks(key, "private key without a password"))?;
+    let (chain, secret) = (pem::read_all(certificate, "certificate")?, pem::read_key(key)?);
     let config = ServerConfig::builder_with_provider(trust::provider().into())
         .with_safe_default_protocol_versions()
         .and_then(|config| config.with_no_client_auth().with_single_cert(chain, secret))

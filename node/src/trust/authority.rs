@@ -1,4 +1,4 @@
-//! The network's certificate authority, which the first node holds.
+//! The network's certificate authority, which the first node holds until its key is moved away.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -7,20 +7,52 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     Issuer, KeyPair, KeyUsagePurpose,
 };
+use serde::{Deserialize, Serialize};
+use waypost_proto::io::Revocation;
 use waypost_proto::{Host, MachineName, PEER_PORT, Timestamp};
 
 use super::invitation::Content;
 use super::tls::{Credentials, GENERATION_OID};
-use super::{Identity, Invitation, Member};
+use super::{Identity, Invitation, Member, armor, revocations};
 use crate::NodeError;
 use crate::folder::Folder;
 
 /// The generation last given to each name.
 const INVITED: &str = "invited";
+/// The key, in a folder of its own.
+pub(super) const AUTHORITY: &str = "authority";
+const KIND: &str = "AUTHORITY";
+
+type Invited = BTreeMap<MachineName, u64>;
+
+/// The network's key, and the folder with the record of what it has signed.
+pub(crate) struct Authority<'a> {
+    folder: &'a Folder,
+    secret: Secret,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Secret {
+    certificate: Vec<u8>,
+    key: Vec<u8>,
+    /// The machine that new members call.
+    hub: MachineName,
+    /// Where they call it. `None` while the key is on that machine.
+    address: Option<Host>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Admit,
+    /// The former key works until the new one is used.
+    Renew,
+    /// The former keys are revoked.
+    Replace,
+}
 
 /// Makes a network. Returns its first member's credentials and the authority's key.
 pub(super) fn found(name: &MachineName) -> Result<(Credentials, Vec<u8>), NodeError> {
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let mut params = undated(Vec::new())?;
     // With a name of its own, a stranger's certificate fails plainly as from an unknown issuer.
     let number = u64::from_le_bytes(super::random()?);
@@ -35,7 +67,7 @@ pub(super) fn found(name: &MachineName) -> Result<(Credentials, Vec<u8>), NodeEr
 
 fn issue(authority: &[u8], key: &[u8], member: &Member) -> Result<Credentials, rcgen::Error> {
     let issuer = Issuer::from_ca_cert_der(&authority.into(), KeyPair::try_from(key)?)?;
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let mut params = undated(vec![member.name.to_string()])?;
     params.distinguished_name.push(DnType::CommonName, member.name.as_str());
     let generation = DnType::CustomDnType(GENERATION_OID.to_vec());
@@ -48,6 +80,11 @@ fn issue(authority: &[u8], key: &[u8], member: &Member) -> Result<Credentials, r
         certificate: params.signed_by(&key, &issuer)?.der().to_vec(),
         key: key.serialize_der(),
     })
+}
+
+/// P-256, which revocations are checked with. rcgen's default costs a busy hub far more time.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 /// Valid from 1970 to the date that RFC 5280 sets aside for "no end", so any clock will do.
@@ -65,47 +102,157 @@ impl From<rcgen::Error> for NodeError {
     }
 }
 
-/// Admits `name`. Calls for one folder must not overlap.
-pub(crate) fn invite(
-    folder: &Folder,
-    name: MachineName,
-    via: Option<Host>,
-    replace: bool,
-    now: Timestamp,
-) -> Result<Invitation, NodeError> {
-    let identity = Identity::require(folder.path())?;
-    let own_name = identity.tls()?.member.name;
-    let Some(authority_key) = &identity.authority_key else {
-        let founder = identity.inviter.as_ref().map_or(&own_name, |(name, _)| name);
-        return Err(NodeError::Invalid(format!(
-            "only {founder}, which made this network, can invite; run the command there"
-        )));
-    };
-    if name == own_name {
-        let cause = format!("{name} is this machine's own name; give the other machine's name");
-        return Err(NodeError::Invalid(cause));
+impl<'a> Authority<'a> {
+    /// Calls for one folder must not overlap.
+    pub(crate) fn of(folder: &'a Folder) -> Result<Self, NodeError> {
+        if let Some(text) = folder.read(AUTHORITY)? {
+            let secret = armor::read(KIND, text.as_bytes()).map_err(|flaw| {
+                let path = folder.path().join(AUTHORITY);
+                NodeError::Invalid(format!("cannot use {}: {flaw}; restore it", path.display()))
+            })?;
+            return Ok(Self { folder, secret });
+        }
+        let identity = Identity::require(folder.path())?;
+        let hub = identity.tls()?.member.name;
+        let cause = match (identity.authority_key, identity.inviter) {
+            (Some(key), _) => {
+                let certificate = identity.credentials.authority;
+                return Ok(Self {
+                    folder,
+                    secret: Secret { certificate, key, hub, address: None },
+                });
+            }
+            _ if identity.site.is_some() => {
+                "this node uses the site's own certificates; issue and revoke them there".into()
+            }
+            (None, Some((founder, _))) if founder != hub => format!(
+                "only {founder}, which made this network, can invite and revoke; run the command \
+                 there, or with --authority DIR if the network's key is kept apart"
+            ),
+            _ => "the network's key is kept apart from this node; add --authority DIR".into(),
+        };
+        Err(NodeError::Invalid(cause))
     }
-    let mut invited = invited(folder)?;
-    let last = invited.get(&name).copied();
-    if last.is_some() && !replace {
-        return Err(NodeError::Invalid(format!(
-            "{name} has been invited before; use that invitation, or add --replace for a new key \
-             that shuts out the old one"
-        )));
+
+    /// Also gives the revocation of the name's former keys, if it makes one.
+    pub(crate) fn invite(
+        &self,
+        name: MachineName,
+        via: Option<Host>,
+        purpose: Purpose,
+        now: Timestamp,
+    ) -> Result<(Invitation, Vec<Revocation>), NodeError> {
+        let Secret { certificate, key, hub, address: kept } = &self.secret;
+        let mut invited = invited(self.folder)?;
+        let last = self.last_generation(&invited, &name);
+        let refusal = match (purpose, last) {
+            (Purpose::Admit | Purpose::Replace, _) if name == *hub && kept.is_none() => {
+                Some("is this machine's own name; give the other machine's name")
+            }
+            (Purpose::Admit, Some(_)) => Some(
+                "has been invited before; use that invitation, or add --replace for a new key \
+                 that shuts out the old one",
+            ),
+            (Purpose::Renew, None) => Some("has never been invited; leave --renew out"),
+            _ => None,
+        };
+        if let Some(refusal) = refusal {
+            return Err(NodeError::Invalid(format!("{name} {refusal}")));
+        }
+        let member = Member { generation: self.next_generation(&name, last, now)?, name };
+        let content = Content {
+            credentials: issue(certificate, key, &member)?,
+            inviter: (hub.clone(), self.hub_address(via)?),
+        };
+        invited.insert(member.name.clone(), member.generation);
+        save_invited(self.folder, &invited)?;
+        let revoked = match (purpose, last) {
+            (Purpose::Replace, Some(_)) => {
+                self.revoke_below(member.name.clone(), member.generation)?
+            }
+            _ => Vec::new(),
+        };
+        Ok((Invitation { member, content }, revoked))
     }
-    // Starting from the time keeps generations rising after this folder is put back from a copy.
-    let member = Member { name, generation: (last.unwrap_or(0) + 1).max(now.0 / 1000) };
-    let content = Content {
-        credentials: issue(&identity.credentials.authority, authority_key, &member)?,
-        inviter: (own_name.clone(), address(folder.listen_address()?, via, own_name)?),
-    };
-    invited.insert(member.name.clone(), member.generation);
-    let text = toml::to_string(&invited).map_err(|cause| NodeError::Failed(cause.to_string()))?;
-    folder.write(INVITED, &text, false)?;
-    Ok(Invitation { member, content })
+
+    /// Revokes every key that `name` has been given.
+    pub(super) fn revoke(
+        &self,
+        name: MachineName,
+        now: Timestamp,
+    ) -> Result<Vec<Revocation>, NodeError> {
+        let refusal = match self.last_generation(&invited(self.folder)?, &name) {
+            _ if name == self.secret.hub && self.secret.address.is_none() => {
+                "is this machine, which holds the network's key; name another"
+            }
+            None => "has never been invited; check the name",
+            last => {
+                return self.revoke_below(name.clone(), self.next_generation(&name, last, now)?);
+            }
+        };
+        Err(NodeError::Invalid(format!("{name} {refusal}")))
+    }
+
+    fn revoke_below(&self, name: MachineName, below: u64) -> Result<Vec<Revocation>, NodeError> {
+        let entry = revocations::sign(&self.secret.key, name, below)?;
+        revocations::add(self.folder, &self.secret.certificate, vec![entry])
+    }
+
+    /// The hub's first key comes with the network.
+    fn last_generation(&self, invited: &Invited, name: &MachineName) -> Option<u64> {
+        invited.get(name).copied().or((*name == self.secret.hub).then_some(1))
+    }
+
+    /// Starting from the time keeps generations rising after this folder is put back from a copy.
+    fn next_generation(
+        &self,
+        name: &MachineName,
+        last: Option<u64>,
+        now: Timestamp,
+    ) -> Result<u64, NodeError> {
+        let revoked = revocations::load(self.folder, &self.secret.certificate)?;
+        let lowest =
+            revoked.iter().find(|entry| entry.name == *name).map_or(0, |entry| entry.below);
+        Ok((last.unwrap_or(0) + 1).max(now.0 / 1000).max(lowest))
+    }
+
+    fn hub_address(&self, via: Option<Host>) -> Result<Host, NodeError> {
+        let via = via.or(self.secret.address.clone());
+        let port = self.secret.address.as_ref().and_then(Host::port);
+        address(self.folder.listen_address()?, port, via, self.secret.hub.clone())
+    }
+
+    /// Copies the key and its records to `to`. `via` is where new members will call the hub.
+    pub(super) fn copy_to(&self, to: &Folder, via: Option<Host>) -> Result<(), NodeError> {
+        let secret = Secret { address: Some(self.hub_address(via)?), ..self.secret.clone() };
+        save_invited(to, &invited(self.folder)?)?;
+        let revoked = revocations::load(self.folder, &secret.certificate)?;
+        revocations::add(to, &secret.certificate, revoked)?;
+        to.write(AUTHORITY, &armor::write(KIND, &secret), true)
+    }
 }
 
-fn invited(folder: &Folder) -> Result<BTreeMap<MachineName, u64>, NodeError> {
+/// Makes a network whose key has never been on a node. Returns its hub's invitation.
+pub(super) fn found_apart(
+    folder: &Folder,
+    hub: MachineName,
+    via: Host,
+) -> Result<Invitation, NodeError> {
+    let (credentials, key) = found(&hub)?;
+    let at = address(None, None, Some(via), hub.clone())?;
+    let certificate = credentials.authority.clone();
+    let secret = Secret { certificate, key, hub: hub.clone(), address: Some(at.clone()) };
+    folder.write(AUTHORITY, &armor::write(KIND, &secret), true)?;
+    let member = Member { name: hub.clone(), generation: 1 };
+    Ok(Invitation { member, content: Content { credentials, inviter: (hub, at) } })
+}
+
+fn save_invited(folder: &Folder, invited: &Invited) -> Result<(), NodeError> {
+    let text = toml::to_string(invited).map_err(|cause| NodeError::Failed(cause.to_string()))?;
+    folder.write(INVITED, &text, false)
+}
+
+fn invited(folder: &Folder) -> Result<Invited, NodeError> {
     toml::from_str(&folder.read(INVITED)?.unwrap_or_default()).map_err(|_| {
         let path = folder.path().join(INVITED);
         NodeError::Invalid(format!("{} is damaged; restore or delete it", path.display()))
@@ -115,10 +262,11 @@ fn invited(folder: &Folder) -> Result<BTreeMap<MachineName, u64>, NodeError> {
 /// Where the new member will call this machine.
 fn address(
     listen: Option<SocketAddr>,
+    kept_port: Option<u16>,
     via: Option<Host>,
     own_name: MachineName,
 ) -> Result<Host, NodeError> {
-    let port = listen.map_or(PEER_PORT, |listen| listen.port());
+    let port = listen.map(|listen| listen.port()).or(kept_port).unwrap_or(PEER_PORT);
     let text = match (via, listen) {
         (Some(via), _) => format!("{}:{}", via.name(), via.port().unwrap_or(port)),
         (None, Some(listen)) if !listen.ip().is_unspecified() => listen.to_string(),

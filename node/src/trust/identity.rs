@@ -5,8 +5,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use waypost_proto::{Host, MachineName};
 
+use super::site::Site;
 use super::tls::Credentials;
-use super::{Invitation, Tls, armor, authority};
+use super::{Invitation, SiteTrust, Tls, armor, authority};
 use crate::NodeError;
 use crate::folder::{Folder, IDENTITY, read_if_there};
 
@@ -24,6 +25,8 @@ pub(crate) struct Identity {
     pub(crate) inviter: Option<(MachineName, Host)>,
     /// Lets a restarted node tell peers at once that their connections are gone.
     pub(crate) reset_secret: [u8; 32],
+    /// What a site's own certificate comes with.
+    pub(super) site: Option<Site>,
 }
 
 impl Identity {
@@ -60,19 +63,50 @@ impl Identity {
         }
     }
 
+    /// The identity that a site's files give. The folder keeps a copy, for commands and backups.
+    pub(crate) fn of_site(
+        folder: &Folder,
+        files: &SiteTrust,
+        name: Option<&MachineName>,
+        invitation: Option<&Invitation>,
+    ) -> Result<Self, NodeError> {
+        if invitation.is_some() {
+            let cause = "[trust] in the settings takes the place of an invitation; leave one out";
+            return Err(NodeError::Invalid(cause.into()));
+        }
+        let (credentials, site, member) = files.read()?;
+        let former = Self::load(folder.path())?;
+        let known_as = former.as_ref().filter(|_| folder.has(FIRST_PEER)).map(Self::tls);
+        let known_as = known_as.transpose()?.map(|tls| tls.member.name);
+        if let Some(other) = name.into_iter().chain(&known_as).find(|name| **name != member.name) {
+            return Err(NodeError::Invalid(format!(
+                "the first DNS name in {} is {}, but this node is {other}; have a certificate \
+                 issued for {other}, or use a new folder",
+                files.certificate.display(),
+                member.name
+            )));
+        }
+        if let Some(former) = former.as_ref().filter(|former| former.site.is_none()) {
+            folder.write(REPLACED, &armor::write(KIND, former), true)?;
+        }
+        let reset_secret = former.map_or_else(super::random, |former| Ok(former.reset_secret))?;
+        let (inviter, site) = (files.hub()?, Some(site));
+        Self { credentials, authority_key: None, inviter, reset_secret, site }.save(folder)
+    }
+
     fn founder(name: Option<&MachineName>) -> Result<Self, NodeError> {
         let name = name.cloned().map_or_else(authority::host_name, Ok).map_err(|cause| {
             NodeError::Invalid(format!("cannot use the host's name ({cause}); give --name"))
         })?;
         let (credentials, key) = authority::found(&name)?;
         let reset_secret = super::random()?;
-        Ok(Self { credentials, authority_key: Some(key), inviter: None, reset_secret })
+        Ok(Self { credentials, authority_key: Some(key), inviter: None, reset_secret, site: None })
     }
 
     fn invited(invitation: &Invitation, reset_secret: [u8; 32]) -> Self {
         let content = invitation.content.clone();
         let (credentials, inviter) = (content.credentials, Some(content.inviter));
-        Self { credentials, authority_key: None, inviter, reset_secret }
+        Self { credentials, authority_key: None, inviter, reset_secret, site: None }
     }
 
     /// Takes the invitation's identity. With `cloned`, even if peers know the node as another.
@@ -102,7 +136,28 @@ impl Identity {
             )));
         }
         folder.write(REPLACED, &armor::write(KIND, &self), true)?;
-        Self::invited(invitation, self.reset_secret).save(folder)
+        let mut joined = Self::invited(invitation, self.reset_secret);
+        if self.is_renewed_by(invitation)? {
+            joined.authority_key = self.authority_key;
+        }
+        joined.save(folder)
+    }
+
+    /// Returns once no file in the folder holds the network's key.
+    pub(super) fn forget_authority_key(self, folder: &Folder) -> Result<(), NodeError> {
+        let replaced =
+            folder.read(REPLACED)?.and_then(|text| armor::read(KIND, text.as_bytes()).ok());
+        if let Some(replaced) = replaced.filter(|it: &Self| it.authority_key == self.authority_key)
+        {
+            let replaced = Self { authority_key: None, ..replaced };
+            folder.write(REPLACED, &armor::write(KIND, &replaced), true)?;
+        }
+        Self { authority_key: None, ..self }.save(folder).map(drop)
+    }
+
+    /// The network's certificate.
+    pub(crate) fn authority(&self) -> &[u8] {
+        &self.credentials.authority
     }
 
     pub(crate) fn is_from(&self, invitation: &Invitation) -> bool {
@@ -121,7 +176,7 @@ impl Identity {
     }
 
     pub(crate) fn tls(&self) -> Result<Tls, NodeError> {
-        Tls::new(&self.credentials)
+        Tls::new(&self.credentials, self.site.as_ref())
             .map_err(|cause| NodeError::Invalid(format!("cannot use the node's keys: {cause}")))
     }
 

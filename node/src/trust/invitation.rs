@@ -41,7 +41,7 @@ impl Invitation {
             ))
         };
         let content: Content = armor::read(KIND, text).map_err(|flaw| unusable(&flaw))?;
-        let tls = Tls::new(&content.credentials).map_err(|cause| unusable(&cause))?;
+        let tls = Tls::new(&content.credentials, None).map_err(|cause| unusable(&cause))?;
         Ok(Self { member: tls.member, content })
     }
 

@@ -4,11 +4,19 @@ mod armor;
 mod authority;
 mod identity;
 mod invitation;
+mod keys;
+pub(crate) mod pem;
+pub(crate) mod revocations;
+mod site;
 mod tls;
 
-pub(crate) use authority::invite;
+pub(crate) use authority::{Authority, Purpose};
 pub(crate) use identity::{Identity, note_first_link};
 pub use invitation::Invitation;
+pub use keys::Keys;
+pub(crate) use keys::carry_out;
+pub use revocations::REVOKED_FILE;
+pub use site::SiteTrust;
 pub(crate) use tls::{Member, Tls, provider};
 
 use crate::NodeError;

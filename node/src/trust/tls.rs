@@ -1,25 +1,31 @@
 //! Mutual TLS 1.3, checked by rustls's standard verifiers against the network's authority alone.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, WebPkiServerVerifier};
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::time_provider::TimeProvider;
+use rustls::time_provider::{DefaultTimeProvider, TimeProvider};
 use rustls::version::TLS13;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, ServerConfig,
     SignatureScheme,
 };
 use serde::{Deserialize, Serialize};
-use waypost_proto::{MachineName, wire};
+use waypost_proto::{MachineName, Timestamp, wire};
 use x509_parser::extensions::GeneralName;
+
+use super::site::Site;
 
 /// X.520's `generationQualifier`, in a certificate's subject.
 pub(super) const GENERATION_OID: [u64; 4] = [2, 5, 4, 44];
+/// A site's certificate counts from here by its start. So it displaces those issued before it, and
+/// every key that the machine had from an invitation.
+const SITE_GENERATIONS: u64 = 1 << 40;
 /// Every version offers this after its own ALPN name, so that two which share no protocol can
 /// still tell each other which they speak.
 const ANY_VERSION_ALPN: &[u8] = b"waypost";
@@ -43,17 +49,27 @@ impl Member {
     pub(crate) fn of(certificate: &[u8]) -> Option<Self> {
         let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
         let names = certificate.subject_alternative_name().ok()??;
-        let [GeneralName::DNSName(name)] = names.value.general_names.as_slice() else {
-            return None;
-        };
+        let name = names.value.general_names.iter().find_map(|name| match name {
+            GeneralName::DNSName(name) => Some(name),
+            _ => None,
+        })?;
         let oid = x509_parser::der_parser::Oid::from(&GENERATION_OID).ok()?;
-        let generation = certificate.subject().iter_by_oid(&oid).next()?;
-        Some(Self { name: name.parse().ok()?, generation: generation.as_str().ok()?.parse().ok()? })
+        let generation = match certificate.subject().iter_by_oid(&oid).next() {
+            Some(stated) => stated.as_str().ok()?.parse().ok()?,
+            None => {
+                SITE_GENERATIONS
+                    + u64::try_from(certificate.validity().not_before.timestamp()).ok()?
+            }
+        };
+        Some(Self { name: name.parse().ok()?, generation })
     }
 }
 
 pub(crate) struct Tls {
     pub(crate) member: Member,
+    /// The network's certificate.
+    pub(crate) authority: Vec<u8>,
+    pub(crate) certificate_end: Option<Timestamp>,
     pub(crate) server: Arc<ServerConfig>,
     client: ClientConfig,
     verifier: Arc<WebPkiServerVerifier>,
@@ -64,39 +80,55 @@ type WrongName = Arc<OnceLock<MachineName>>;
 
 impl Tls {
     /// Also checks that key, certificate and authority belong together.
-    pub(super) fn new(credentials: &Credentials) -> Result<Self, Box<dyn std::error::Error>> {
+    pub(super) fn new(
+        credentials: &Credentials,
+        site: Option<&Site>,
+    ) -> Result<Self, Box<dyn std::error::Error>> {
         let provider = Arc::new(provider());
         let mut roots = RootCertStore::empty();
         roots.add(credentials.authority.clone().into())?;
-        let roots = Arc::new(roots);
-        let verifier =
-            WebPkiServerVerifier::builder_with_provider(roots.clone(), provider.clone()).build()?;
-        let callers =
-            WebPkiClientVerifier::builder_with_provider(roots, provider.clone()).build()?;
+        let clock: Arc<dyn TimeProvider> =
+            if site.is_some() { Arc::new(DefaultTimeProvider) } else { Arc::new(SteadyDate) };
+        let Site { chain, other_authorities, revocation_lists, validity } =
+            site.cloned().unwrap_or_default();
+        other_authorities.into_iter().try_for_each(|other| roots.add(other.into()))?;
+        let (roots, lists) = (Arc::new(roots), || revocation_lists.iter().cloned().map(Into::into));
+        let callers = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
+        let callees = WebPkiServerVerifier::builder_with_provider(roots, provider.clone());
 
         let certificate = CertificateDer::from(credentials.certificate.clone());
         let member = Member::of(&certificate).ok_or("its certificate names no machine")?;
         let name = ServerName::try_from(member.name.as_str())?;
-        verifier.verify_server_cert(&certificate, &[], &name, &[], SteadyDate::DATE)?;
-        let key = PrivatePkcs8KeyDer::from(credentials.key.clone()).into();
-        let own = CertifiedKey::from_der(vec![certificate], key, &provider)?;
+        // A node whose certificate has ended or is revoked must still take its programs' messages.
+        let date = validity.map_or(SteadyDate::DATE, |(start, _)| {
+            UnixTime::since_unix_epoch(Duration::from_millis(start.0))
+        });
+        let chain: Vec<CertificateDer<'_>> = chain.into_iter().map(Into::into).collect();
+        callees.clone().build()?.verify_server_cert(&certificate, &chain, &name, &[], date)?;
+        callers.clone().build()?.verify_client_cert(&certificate, &chain, date)?;
+        let verifier = callees.with_crls(lists()).only_check_end_entity_revocation().build()?;
+        let callers = callers.with_crls(lists()).only_check_end_entity_revocation().build()?;
+        let key = PrivateKeyDer::try_from(credentials.key.clone())?;
+        let own = CertifiedKey::from_der([vec![certificate], chain].concat(), key, &provider)?;
         let own = Arc::new(SingleCertAndKey::from(own));
         let protocols = vec![wire::LINK_ALPN.to_vec(), ANY_VERSION_ALPN.to_vec()];
 
         // No resumption: every connection shows its certificate.
-        let mut server = ServerConfig::builder_with_details(provider.clone(), Arc::new(SteadyDate))
+        let mut server = ServerConfig::builder_with_details(provider.clone(), clock.clone())
             .with_protocol_versions(&[&TLS13])?
             .with_client_cert_verifier(callers)
             .with_cert_resolver(own.clone());
         server.alpn_protocols.clone_from(&protocols);
         server.send_tls13_tickets = 0;
-        let mut client = ClientConfig::builder_with_details(provider, Arc::new(SteadyDate))
+        let mut client = ClientConfig::builder_with_details(provider, clock)
             .with_protocol_versions(&[&TLS13])?
             .with_webpki_verifier(verifier.clone())
             .with_client_cert_resolver(own);
         client.alpn_protocols = protocols;
         client.resumption = Resumption::disabled();
-        Ok(Self { member, server: Arc::new(server), client, verifier })
+        let (authority, certificate_end) =
+            (credentials.authority.clone(), validity.map(|(_, end)| end));
+        Ok(Self { member, authority, certificate_end, server: Arc::new(server), client, verifier })
     }
 
     /// The settings for one dial.
@@ -118,12 +150,12 @@ pub(crate) fn provider() -> CryptoProvider {
     provider
 }
 
-/// Certificates have no end, so they are checked against one date whatever the clock says.
+/// Waypost's own certificates have no end, so they are checked against one date whatever the clock says.
 #[derive(Debug)]
 struct SteadyDate;
 
 impl SteadyDate {
-    const DATE: UnixTime = UnixTime::since_unix_epoch(std::time::Duration::from_secs(1 << 30));
+    const DATE: UnixTime = UnixTime::since_unix_epoch(Duration::from_secs(1 << 30));
 }
 
 impl TimeProvider for SteadyDate {

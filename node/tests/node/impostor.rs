@@ -28,7 +28,10 @@ pub(crate) async fn invite(
 
 /// The bytes between an invitation's marker lines.
 pub(crate) fn content(invitation: &Invitation) -> Vec<u8> {
-    let text = invitation.to_text();
+    unarmored(&invitation.to_text())
+}
+
+pub(crate) fn unarmored(text: &str) -> Vec<u8> {
     let lines = text.split("-----").nth(2).unwrap().replace('\n', "");
     base64::engine::general_purpose::STANDARD.decode(lines).unwrap()
 }

@@ -21,7 +21,7 @@ static INVITATION: LazyLock<Invitation> = LazyLock::new(|| {
 });
 
 /// With a checksum that fits.
-fn sealed(mut bytes: Vec<u8>) -> String {
+pub(crate) fn sealed(mut bytes: Vec<u8>) -> String {
     bytes.truncate(bytes.len() - 4);
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     let body = base64::engine::general_purpose::STANDARD.encode(bytes);

@@ -100,6 +100,8 @@ async fn a_resolver_that_hangs_delays_nothing_else_and_is_reported() -> Result {
     cluster.set_patience(Duration::from_secs(60));
     cluster.create_queue("hq", "orders").await?;
     cluster.create_queue("far", "orders").await?;
+    // So that hq does not tell shop where far is.
+    cluster.client("hq").await?.block_peer("far".parse()?, true).await?;
     let flag = repaired.clone();
     cluster
         .add_with("shop", |shop| shop.network = Arc::new(BadResolver(shop.network.clone(), flag)))

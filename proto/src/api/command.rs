@@ -92,6 +92,8 @@ pub enum Command {
     DismissIncidents,
     /// Checked by the engine and carried out by the node around it.
     Node(NodeCommand),
+    /// A live call to a machine, this one included. [`Reply::Pong`]
+    Ping { host: Host, queue: Option<QueueName> },
 }
 
 /// Commands that need the node's keys or files.
@@ -101,6 +103,14 @@ pub enum NodeCommand {
     Invite { name: MachineName, via: Option<Host>, replace: bool },
     /// [`Reply::Done`]
     Join { invitation: Bytes, cloned: bool },
+    /// A new key for a member. The old one works until the new one is used. [`Reply::Invitation`]
+    Renew { name: MachineName, via: Option<Host> },
+    /// Revokes every key that a machine has been given. [`Reply::Done`]
+    Revoke(MachineName),
+    /// Takes in a list that the authority has signed. [`Reply::Count`] of new entries.
+    TakeRevocations(Bytes),
+    /// Connects once, beside any link, and hangs up. [`Reply::Probed`]
+    Probe { peer: MachineName, address: Host, transport: Transport },
 }
 
 /// Which messages a transfer is for. Those that arrive while it runs are left alone.
@@ -109,6 +119,8 @@ pub enum Select {
     All,
     /// Refused whole if one is not there.
     Ids(Vec<MessageId>),
+    /// The dead letters, or copies in the source journal, that were sent to this machine.
+    SentTo(Host),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,6 +167,9 @@ pub enum Reply {
     Status(Box<StatusView>),
     /// The secret file's content.
     Invitation(Bytes),
+    Pong(Pong),
+    /// The address that answered.
+    Probed(Result<String, crate::io::DialFailure>),
 }
 
 /// For the log of who did what.
@@ -163,6 +178,10 @@ impl std::fmt::Display for NodeCommand {
         match self {
             Self::Invite { name, .. } => write!(f, "invite {name}"),
             Self::Join { .. } => f.write_str("join a network"),
+            Self::Renew { name, .. } => write!(f, "renew the key of {name}"),
+            Self::Revoke(name) => write!(f, "revoke the keys of {name}"),
+            Self::TakeRevocations(_) => f.write_str("take a list of revoked keys"),
+            Self::Probe { peer, transport, .. } => write!(f, "probe {peer} over {transport}"),
         }
     }
 }

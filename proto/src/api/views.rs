@@ -131,13 +131,13 @@ impl LaneState {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct PeerView {
     pub name: MachineName,
-    /// As set by an operator or an invitation, or else where it last called from.
+    /// As set by an operator or an invitation, or else where it was last seen, here or by a hub.
     pub address: Option<Host>,
     pub aliases: Vec<Host>,
     pub blocked: bool,
     /// `None` while there is no connection.
     pub transport: Option<Transport>,
-    /// The far end of the connection.
+    /// The far end of the connection, or its relay.
     pub remote: Option<String>,
     pub round_trip_ms: Option<u64>,
     /// When it came up or went down.
@@ -155,6 +155,28 @@ pub struct PeerView {
 pub enum Transport {
     Quic,
     Tcp,
+    /// TLS from end to end, through a member that both sides can reach.
+    Relay,
+}
+
+impl std::fmt::Display for Transport {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Quic => "QUIC",
+            Self::Tcp => "TCP",
+            Self::Relay => "a relay",
+        })
+    }
+}
+
+/// A node's answer to a ping.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pong {
+    pub name: MachineName,
+    pub version: String,
+    pub now: Timestamp,
+    /// Why the queue that was named would not take a message from the caller.
+    pub obstacle: Option<(LaneState, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -79,6 +79,7 @@ impl TokenView {
             Command::Peek(peek) => self.permits(Right::Receive, queue_of(&peek.source)),
             Command::ShowQueue(name) => self.permits(Right::Look, Some(name)),
             Command::ReadContract(address) => self.permits(Right::Look, Some(&address.queue.name)),
+            Command::Ping { queue, .. } => self.permits(Right::Look, queue.as_ref()),
             Command::PublishContract { queue, .. } => self.permits(Right::Receive, Some(queue)),
             Command::CreateQueue { name, .. }
             | Command::SetQueue { name, .. }
@@ -123,6 +124,7 @@ impl Engine {
                 Command::Peek(crate::api::Peek { source: Source::Queue(queue), .. }) => {
                     self.machine_may_read(machine, queue)
                 }
+                Command::Ping { host, .. } if host.is_local() => Ok(()),
                 Command::ReadContract(address) if address.host.is_local() => Ok(()),
                 Command::Commit(commit)
                     if commit.sends.is_empty() && commit.numbering.is_none() =>

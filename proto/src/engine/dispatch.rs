@@ -43,6 +43,7 @@ impl Engine {
             Command::ListPeers => Reply::Peers(self.list_peers()),
             Command::ListGroups => Reply::Groups(self.list_groups()),
             Command::ReadContract(address) => Reply::Contract(self.contract(&address.queue.name)?),
+            Command::Ping { queue, .. } => Reply::Pong(self.pong(asker.client, queue.as_ref())?),
             Command::ListTokens => Reply::Tokens(self.list_tokens()),
             Command::WhoAmI => {
                 Reply::Tokens(self.token_of(asker.client).into_iter().cloned().collect())

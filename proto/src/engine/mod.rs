@@ -128,6 +128,8 @@ impl Engine {
             }
         }
         self.declare_queues();
+        let revocations = std::mem::take(&mut self.config.revocations);
+        self.revoke(revocations);
         self.call_known_peers();
         self.trim_journals();
         self.run_recorded = self.tail.head();
@@ -152,6 +154,8 @@ impl Engine {
             Input::LinkFrame { link, frame } => self.on_link_frame(link, frame),
             Input::LinkClosed { link, cause } => self.on_link_closed(link, cause),
             Input::DialFailed { dial, failure } => self.on_dial_failed(dial, failure),
+            Input::Tunnel { tunnel, piece } => self.send_piece(tunnel, piece),
+            Input::Revocations(entries) => self.revoke(entries),
             Input::Incident { kind, text } => self.report(kind, text),
             Input::Problem { topic, text: Some(text) } => drop(self.problems.insert(topic, text)),
             Input::Problem { topic, text: None } => drop(self.problems.remove(topic)),

@@ -9,7 +9,7 @@ use crate::api::{Action, EventKind, Reply, Select, Source};
 use crate::backlog::{BacklogId, Entry, Place, priority_of, rank_start};
 use crate::log::Purpose;
 use crate::record::{Change, envelope};
-use crate::{Address, Class, Error, ErrorCode, QueueName, QueuePath, Subqueue};
+use crate::{Address, Class, Error, ErrorCode, Host, QueueName, QueuePath, Subqueue};
 
 const PAGES_PER_TURN: usize = 16;
 const LISTED_IDS: usize = 10_000;
@@ -28,6 +28,8 @@ struct Job {
     held_lanes: Vec<BacklogId>,
     /// The transaction that was last redirected: its first position before and after.
     unit: Option<(BacklogId, u64, u64)>,
+    /// Messages that were not sent to this machine are left alone.
+    sent_to: Option<Host>,
     count: u64,
 }
 
@@ -64,7 +66,10 @@ impl Engine {
         };
         let verb = self.check_action(source, action)?;
         let ranges = match select {
-            Select::All => self.whole(&backlogs),
+            Select::SentTo(_) if matches!(source, Source::Outgoing(_)) => {
+                return Err(Error::invalid("outgoing messages are chosen by their queue").into());
+            }
+            Select::All | Select::SentTo(_) => self.whole(&backlogs),
             Select::Ids(ids) if ids.len() > LISTED_IDS => {
                 return Err(Error::new(
                     ErrorCode::TooLarge,
@@ -96,12 +101,12 @@ impl Engine {
             }
         };
         let held_lanes = if matches!(source, Source::Outgoing(_)) { backlogs } else { Vec::new() };
-        self.begin_job(asker, Work::Transfer(action.clone()), ranges, held_lanes);
-        let which = if let Select::Ids(ids) = select {
-            format!("{} messages", ids.len())
-        } else {
-            "all messages".into()
+        let (which, sent_to) = match select {
+            Select::All => ("all messages".into(), None),
+            Select::Ids(ids) => (format!("{} messages", ids.len()), None),
+            Select::SentTo(host) => (format!("messages for {host}"), Some(self.lane_host(host))),
         };
+        self.begin_job(asker, Work::Transfer(action.clone()), ranges, held_lanes).sent_to = sent_to;
         Ok(format!("{verb}: {which} of {name}"))
     }
 
@@ -179,7 +184,7 @@ impl Engine {
         held_lanes.iter().for_each(|lane| self.hold_lane(*lane, true));
         self.transfers.begun += 1;
         self.schedule.now(Task::Transfer(self.transfers.begun));
-        let job = Job { asker, work, ranges, held_lanes, unit: None, count: 0 };
+        let job = Job { asker, work, ranges, held_lanes, unit: None, sent_to: None, count: 0 };
         self.transfers.jobs.entry(self.transfers.begun).or_insert(job)
     }
 
@@ -251,7 +256,7 @@ impl Engine {
             self.note_given_up(backlog);
         }
         let discards = matches!(job.work, Work::DeleteQueue(_) | Work::Transfer(Action::Discard));
-        if let (true, [first, .., last]) = (discards, run) {
+        if let (true, [first, .., last]) = (discards && job.sent_to.is_none(), run) {
             self.room(0, Purpose::Drain)?;
             self.record(Change::Remove { backlog, first: first.position, last: last.position });
             self.totals.discarded += run.len() as u64;
@@ -260,11 +265,19 @@ impl Engine {
             return Ok(());
         }
         for entry in run {
-            self.transfer_entry(job, backlog, entry.clone())?;
-            job.count += 1;
+            if self.is_chosen(job, backlog, entry)? {
+                self.transfer_entry(job, backlog, entry.clone())?;
+                job.count += 1;
+            }
             job.ranges[0].1.start = entry.position + 1;
         }
         Ok(())
+    }
+
+    fn is_chosen(&mut self, job: &Job, backlog: BacklogId, entry: &Entry) -> Step<bool> {
+        let Some(wanted) = &job.sent_to else { return Ok(true) };
+        let destination = self.subject(backlog, entry.clone())?.history.destination;
+        Ok(destination.is_some_and(|address| self.lane_host(&address.host) == *wanted))
     }
 
     fn transfer_entry(&mut self, job: &mut Job, backlog: BacklogId, entry: Entry) -> Step<()> {

@@ -1,11 +1,14 @@
 //! What goes into the engine and what comes out. The node and the simulator carry these.
 
+mod peers;
 mod store;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use bytes::Bytes;
+pub use peers::*;
+use serde::{Deserialize, Serialize};
 pub use store::*;
 
 use crate::api::{
@@ -29,6 +32,12 @@ pub struct Config {
     pub name: MachineName,
     /// The machine that invited this one, to which it stays connected.
     pub inviter: Option<(MachineName, Host)>,
+    /// Whether it passes streams between other members.
+    pub relays: bool,
+    /// With their signatures checked.
+    pub revocations: Vec<Revocation>,
+    /// Only a site's own certificates have one.
+    pub certificate_end: Option<Timestamp>,
     /// Told to peers, so that they can call back.
     pub listen_port: u16,
     /// Fresh randomness for each start.
@@ -87,6 +96,9 @@ impl Config {
         Self {
             name,
             inviter: None,
+            relays: true,
+            revocations: Vec::new(),
+            certificate_end: None,
             listen_port: crate::PEER_PORT,
             seed,
             queues: BTreeMap::new(),
@@ -144,6 +156,13 @@ pub enum Input {
         dial: DialId,
         failure: DialFailure,
     },
+    /// For the tunnel's other end.
+    Tunnel {
+        tunnel: TunnelId,
+        piece: Piece,
+    },
+    /// With their signatures checked.
+    Revocations(Vec<Revocation>),
     Store(StoreEvent),
     /// Something that `status` should show until it is dismissed.
     Incident {
@@ -174,7 +193,7 @@ pub struct LinkOpened {
     pub dial: Option<DialId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DialFailure {
     /// The name could not be looked up; the text says why.
     Unresolved(String),
@@ -216,6 +235,20 @@ pub enum Output {
     CloseLink {
         link: LinkId,
     },
+    /// Run TLS through it, and with `dial`, as the caller of that peer. A dial ends as after
+    /// [`Output::Dial`].
+    TunnelOpened {
+        tunnel: TunnelId,
+        relay: SocketAddr,
+        dial: Option<(DialId, MachineName)>,
+    },
+    /// From the tunnel's other end.
+    Tunnel {
+        tunnel: TunnelId,
+        piece: Piece,
+    },
+    /// Those whose signatures hold are to be kept, and to come back as [`Input::Revocations`].
+    CheckRevocations(Vec<Revocation>),
     Store(StoreJob),
     /// Everything is on disk after an [`Input::Stop`].
     Stopped,

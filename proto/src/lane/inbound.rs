@@ -171,7 +171,12 @@ impl Engine {
         Ok(())
     }
 
-    fn admit(&mut self, peer: &MachineName, name: &QueueName, need: Need) -> Step<Answer> {
+    pub(crate) fn admit(
+        &mut self,
+        peer: &MachineName,
+        name: &QueueName,
+        need: Need,
+    ) -> Step<Answer> {
         let here = self.state.name().clone();
         let settings = match self.queue(name) {
             Ok(queue) => &queue.settings,

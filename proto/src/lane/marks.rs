@@ -72,8 +72,10 @@ impl Engine {
             };
             let text = format!(
                 "{route} has lost messages that it acknowledged, between numbers {from} and {}: its store was wiped or put \
-                 back from a copy{doubt}. Those sent with a journal can be resent from system$;journal",
-                number_of(acked)
+                 back from a copy{doubt}. Those sent with a journal can be resent with \
+                 `waypost resend \"system$;journal\" --sent-to {}`",
+                number_of(acked),
+                key.host
             );
             self.report(IncidentKind::DataLost, text);
             self.change_progress(lane, |progress| {

@@ -50,10 +50,14 @@ impl Engine {
                 Command::Take(take) => Some(&mut take.queue.host),
                 Command::Peek(Peek { source: Source::Queue(address), .. })
                 | Command::ReadContract(address) => Some(&mut address.host),
+                Command::Ping { host, .. } => Some(host),
                 _ => None,
             }
         }
-        if !matches!(command, Command::Take(_) | Command::Peek(_) | Command::ReadContract(_)) {
+        if !matches!(
+            command,
+            Command::Take(_) | Command::Peek(_) | Command::ReadContract(_) | Command::Ping { .. }
+        ) {
             return Ok(false);
         }
         let mut command = command.clone();
@@ -187,13 +191,11 @@ impl Engine {
                 _ => {
                     let cause =
                         self.peer_condition(name).map_or(String::new(), |(_, reason)| reason);
-                    self.end_call(
-                        id,
-                        Err(Error::new(
-                            ErrorCode::Unreachable,
-                            format!("reading from {name} needs a link to it: {cause}"),
-                        )),
-                    );
+                    let text = match self.peers.calls.open[&id].command {
+                        Command::Ping { .. } => cause,
+                        _ => format!("reading from {name} needs a link to it: {cause}"),
+                    };
+                    self.end_call(id, Err(Error::new(ErrorCode::Unreachable, text)));
                 }
             }
         }

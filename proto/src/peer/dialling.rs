@@ -1,19 +1,23 @@
 //! When and where to dial.
 //!
 //! QUIC is tried first. If it has not connected a moment later, TCP is tried beside it, and a link
-//! over TCP goes on trying QUIC. Each backs off by itself, with jitter.
+//! over TCP goes on trying QUIC. If neither connects, a hub is asked to relay, and a relayed link
+//! goes on trying both. Each backs off by itself, with jitter.
 
 use crate::api::{LaneState, Transport};
 use crate::engine::{Engine, Task};
 use crate::io::{DialFailure, DialId, LinkId, Output};
+use crate::wire::link::Frame;
 use crate::{Host, MachineName, PEER_PORT, Timestamp};
 
 const FIRST_DELAY_MS: u64 = 200;
 const TCP_AFTER_MS: u64 = 300;
+const RELAY_AFTER_MS: u64 = 2000;
+const TRANSPORTS: [Transport; 3] = [Transport::Quic, Transport::Tcp, Transport::Relay];
 /// The longest pause while something waits for the peer. It grows with the number of peers, so
 /// that a thousand dead ones cost little; one that comes back calls in by itself.
 const EAGER_PAUSE_MS: u64 = 4000;
-const PAUSE_PER_PEER_MS: u64 = 150;
+const PAUSE_PER_PEER_MS: u64 = 250;
 /// The longest pause when nothing waits, or a link over TCP does the work.
 const IDLE_PAUSE_MS: u64 = 30_000;
 /// After this many failures at the address that a peer last called from, its name is tried too.
@@ -25,8 +29,11 @@ pub(super) struct Peer {
     pub(super) since: Option<Timestamp>,
     /// To be called once, since this node has started.
     call_at: Option<u64>,
+    /// Where a hub says it is.
+    pub(super) told: Option<Host>,
     quic: Attempts,
     tcp: Attempts,
+    relay: Attempts,
 }
 
 #[derive(Default)]
@@ -47,7 +54,10 @@ impl Attempts {
         let pause = if self.failures == 0 {
             0
         } else {
-            longest.min(FIRST_DELAY_MS << (self.failures - 1).min(20))
+            // Only a crowd of dead peers makes the longest pause longer, and each try costs CPU.
+            let doublings =
+                (self.failures - 1).min(20) * if longest > IDLE_PAUSE_MS { 3 } else { 1 };
+            longest.min(FIRST_DELAY_MS << doublings.min(20))
         };
         self.dial.is_none().then_some(self.at + pause * self.jitter / 100)
     }
@@ -58,7 +68,13 @@ impl Peer {
         match transport {
             Transport::Quic => &mut self.quic,
             Transport::Tcp => &mut self.tcp,
+            Transport::Relay => &mut self.relay,
         }
+    }
+
+    /// The hub's hint, if the last try was made there.
+    pub(super) fn hint_tried(&mut self, transport: Transport) -> Option<Host> {
+        self.told.clone().filter(|told| self.attempts(transport).address.as_ref() == Some(told))
     }
 }
 
@@ -100,7 +116,7 @@ impl Engine {
     /// Forgets the back-off and the tries under way, as after a change of address.
     pub(crate) fn dial_afresh(&mut self, name: &MachineName) {
         let peer = self.peer(name);
-        (peer.quic, peer.tcp) = Default::default();
+        (peer.quic, peer.tcp, peer.relay) = Default::default();
         self.schedule.now(Task::Peer(name.clone()));
     }
 
@@ -118,8 +134,12 @@ impl Engine {
             return None;
         }
         if let Some(session) = self.link_to(name).and_then(|link| self.peers.links.get(&link)) {
-            return (session.opened.transport == Transport::Tcp && session.opened.dial.is_some())
-                .then_some(IDLE_PAUSE_MS);
+            let seeks_better = match session.opened.transport {
+                Transport::Quic => false,
+                Transport::Tcp => session.opened.dial.is_some(),
+                Transport::Relay => true,
+            };
+            return seeks_better.then_some(IDLE_PAUSE_MS);
         }
         let mut lanes = self
             .state
@@ -138,26 +158,34 @@ impl Engine {
         record.is_some_and(|record| record.address.is_some()).then_some(IDLE_PAUSE_MS.max(crowd))
     }
 
-    fn next_tries(&self, name: &MachineName) -> [Option<u64>; 2] {
+    fn next_tries(&self, name: &MachineName) -> [Option<u64>; 3] {
         let (Some(peer), Some(longest)) = (self.peers.known.get(name), self.longest_pause(name))
         else {
-            return [None; 2];
+            return [None; 3];
         };
         let quic_had_its_chance = match peer.quic.dial {
-            _ if peer.link.is_some() => None,
+            _ if self.direct_link_to(name).is_some() => None,
             _ if peer.quic.failures > 0 => Some(0),
             Some(_) => Some(peer.quic.at + TCP_AFTER_MS),
             None => None,
         };
+        let both_had_their_chance = match quic_had_its_chance {
+            _ if peer.link.is_some() || self.peers.hubs.is_empty() => None,
+            _ if peer.quic.failures > 0 && peer.tcp.failures > 0 => Some(0),
+            started => started.map(|_| peer.quic.at + RELAY_AFTER_MS),
+        };
         [
-            peer.quic.next_try(longest),
-            peer.tcp.next_try(longest).zip(quic_had_its_chance).map(|(own, other)| own.max(other)),
+            (&peer.quic, Some(0)),
+            (&peer.tcp, quic_had_its_chance),
+            (&peer.relay, both_had_their_chance),
         ]
+        .map(|(attempts, earliest)| Some(attempts.next_try(longest)?.max(earliest?)))
     }
 
     pub(crate) fn tend_peer(&mut self, name: &MachineName) {
         let now = self.now.steady;
         self.expire_calls(name);
+        self.review_hub(name);
         let is_blocked = self.state.peers.get(name).is_some_and(|record| record.blocked);
         let peer = self.peer(name);
         if peer.call_at.take_if(|at| *at <= now).is_some()
@@ -167,7 +195,7 @@ impl Engine {
         {
             self.dial(name, Transport::Quic);
         }
-        for (index, transport) in [Transport::Quic, Transport::Tcp].into_iter().enumerate() {
+        for (index, transport) in TRANSPORTS.into_iter().enumerate() {
             match self.next_tries(name)[index] {
                 Some(at) if at <= now => self.dial(name, transport),
                 Some(at) => self.schedule.at(at, Task::Peer(name.clone())),
@@ -179,22 +207,32 @@ impl Engine {
         }
     }
 
-    fn dial(&mut self, name: &MachineName, transport: Transport) {
+    /// The address that was set, or else in turn all that are known.
+    fn address_to_try(&self, name: &MachineName, failures: u32) -> Host {
         let (record, by_name) =
             (self.state.peers.get(name).cloned().unwrap_or_default(), Host::from(name.clone()));
-        let failures = self.peer(name).attempts(transport).failures;
-        let tries_name = failures >= FAILURES_BEFORE_NAME && failures % 2 == 1;
+        let tries_name = failures >= FAILURES_BEFORE_NAME || record.seen_at.is_none();
         let written_port = || {
             self.state
                 .lanes_to(&by_name, None)
                 .iter()
                 .find_map(|lane| self.state.progress[lane].port)
         };
-        let address = record
-            .address
-            .or(record.seen_at.filter(|_| !tries_name))
-            .unwrap_or_else(|| by_name.with_port(written_port()));
-        let address = address.with_port(address.port().or(Some(PEER_PORT)));
+        let told = self.peers.known.get(name).and_then(|peer| peer.told.clone());
+        let named = tries_name.then(|| by_name.with_port(written_port()));
+        let mut known: Vec<Host> = [record.seen_at, told, named].into_iter().flatten().collect();
+        known.dedup();
+        let address = record.address.as_ref().unwrap_or(&known[failures as usize % known.len()]);
+        address.with_port(address.port().or(Some(PEER_PORT)))
+    }
+
+    fn dial(&mut self, name: &MachineName, transport: Transport) {
+        let failures = self.peer(name).attempts(transport).failures;
+        let (address, hub) = (self.address_to_try(name, failures), self.hub_link(failures));
+        let is_set = self.state.peers.get(name).is_some_and(|record| record.address.is_some());
+        if let Some(hub) = hub.filter(|_| !is_set && transport != Transport::Tcp) {
+            self.send_frame(hub, &Frame::Where(name.clone()));
+        }
         self.peers.dialled += 1;
         let (dial, now) = (DialId(self.peers.dialled), self.now);
         self.peers.dials.insert(dial, name.clone());
@@ -203,7 +241,15 @@ impl Engine {
         let attempts = peer.attempts(transport);
         (attempts.dial, attempts.at, attempts.address) =
             (Some(dial), now.steady, Some(address.clone()));
-        self.outputs.push_back(Output::Dial { dial, peer: name.clone(), address, transport });
+        match hub.filter(|_| transport == Transport::Relay) {
+            Some(hub) => self.dial_through(hub, dial, name),
+            None => self.outputs.push_back(Output::Dial {
+                dial,
+                peer: name.clone(),
+                address,
+                transport,
+            }),
+        }
     }
 
     pub(crate) fn on_dial_failed(&mut self, dial: DialId, failure: DialFailure) {
@@ -220,9 +266,8 @@ impl Engine {
         failure: Option<DialFailure>,
     ) {
         let Some(peer) = self.peers.known.get_mut(name) else { return };
-        let Some(transport) = [Transport::Quic, Transport::Tcp]
-            .into_iter()
-            .find(|transport| peer.attempts(*transport).dial == Some(dial))
+        let Some(transport) =
+            TRANSPORTS.into_iter().find(|transport| peer.attempts(*transport).dial == Some(dial))
         else {
             return;
         };
@@ -255,7 +300,7 @@ impl Engine {
     /// The causes of earlier failures no longer hold. With `proven`, nor does the back-off.
     pub(super) fn clear_failures(&mut self, name: &MachineName, proven: bool) {
         let peer = self.peer(name);
-        for attempts in [&mut peer.quic, &mut peer.tcp] {
+        for attempts in [&mut peer.quic, &mut peer.tcp, &mut peer.relay] {
             attempts.failure = None;
             attempts.failures = if proven { 0 } else { attempts.failures };
         }
@@ -274,6 +319,14 @@ impl Engine {
         if peer.link.is_some() {
             return None;
         }
+        let relay = match &peer.relay.failure {
+            Some(DialFailure::Untrusted(cause)) => {
+                let reason = format!("the relayed link to {name} was refused: {cause}");
+                return Some((LaneState::Untrusted, reason));
+            }
+            Some(DialFailure::NoAnswer(cause)) => format!("; relay: {cause}"),
+            _ => String::new(),
+        };
         let failed = [&peer.quic, &peer.tcp]
             .into_iter()
             .filter_map(|attempts| Some((attempts, attempts.failure.as_ref()?)));
@@ -288,7 +341,7 @@ impl Engine {
         Some(match failure {
             DialFailure::Unresolved(cause) => (
                 LaneState::Unreachable,
-                format!("cannot resolve {name}{at} ({cause}); give its address with {set}"),
+                format!("cannot resolve {name}{at} ({cause}{relay}); give its address with {set}"),
             ),
             DialFailure::Untrusted(cause) => {
                 (LaneState::Untrusted, format!("the link to {name}{at} was refused: {cause}"))
@@ -307,7 +360,9 @@ impl Engine {
                 let remedy = "messages go by themselves once its node runs and that port is open";
                 (
                     LaneState::Unreachable,
-                    format!("{name} cannot be reached{at} (UDP: {udp}; TCP: {tcp}); {remedy}"),
+                    format!(
+                        "{name} cannot be reached{at} (UDP: {udp}; TCP: {tcp}{relay}); {remedy}"
+                    ),
                 )
             }
         })

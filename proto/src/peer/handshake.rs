@@ -2,8 +2,8 @@
 //!
 //! | the new connection's peer is | what happens |
 //! |---|---|
-//! | blocked, or has a replaced key | refused |
-//! | the same run of the node | both sides keep the one that the lower name numbers higher |
+//! | blocked, or has a replaced or revoked key | refused |
+//! | the same run of the node | both sides keep a direct one before a relayed one, and else the one that the lower name numbers higher |
 //! | another run, with a newer key | it replaces the old link |
 //! | another run | it waits, and is pinged; once it answers, the old link is: an answer means a clone, silence a restart |
 //! | a run that does not follow the last one seen | it waits until it answers a ping: its hello may be a dead run's |
@@ -71,8 +71,8 @@ impl Engine {
                 true,
                 &format!("{here} has blocked {name}; there, run `waypost peer unblock {name}`"),
             );
-        } else if opened.generation < record.generation {
-            self.say_goodbye(link, true, &format!("this key of {name} has been replaced by a newer one; {name} needs a new invitation"));
+        } else if let Some(reason) = self.key_refusal(name, opened.generation) {
+            self.say_goodbye(link, true, &reason);
         } else if has_quic && opened.transport == Transport::Tcp && opened.dial.is_some() {
             self.say_goodbye(link, false, "QUIC has connected");
         } else {
@@ -123,7 +123,11 @@ impl Engine {
             };
         }
         if hello.runs.last() == old_hello.runs.last() {
-            let is_newer = if *self.state.name() < opened.peer {
+            let [is_relayed, was_relayed] =
+                [opened, &session.opened].map(|opened| opened.transport == Transport::Relay);
+            let is_newer = if is_relayed != was_relayed {
+                was_relayed
+            } else if *self.state.name() < opened.peer {
                 link > old
             } else {
                 hello.link > old_hello.link
@@ -254,7 +258,7 @@ impl Engine {
             return self.on_hello(link, hello);
         }
         let record = self.state.peers.get(name).cloned().unwrap_or_default();
-        if record.blocked || opened.generation < record.generation {
+        if record.blocked || self.key_refusal(name, opened.generation).is_some() {
             return self.greet(link);
         }
         let advice =
@@ -277,12 +281,15 @@ impl Engine {
                 .to_string()
                 .parse::<Host>()
                 .ok();
+        let seen_at = match opened.dial {
+            _ if opened.transport == Transport::Relay => None,
+            Some(_) => self.peer(name).hint_tried(opened.transport),
+            None => called_from,
+        };
         self.change_peer(name, |record| {
             record.generation = opened.generation;
             record.run = hello.runs.last().map(|epoch| (hello.starts, *epoch));
-            if opened.dial.is_none() {
-                record.seen_at = called_from;
-            }
+            record.seen_at = seen_at.or(record.seen_at.take());
         });
         if let Some(session) = self.peers.links.get_mut(&link) {
             session.standing = Standing::Active(hello);
@@ -292,11 +299,10 @@ impl Engine {
         (peer.link, peer.since) = (Some(link), Some(now));
         opened.dial.into_iter().for_each(|dial| self.end_dial(name, dial, None));
         self.clear_failures(name, false);
-        tracing::info!(
-            "linked to {name} at {} over {}",
-            opened.remote,
-            if opened.transport == Transport::Quic { "QUIC" } else { "TCP" }
-        );
+        tracing::info!("linked to {name} at {} over {}", opened.remote, opened.transport);
+        self.review_hub(name);
+        self.schedule.now(Task::Peer(name.clone()));
+        self.compare_revocations(link);
         self.ping(link);
         self.state
             .lanes_to(&name.clone().into(), None)

@@ -4,7 +4,11 @@ mod calls;
 mod channel;
 mod dialling;
 mod handshake;
+mod hubs;
 mod names;
+mod ping;
+mod relay;
+mod revocations;
 mod session;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,6 +16,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use calls::Calls;
 use dialling::Peer;
 pub(crate) use names::Target;
+use relay::Tunnels;
+use revocations::Revocations;
 use session::Session;
 
 use crate::MachineName;
@@ -27,4 +33,7 @@ pub(crate) struct Peers {
     dials: BTreeMap<DialId, MachineName>,
     dialled: u64,
     calls: Calls,
+    hubs: BTreeSet<MachineName>,
+    tunnels: Tunnels,
+    revocations: Revocations,
 }

@@ -280,7 +280,10 @@ impl Engine {
             let (since, next_try) = self.peer_times(name);
             PeerView {
                 name: name.clone(),
-                address: record.address.or(record.seen_at),
+                address: record
+                    .address
+                    .or(record.seen_at)
+                    .or_else(|| self.peers.known.get(name)?.told.clone()),
                 aliases: self.aliases_of(name),
                 blocked: record.blocked,
                 transport: session.map(|session| session.opened.transport),

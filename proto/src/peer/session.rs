@@ -8,7 +8,7 @@ use super::channel::Channel;
 use super::handshake::Standing;
 use crate::api::Transport;
 use crate::engine::{Engine, Task};
-use crate::io::{ClientId, DialFailure, LinkId, LinkOpened, Output};
+use crate::io::{ClientId, DialFailure, LinkId, LinkOpened, Output, TunnelId};
 use crate::lane::Inbound;
 use crate::text::one_line;
 use crate::wire::link::Frame;
@@ -125,6 +125,14 @@ impl Engine {
             (Frame::Stored { lane, round, credit }, _) => self.on_stored(link, lane, round, credit),
             (Frame::Reopen { lane, round }, _) => self.on_reopen(link, lane, round),
             (Frame::Close { lane }, _) => self.on_close(link, lane),
+            (Frame::Tunnel { number, to }, _) => self.on_tunnel(TunnelId { link, number }, to)?,
+            (Frame::Piece { number, piece }, _) => {
+                self.on_piece(TunnelId { link, number }, piece)?
+            }
+            (Frame::Where(name), _) => self.on_where(link, name),
+            (Frame::There { name, address }, _) => self.on_there(link, &name, address),
+            (Frame::RevokedDigest(digest), _) => self.on_revoked_digest(link, digest),
+            (Frame::Revoked(entries), _) => self.on_revoked(entries),
         }
         Ok(())
     }
@@ -198,6 +206,7 @@ impl Engine {
         session.inbound.keys().for_each(|lane| self.on_close(link, *lane));
         session.guests.values().for_each(|guest| self.close_client(*guest));
         self.fail_calls(link, &name);
+        self.end_tunnels(link, &name);
         if self.link_to(&name) != Some(link) {
             if let Some(dial) = session.opened.dial {
                 self.end_dial(&name, dial, Some(why));
@@ -207,6 +216,7 @@ impl Engine {
         let now = self.now;
         let peer = self.peer(&name);
         (peer.link, peer.since) = (None, Some(now.wall));
+        self.review_hub(&name);
         self.state
             .lanes_to(&name.clone().into(), None)
             .into_iter()

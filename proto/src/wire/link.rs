@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{Command, History, LaneState, Reply};
 use crate::ids::Epoch;
+use crate::io::{Piece, Revocation};
 use crate::state::Mark;
-use crate::{Error, QueueName};
+use crate::{Error, Host, MachineName, QueueName};
 
 /// The channel of requests and responses. Every other channel is a lane.
 pub(crate) const CALLS: u32 = u32::MAX;
@@ -63,6 +64,24 @@ pub(crate) enum Frame {
     Close {
         lane: u32,
     },
+    /// Opens a tunnel to `to`, which is the receiver of this frame or a machine to relay to.
+    Tunnel {
+        number: u64,
+        to: MachineName,
+    },
+    Piece {
+        number: u64,
+        piece: Piece,
+    },
+    /// Asks for a member's address. If that is not known, there is no answer.
+    Where(MachineName),
+    There {
+        name: MachineName,
+        address: Host,
+    },
+    /// Of the sender's revocations. A receiver whose own differ sends them all.
+    RevokedDigest(u64),
+    Revoked(Vec<Revocation>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -81,6 +81,8 @@ impl Cluster {
         options.settings.name = Some(machine.clone());
         options.settings.listen = Some((Ipv4Addr::LOCALHOST, 0).into());
         options.settings.http.listen = Some(Listen::At((Ipv4Addr::LOCALHOST, 0).into()));
+        // Else the first node would bridge a cut between two others.
+        options.settings.relay = Some(false);
         options.clock = self.clock.clone();
         options.network = Arc::new(Plug { name: machine.clone(), wires: self.wires.clone() });
         options.store.segment_bytes = SEGMENT_BYTES;

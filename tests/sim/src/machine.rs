@@ -5,7 +5,7 @@ use std::sync::Arc;
 use waypost_node::store::{Log, NewStore, StoreError};
 use waypost_proto::api::IncidentKind;
 use waypost_proto::engine::Engine;
-use waypost_proto::io::{Config, Input, Now, Output, Tuning};
+use waypost_proto::io::{Config, DialFailure, Input, Now, Output, Piece, Tuning};
 use waypost_proto::{Error, ErrorCode, MachineName, Period, Timestamp};
 
 use crate::network::Dial;
@@ -224,6 +224,17 @@ impl World {
                 }
                 Output::Transmit { link, pieces } => self.transmit(link, &pieces),
                 Output::CloseLink { link } => self.close_link(link),
+                // The simulator has no TLS to run through a tunnel, and no signatures.
+                Output::TunnelOpened { tunnel, dial, .. } => {
+                    let cause = "a simulated node takes no tunnels";
+                    let failure = DialFailure::NoAnswer(cause.into());
+                    let failed = dial.map(|(dial, _)| Input::DialFailed { dial, failure });
+                    let ended = Input::Tunnel { tunnel, piece: Piece::End(cause.into()) };
+                    for input in failed.into_iter().chain([ended]) {
+                        self.schedule_on(node, 1, MachineEvent::Input(input));
+                    }
+                }
+                Output::Tunnel { .. } | Output::CheckRevocations(_) => {}
                 Output::Store(job) => self.submit(node, job),
                 Output::Stopped => return self.kill(node),
             }

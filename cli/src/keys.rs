@@ -1,0 +1,77 @@
+//! Reaches the keys, wherever they are: in a running node, a stopped one, or a folder apart.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, ensure};
+use waypost_client::{Client, Error};
+use waypost_node::{Keys, REVOKED_FILE};
+use waypost_proto::api::{Command, NodeCommand, Reply};
+
+use crate::context::Context;
+use crate::outcome::notice;
+use crate::output::size;
+
+const LONGEST_INPUT_BYTES: u64 = 4 << 20;
+
+#[derive(clap::Args)]
+pub(crate) struct Place {
+    /// The folder with the network's key, if that is kept apart from the nodes
+    #[arg(long, value_name = "DIR")]
+    pub(crate) authority: Option<PathBuf>,
+}
+
+pub(crate) enum Holder {
+    Node(Client),
+    Folder(Keys),
+}
+
+impl Place {
+    pub(crate) async fn open(&self, context: &Context) -> anyhow::Result<Holder> {
+        if let Some(folder) = &self.authority {
+            return Ok(Holder::Folder(Keys::of_authority(folder)?));
+        }
+        let data = context.data()?;
+        Ok(match Client::connect(&data).await {
+            Err(Error::NotRunning(_)) => Holder::Folder(Keys::of_node(&data)?),
+            client => Holder::Node(client?),
+        })
+    }
+
+    /// A revocation that is signed apart from the nodes does nothing until one of them has it.
+    pub(crate) fn remind_of_list(&self) {
+        if let Some(list) = self.authority.as_ref().map(|folder| folder.join(REVOKED_FILE)) {
+            notice(format!(
+                "no member knows yet: take {} to any of them, and run `waypost revoke --signed FILE`",
+                list.display()
+            ));
+        }
+    }
+}
+
+impl Holder {
+    pub(crate) async fn call(&mut self, command: NodeCommand) -> anyhow::Result<Reply> {
+        Ok(match self {
+            Self::Node(client) => client.call(Command::Node(command)).await?,
+            Self::Folder(keys) => keys.call(command)?,
+        })
+    }
+}
+
+/// A small file that the user has named, or with `-` standard input.
+pub(crate) fn read_input(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let read = || {
+        let source: Box<dyn Read> = if path == Path::new("-") {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(path)?)
+        };
+        let mut bytes = Vec::new();
+        source.take(LONGEST_INPUT_BYTES + 1).read_to_end(&mut bytes)?;
+        let fits = bytes.len() as u64 <= LONGEST_INPUT_BYTES;
+        ensure!(fits, "it is over {}; is it the right file?", size(LONGEST_INPUT_BYTES));
+        Ok(bytes)
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}

@@ -1,0 +1,118 @@
+//! Running a network from the command line.
+
+use std::fs;
+
+use crate::node::{Node, ORDERS_AT_HQ, wait_until};
+
+#[test]
+fn a_list_is_invited_as_it_was_saved_and_a_second_run_adds_only_the_new() {
+    let hq = Node::hq();
+    fs::write(hq.path("list"), "\u{feff}Shop1\r\n# the north\r\n\r\n shop2 # Leeds\r\nshop1")
+        .unwrap();
+    hq.run("invite --list list --out new").says(0, &["wrote 2 invitations"]);
+    let first = hq.read("new/shop1.invitation");
+    hq.feed("invite --list - --out new", "shop1\nshop2\nshop3\n").says(0, &["wrote 1 invitation"]);
+    assert_eq!(hq.read("new/shop1.invitation"), first);
+    hq.feed("invite --list - --out new", "shop4\nshop 5\n").says(1, &["line 2"]);
+    assert_eq!(fs::read_dir(hq.path("new")).unwrap().count(), 3);
+
+    let mut shop = Node::new("fresh");
+    shop.start(&[]);
+    shop.feed("join -", first).says(0, &["now shop1"]);
+    assert!(shop.ok("ping hq").contains("over QUIC"));
+}
+
+#[test]
+fn a_renewed_key_takes_over_without_an_outage_and_the_hub_keeps_the_network_s_key() {
+    let (shop, hq) = Node::pair();
+    let renewed = hq.ok("invite shop --renew --out -");
+    shop.ok("ping hq");
+    shop.feed("join -", renewed).exits(0);
+    hq.feed("join -", hq.ok("invite hq --renew --out -")).exits(0);
+    shop.send(&format!("{ORDERS_AT_HQ} renewed"));
+    assert_eq!(hq.ok("receive orders --wait 20s"), "renewed");
+    hq.ok("invite third --out -");
+    hq.run("invite stranger --renew --out -").says(1, &["never been invited"]);
+    hq.ok("status --check");
+}
+
+#[test]
+fn the_network_s_key_moves_off_the_hub_and_still_invites_and_revokes() {
+    let (shop, mut hq) = Node::pair();
+    hq.kill();
+    let with_key = hq.read("data/identity").len();
+    hq.ok("authority export safe");
+    assert!(hq.read("data/identity").len() < with_key);
+    hq.start(&[]);
+    hq.run("invite depot --out -").says(1, &["--authority DIR"]);
+    hq.run("invite shop --authority safe --out -").says(1, &["invited before"]);
+
+    let mut depot = Node::new("depot");
+    hq.ok(&format!("invite depot --authority safe --out {}", depot.path("invitation")));
+    depot.start(&["--invite", "invitation"]);
+    depot.ok("ping hq");
+    hq.run("revoke shpo --authority safe").says(1, &["never been invited"]);
+    assert!(hq.run("revoke shop --authority safe").errors.contains("--signed"));
+    depot.feed("revoke --signed -", hq.read("safe/revoked")).says(0, &["1 new revocation"]);
+    wait_until("hq has learnt it", || hq.read("data/revoked").contains("shop"));
+    shop.run("ping hq").says(1, &["has been revoked"]);
+}
+
+#[test]
+fn a_network_can_begin_with_its_key_on_no_node() {
+    let mut hq = Node::new("hq");
+    hq.ok("authority create safe --hub hq --via 127.0.0.1:1 --out invitation");
+    hq.run("authority create safe --hub hq --out again").says(1, &["not empty"]);
+    hq.start(&["--invite", "invitation"]);
+    let mut shop = Node::new("shop");
+    let invitation = hq.ok(&format!("invite shop --authority safe --via {} --out -", hq.listen));
+    fs::write(shop.path("invitation"), invitation).unwrap();
+    shop.start(&["--invite", "invitation"]);
+    shop.ok("ping hq");
+    hq.ok("status --check");
+}
+
+#[test]
+fn only_what_was_sent_to_one_machine_is_resent_from_the_journal() {
+    let (shop, hq) = Node::pair();
+    hq.ok("queue create here");
+    shop.ok("queue create orders");
+    hq.send("here local --journal");
+    hq.send("net.msmq://shop/private/orders remote --journal --wait-delivered 20s");
+    assert_eq!(shop.ok("receive orders"), "remote");
+    assert!(hq.ok("resend system$;journal --sent-to SHOP").contains("resent 1 message"));
+    assert_eq!(shop.ok("receive orders --wait 20s"), "remote");
+    assert_eq!(hq.count("here", "messages"), 1);
+}
+
+/// Each check with its verdict, and all the details.
+fn doctor(node: &Node, target: &str, status: i32) -> (String, String) {
+    let ended = node.run(&format!("doctor {target} --json"));
+    let findings: Vec<serde_json::Value> = serde_json::from_str(&ended.exits(status)).unwrap();
+    let verdicts = findings.iter().map(|it| format!("{} {}", it["check"], it["verdict"]));
+    (verdicts.collect::<Vec<_>>().join(", ").replace('"', ""), format!("{findings:?}"))
+}
+
+#[test]
+fn the_doctor_finds_the_step_that_fails() {
+    let (shop, hq) = Node::pair();
+    let linked = "node ok, name ok, UDP ok, TCP ok, certificate ok, link ok";
+    assert_eq!(doctor(&shop, "", 0).0, linked);
+    assert_eq!(doctor(&shop, ORDERS_AT_HQ, 0).0, format!("{linked}, queue ok, rights ok"));
+
+    let (verdicts, details) = doctor(&shop, "net.msmq://hq/private/typo", 1);
+    assert_eq!(verdicts, format!("{linked}, queue failed"));
+    assert!(details.contains("waypost queue create typo"), "{details}");
+
+    hq.ok("queue set orders --allow-send depot");
+    let (verdicts, details) = doctor(&shop, ORDERS_AT_HQ, 1);
+    assert_eq!(verdicts, format!("{linked}, queue ok, rights failed"));
+    assert!(details.contains("--allow-send"), "{details}");
+
+    let stranger = Node::hq();
+    stranger.ok(&format!("peer set shop {}", shop.listen));
+    let (verdicts, details) = doctor(&stranger, "shop", 1);
+    assert!(verdicts.ends_with("TCP ok, certificate failed, link failed"), "{verdicts}");
+    assert!(details.contains("another network"), "{details}");
+    hq.ok("status --check");
+}

@@ -1,0 +1,94 @@
+//! The list of revoked keys: signing an entry, checking one, and the file that each node keeps.
+
+use std::collections::BTreeMap;
+
+use rcgen::{KeyPair, SigningKey};
+use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
+use serde::{Deserialize, Serialize};
+use waypost_proto::MachineName;
+use waypost_proto::io::Revocation;
+
+use super::armor;
+use crate::NodeError;
+use crate::folder::Folder;
+
+/// In a node's folder and in the authority's. It holds no secret.
+pub const REVOKED_FILE: &str = "revoked";
+const KIND: &str = "REVOCATIONS";
+
+#[derive(Serialize, Deserialize)]
+struct List {
+    /// The network's certificate, so that a list is left behind with its network.
+    authority: Vec<u8>,
+    entries: Vec<Revocation>,
+}
+
+/// No certificate begins like this, so neither can pass for the other.
+fn statement(name: &MachineName, below: u64) -> String {
+    format!("waypost revokes the keys of {name} below generation {below}")
+}
+
+pub(super) fn sign(key: &[u8], name: MachineName, below: u64) -> Result<Revocation, NodeError> {
+    let signature = KeyPair::try_from(key)?.sign(statement(&name, below).as_bytes())?.into();
+    Ok(Revocation { name, below, signature })
+}
+
+pub(crate) fn is_signed_by(authority: &[u8], entry: &Revocation) -> bool {
+    x509_parser::parse_x509_certificate(authority).is_ok_and(|(_, certificate)| {
+        let key = &certificate.public_key().subject_public_key.data;
+        UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, key)
+            .verify(statement(&entry.name, entry.below).as_bytes(), &entry.signature)
+            .is_ok()
+    })
+}
+
+/// Reads a list that a user has brought, and checks every entry.
+pub(super) fn parse(authority: &[u8], text: &[u8]) -> Result<Vec<Revocation>, NodeError> {
+    let cause = match armor::read::<List>(KIND, text) {
+        Ok(list) if list.authority != authority => "it is another network's".into(),
+        Ok(list) if list.entries.iter().all(|entry| is_signed_by(authority, entry)) => {
+            return Ok(list.entries);
+        }
+        Ok(_) => "the network's authority has not signed it".into(),
+        Err(flaw) => flaw.to_string(),
+    };
+    Err(NodeError::Invalid(format!(
+        "cannot use the list: {cause}; copy the file `{REVOKED_FILE}` from the authority's folder"
+    )))
+}
+
+pub(crate) fn load(folder: &Folder, authority: &[u8]) -> Result<Vec<Revocation>, NodeError> {
+    let Some(text) = folder.read(REVOKED_FILE)? else { return Ok(Vec::new()) };
+    let list: List = armor::read(KIND, text.as_bytes()).map_err(|flaw| {
+        let path = folder.path().join(REVOKED_FILE);
+        NodeError::Invalid(format!(
+            "cannot use {}: {flaw}; copy that file from another member",
+            path.display()
+        ))
+    })?;
+    Ok(if list.authority == authority { list.entries } else { Vec::new() })
+}
+
+/// Adds checked entries to the folder's list, and returns those that were news to it.
+pub(crate) fn add(
+    folder: &Folder,
+    authority: &[u8],
+    mut entries: Vec<Revocation>,
+) -> Result<Vec<Revocation>, NodeError> {
+    let kept = load(folder, authority)?.into_iter();
+    let mut all: BTreeMap<_, _> = kept.map(|entry| (entry.name.clone(), entry)).collect();
+    entries.retain(|entry| {
+        let is_news = all.get(&entry.name).is_none_or(|kept| kept.below < entry.below);
+        if is_news {
+            all.insert(entry.name.clone(), entry.clone());
+        }
+        is_news
+    });
+    if !entries.is_empty() {
+        let names: String = all.keys().map(|name| format!("  {name}\n")).collect();
+        let list = List { authority: authority.to_vec(), entries: all.into_values().collect() };
+        let text = format!("Keys of these machines are revoked:\n{names}");
+        folder.write(REVOKED_FILE, &(text + &armor::write(KIND, &list)), false)?;
+    }
+    Ok(entries)
+}

@@ -1,0 +1,82 @@
+//! Revoked keys: every member learns of them, from any other, and only from the authority.
+
+use waypost_client::api::{Command, LaneState, NodeCommand, Transport};
+use waypost_node::REVOKED_FILE;
+use waypost_proto::io::Revocation;
+use waypost_testkit::{Cluster, Result};
+
+use crate::impostor::invite;
+use crate::support::*;
+
+async fn revoke(cluster: &Cluster, name: &str) -> Result {
+    let command = Command::Node(NodeCommand::Revoke(name.parse()?));
+    Ok(cluster.client("hq").await?.call(command).await.map(drop)?)
+}
+
+async fn wait_for_list(cluster: &Cluster, on: &str) -> Result {
+    let list = cluster.data(on)?.join(REVOKED_FILE);
+    cluster.wait_until(&format!("{on} has the list"), async || Ok(list.exists())).await
+}
+
+#[tokio::test]
+async fn a_revocation_closes_live_links_and_lasts_across_a_restart() -> Result {
+    let cluster = Cluster::start(["hq", "depot", "stolen"]).await?;
+    cluster.create_queue("depot", "orders").await?;
+    send(&cluster, "stolen", "depot", 0..5).await?;
+    expect(&cluster, "depot", 0..5).await?;
+
+    revoke(&cluster, "stolen").await?;
+    wait_for_link(&cluster, "depot", "stolen", None).await?;
+    wait_for_list(&cluster, "depot").await?;
+    cluster.stop("hq").await?;
+    cluster.restart("depot").await?;
+    cluster.restart("stolen").await?;
+    send(&cluster, "stolen", "depot", 5..6).await?;
+    wait_for_reason(&cluster, "stolen", "depot", LaneState::Untrusted, "has been revoked").await?;
+    expect(&cluster, "depot", 0..0).await
+}
+
+#[tokio::test]
+async fn a_member_that_was_off_learns_from_one_that_is_not_the_authority() -> Result {
+    let cluster = Cluster::start(["hq", "depot", "ship", "stolen"]).await?;
+    cluster.stop("ship").await?;
+    invite(&cluster, "hq", "stolen", true).await?;
+    wait_for_list(&cluster, "depot").await?;
+    cluster.stop("hq").await?;
+
+    cluster.restart("ship").await?;
+    send(&cluster, "ship", "depot", 0..1).await?;
+    wait_for_list(&cluster, "ship").await?;
+    send(&cluster, "stolen", "ship", 0..1).await?;
+    wait_for_reason(&cluster, "stolen", "ship", LaneState::Untrusted, "revoked").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_member_cannot_revoke_another() -> Result {
+    let cluster = Cluster::start(["hq", "forger", "shop", "gone"]).await?;
+    cluster.create_queue("hq", "orders").await?;
+    revoke(&cluster, "gone").await?;
+    wait_for_list(&cluster, "forger").await?;
+    cluster.stop("forger").await?;
+
+    // The genuine signature, under another name.
+    let path = cluster.data("forger")?.join(REVOKED_FILE);
+    let bytes = crate::impostor::unarmored(&std::fs::read_to_string(&path)?);
+    let (authority, mut entries): (Vec<u8>, Vec<Revocation>) = postcard::from_bytes(&bytes[1..])?;
+    entries[0].name = "shop".parse()?;
+    let forged =
+        crate::invitations::sealed(postcard::to_extend(&(authority, entries, [0u8; 4]), vec![1])?);
+    let forged = forged.replace("INVITATION", "REVOCATIONS");
+    std::fs::write(&path, &forged)?;
+
+    let take = Command::Node(NodeCommand::TakeRevocations(forged.into()));
+    let refusal = cluster.client("hq").await?.call(take).await.unwrap_err();
+    assert!(refusal.to_string().contains("has not signed it"), "{refusal}");
+    cluster.restart("forger").await?;
+    send(&cluster, "forger", "hq", 0..1).await?;
+    expect(&cluster, "hq", 0..1).await?;
+    cluster.restart("shop").await?;
+    send(&cluster, "shop", "hq", 1..2).await?;
+    expect(&cluster, "hq", 1..2).await?;
+    wait_for_link(&cluster, "hq", "shop", Some(Transport::Quic)).await
+}
