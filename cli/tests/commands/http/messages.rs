@@ -143,8 +143,10 @@ fn a_queue_on_another_machine_is_received_from_and_settled_on_separate_connectio
     let message = &api.receive(&format!("queue={ORDERS_AT_HQ}&wait=10s"))[0];
     let renewal = api.json("POST /v1/renew", json!({"leases": [message["lease"]]}));
     assert_eq!(renewal.ok()["lost"], json!([]));
-    api.call(&format!("POST /v1/settle?lease={}", text(message, "lease"))).ok();
+    let settle = json!({"settles": [{"lease": message["lease"]}]});
+    api.json("POST /v1/commits", settle.clone()).ok();
     assert_eq!(hq.count("orders", "messages"), 0);
+    api.json("POST /v1/commits", settle).refuses(409, "lease_lost", "lease");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::IntoResponse;
 use waypost_proto::ErrorCode;
-use waypost_proto::api::{Caller, Command, Reply};
+use waypost_proto::api::{Caller, Command, Commit, CommitMode, Committed, Reply};
 
 use super::problem::{Answer, Count, Problem, json};
 use crate::handle::{Connection, Handle};
@@ -69,6 +69,16 @@ impl Asker {
             *self.line.kept() = Some((caller, connection));
         }
         Ok(result?)
+    }
+
+    pub(super) async fn commit(&self, commit: Commit) -> Answer<Committed> {
+        let is_transaction = commit.mode == CommitMode::Transaction;
+        let committed = ask!(self, Command::Commit(commit), Committed);
+        // The engine lists another machine's refusal of a transaction, instead of failing.
+        match committed.refused_settles.first().filter(|_| is_transaction) {
+            Some((_, error)) => Err(error.clone().into()),
+            None => Ok(committed),
+        }
     }
 
     pub(super) async fn done(&self, command: Command) -> Answer {

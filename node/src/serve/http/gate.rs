@@ -17,7 +17,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio_io_timeout::TimeoutStream;
 use waypost_proto::ErrorCode;
-use waypost_proto::api::TokenHash;
+use waypost_proto::api::{Caller, TokenHash};
 
 use super::asker::{Asker, Line};
 use super::problem::{Answer, Problem};
@@ -116,7 +116,11 @@ impl Visit {
         let caller = tokens.caller(bearer(headers)?);
         let asker = Asker { node: node.clone(), caller, line: self.line.clone() };
         if !asker.was_accepted() {
-            asker.check_token().await?;
+            asker.check_token().await.map_err(|problem| match (problem.code, &asker.caller) {
+                // Without an engine no such token can be checked, so the cause is not told.
+                (ErrorCode::StoreFailed, Caller::Token(_)) => Problem::out_of_service(),
+                _ => problem,
+            })?;
             self.admission.prove();
         }
         Ok(asker)

@@ -53,9 +53,6 @@ pub(super) async fn metrics(asker: Asker) -> Answer {
 pub(super) async fn health(State(server): State<Arc<Server>>) -> Answer<&'static str> {
     match server.node.outage() {
         None => Ok("ok\n"),
-        Some(_) => Err(Problem::new(
-            ErrorCode::StoreFailed,
-            "the node is out of service; `waypost status` and its log say why",
-        )),
+        Some(_) => Err(Problem::out_of_service()),
     }
 }

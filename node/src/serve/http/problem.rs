@@ -33,6 +33,11 @@ impl Problem {
         Self::new(ErrorCode::Invalid, detail)
     }
 
+    pub(super) fn out_of_service() -> Self {
+        let detail = "the node is out of service; `waypost status` and its log say why";
+        Self::new(ErrorCode::StoreFailed, detail)
+    }
+
     pub(super) fn with_status(self, status: StatusCode) -> Self {
         let title = status.canonical_reason().unwrap_or_default();
         Self { title, status: status.as_u16(), ..self }

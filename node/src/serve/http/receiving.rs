@@ -107,10 +107,7 @@ pub(super) async fn receive(asker: Asker, Query(wish): Query<Receiving>) -> Answ
 pub(super) async fn settle(asker: Asker, Query(Settlement(settle)): Query<Settlement>) -> Answer {
     let commit =
         Commit { mode: CommitMode::Transaction, settles: vec![settle], ..Commit::default() };
-    match ask!(asker, Command::Commit(commit), Committed).refused_settles.pop() {
-        Some((_, error)) => Err(error.into()),
-        None => Ok(StatusCode::NO_CONTENT.into_response()),
-    }
+    asker.commit(commit).await.map(|_| StatusCode::NO_CONTENT.into_response())
 }
 
 #[derive(Deserialize, ToSchema)]

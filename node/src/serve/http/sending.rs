@@ -67,7 +67,7 @@ pub(super) async fn send(
     message.body = body;
     let sending = Sending { to: *to.ok_or_else(no_destination)?, messages: vec![message] };
     let commit = Commit { sends: vec![sending], ..Commit::default() };
-    json(&ask!(asker, Command::Commit(commit), Committed).outcome(0)?)
+    json(&asker.commit(commit).await?.outcome(0)?)
 }
 
 fn no_destination() -> Problem {
@@ -182,7 +182,7 @@ pub(super) async fn commit(asker: Asker, headers: HeaderMap, Json(new): Json<New
         sends,
         settles: new.settles.into_iter().map(|Settlement(settle)| settle).collect(),
     };
-    json(&CommitResult::from(ask!(asker, Command::Commit(commit), Committed)))
+    json(&CommitResult::from(asker.commit(commit).await?))
 }
 
 #[derive(Serialize, ToSchema)]
