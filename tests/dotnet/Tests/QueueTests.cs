@@ -1,4 +1,5 @@
 using System.Text;
+using System.Text.Json.Nodes;
 using System.Transactions;
 
 namespace Tests;
@@ -26,6 +27,15 @@ public sealed class QueueTests : Fixture
         Fails(MessageQueueErrorCode.InsufficientResources, () => queue.Send(new string('x', 2000)));
         MessageQueue.Delete(queue.Path);
         Fails(MessageQueueErrorCode.QueueDeleted, () => queue.Receive());
+    }
+
+    public void Deleting_a_queue_ends_its_first_wait_as_deleted()
+    {
+        var shop = Shop();
+        var waiting = shop.Create("orders").ReceiveAsync();
+        Eventually(() => JsonNode.Parse(shop.Run("queue", "show", "orders", "--json"))!["waiting_consumers"]!.GetValue<int>() == 1);
+        MessageQueue.Delete("orders");
+        Fails(MessageQueueErrorCode.QueueDeleted, () => waiting.GetAwaiter().GetResult());
     }
 
     public void An_ambient_transaction_is_refused()

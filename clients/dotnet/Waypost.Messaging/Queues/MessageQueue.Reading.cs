@@ -118,7 +118,7 @@ public partial class MessageQueue
     internal async Task<List<Message>> LookAsync(string filter, int max, TimeSpan timeout, CancellationToken cancel)
     {
         Require(QueueAccessMode.Peek | QueueAccessMode.Receive);
-        return Messages(await ReadAsync(Node.PeekAsync(Path, filter, max, timeout, cancel)).ConfigureAwait(false));
+        return Messages(await ReadAsync(wait => Node.PeekAsync(Path, filter, max, wait, cancel), timeout).ConfigureAwait(false));
     }
 
     // Text that is no id of Waypost's names no message.
@@ -158,7 +158,7 @@ public partial class MessageQueue
         transaction?.Join(Node);
         while (true)
         {
-            var taken = await ReadAsync(Node.TakeAsync(Path, filter, max, timeout, cancel)).ConfigureAwait(false);
+            var taken = await ReadAsync(wait => Node.TakeAsync(Path, filter, max, wait, cancel), timeout).ConfigureAwait(false);
             try
             {
                 if (taken.Count > 0 && transaction is not null)
@@ -184,8 +184,15 @@ public partial class MessageQueue
         }
     }
 
-    private async Task<List<Delivery>> ReadAsync(Task<List<Delivery>> reading)
+    private async Task<List<Delivery>> ReadAsync(Func<TimeSpan, Task<List<Delivery>>> read, TimeSpan timeout)
     {
+        // A first look without waiting tells a queue that was never there from one deleted during the wait.
+        if (!_wasRead && timeout != TimeSpan.Zero && await ReadAsync(read, TimeSpan.Zero).ConfigureAwait(false) is { Count: > 0 } found)
+        {
+            return found;
+        }
+
+        var reading = read(timeout);
         try
         {
             await NamingErrorsAsync(reading).ConfigureAwait(false);
