@@ -20,7 +20,10 @@ pub fn version() -> anyhow::Result<String> {
     // With a home of its own, since the tool writes a cookie there.
     let home = tempfile::tempdir()?;
     let mut command = Command::new("rabbitmqctl");
-    command.arg("version").env("HOME", home.path()).env("ERL_FLAGS", "-start_epmd false");
+    command
+        .arg("version")
+        .env("HOME", home.path())
+        .env("RABBITMQ_CTL_ERL_ARGS", "-start_epmd false");
     Ok(format!("RabbitMQ {}", output_of(&mut command)?))
 }
 
