@@ -16,15 +16,12 @@ use crate::workload::Workload;
 const CREDIT: &str = "-rabbit max_link_credit 2048 -rabbit max_queue_credit 2048 \
                       -rabbit max_incoming_window 4096";
 
+/// From the name of a folder, since `rabbitmqctl version` would leave an epmd running.
 pub fn version() -> anyhow::Result<String> {
-    // With a home of its own, since the tool writes a cookie there.
-    let home = tempfile::tempdir()?;
-    let mut command = Command::new("rabbitmqctl");
-    command
-        .arg("version")
-        .env("HOME", home.path())
-        .env("RABBITMQ_CTL_ERL_ARGS", "-start_epmd false");
-    Ok(format!("RabbitMQ {}", output_of(&mut command)?))
+    let script = r#"
+        server=$(command -v rabbitmq-server) || { echo it is not on the PATH >&2; exit 1; }
+        cd "$(dirname "$(readlink -f "$server")")/../plugins" && ls -d rabbit-*"#;
+    output_of(Command::new("sh").args(["-c", script]))
 }
 
 pub async fn start(
