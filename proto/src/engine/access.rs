@@ -101,6 +101,7 @@ impl TokenView {
             Command::Status | Command::ListPeers | Command::ListGroups => {
                 self.permits(Right::Look, None)
             }
+            Command::Trace(_) if !self.rights.receive => self.permits(Right::Receive, None),
             // Listings, traces and leases are checked item by item.
             Command::ListQueues
             | Command::ListOutgoing

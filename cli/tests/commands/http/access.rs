@@ -54,6 +54,7 @@ fn a_token_has_only_its_rights_and_queues() {
         (&sender, "POST /v1/messages?to=other"),
         (&sender, "POST /v1/receive?queue=orders"),
         (&sender, "GET /metrics"),
+        (&sender, "GET /v1/messages/00000000000000000000000000000000"),
         (&sender, &lease),
         (&monitor, "GET /v1/messages?queue=orders"),
         (&monitor, "POST /v1/messages?to=orders"),

@@ -87,3 +87,25 @@ fn idle_strangers_cannot_keep_out_a_caller_with_a_token() {
     assert!(callers.iter().all(|(_, answer)| answer.status == 200));
     proven().1.refuses(503, "busy", "max_clients");
 }
+
+#[test]
+fn an_argument_in_the_wrong_place_is_refused_and_changes_nothing() {
+    let hq = Node::hq();
+    hq.send("orders one");
+    let api = Api::of(&hq);
+    let purge = r#"{"queue":"orders","all":true,"action":"discard"}"#;
+    for (line, body, words) in [
+        ("DELETE /v1/queues/orders?dry_run=true", "", "no query"),
+        ("POST /v1/transfers?label=x", purge, "no query"),
+        ("POST /v1/commits?key=abc", r#"{"to":"orders","messages":[{}]}"#, "no query"),
+        ("POST /v1/receive?queue=orders", r#"{"label":"x"}"#, "no body"),
+        ("POST /v1/receive?queue=orders&label=", "", "empty label"),
+        ("PUT /v1/contract?queue=orders", r#"{"foo":1}"#, "missing field `name`"),
+    ] {
+        api.send(line, "", body).refuses(400, "invalid", words);
+    }
+    let held = &api.send("POST /v1/receive?queue=orders", "", "{}").messages()[0];
+    let settle = format!("POST /v1/settle?lease={}", super::text(held, "lease"));
+    api.send(&settle, "", r#"{"verdict":"fail"}"#).refuses(400, "invalid", "in the query");
+    assert_eq!(hq.ok("peek orders --all"), "one\n");
+}

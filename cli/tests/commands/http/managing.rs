@@ -95,3 +95,34 @@ fn the_log_says_who_managed_what() {
     assert_eq!(by("delete queue orders"), "the console of ada");
     assert!(!log.contains("wp_"), "{log}");
 }
+
+#[test]
+fn changes_of_settings_at_the_same_time_all_hold() {
+    let hq = Node::hq();
+    let api = &Api::of(&hq);
+    let fields = ["retries", "retry_cycles", "quota_bytes", "journal_bytes"];
+    for value in 100..120 {
+        std::thread::scope(|threads| {
+            for field in fields {
+                threads
+                    .spawn(move || api.json("PATCH /v1/queues/orders", json!({field: value})).ok());
+            }
+        });
+        let settings = &api.call("GET /v1/queues/orders").ok()["settings"];
+        assert!(fields.iter().all(|field| settings[*field] == value), "{settings}");
+    }
+}
+
+#[test]
+fn a_member_is_pinged_renewed_and_revoked() {
+    let (_shop, hq) = Node::pair();
+    let api = Api::of(&hq);
+    let pong = api.call("GET /v1/ping/shop?queue=missing").ok();
+    assert!(pong["name"] == "shop" && text(&pong, "obstacle").contains("missing"), "{pong}");
+    let renewed = api.json("POST /v1/invitations", json!({"name": "shop", "renew": true})).ok();
+    assert!(renewed["invitation"].is_string());
+    api.call("DELETE /v1/peers/shop/keys").ok();
+    crate::node::wait_until("shop is shut out", || {
+        api.call("GET /v1/peers").ok()[0]["transport"].is_null()
+    });
+}

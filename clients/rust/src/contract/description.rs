@@ -50,7 +50,7 @@ impl Contract {
     }
 
     /// Refuses names that a call could not tell apart.
-    fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         self.check_distinct(self.operations.iter().map(|operation| short_name(&operation.name)))?;
         self.operations.iter().try_for_each(|operation| {
             self.check_distinct(operation.arguments.iter().map(|argument| argument.name.as_str()))

@@ -22,7 +22,7 @@ use waypost_proto::api::{Caller, TokenHash};
 use super::asker::{Asker, Line};
 use super::problem::{Answer, Problem};
 use super::routes::{self, Routes};
-use super::{Server, body};
+use super::{Server, body, inputs};
 use crate::Duplex;
 use crate::serve::listener::Admission;
 use crate::serve::tokens;
@@ -99,6 +99,9 @@ impl Visit {
                 return Err(problem);
             }
         };
+        if let Err(problem) = inputs::check(&parts, &bytes) {
+            return Ok(problem.into_response());
+        }
         parts.extensions.insert(asker);
         Ok(self.routes.call(Request::from_parts(parts, bytes.into())).await)
     }

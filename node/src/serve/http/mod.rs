@@ -9,6 +9,7 @@ mod console;
 mod draft;
 mod extract;
 mod gate;
+mod inputs;
 mod local;
 mod metrics;
 mod monitoring;
@@ -43,6 +44,8 @@ struct Server {
     /// Good for one thing, once: to be exchanged for a console's token.
     tickets: LocalTokens,
     room: body::Room,
+    /// Held from reading a queue's settings until the changed ones are stored.
+    changing_settings: tokio::sync::Mutex<()>,
     max_connections: usize,
 }
 
@@ -93,8 +96,15 @@ impl Sockets {
         folder: Arc<Folder>,
         max_connections: usize,
     ) -> Result<HttpAccess, NodeError> {
-        let (tokens, tickets, room) = Default::default();
-        let server = Server { node: node.clone(), tokens, tickets, room, max_connections };
+        let (tokens, tickets, room, changing_settings) = Default::default();
+        let server = Server {
+            node: node.clone(),
+            tokens,
+            tickets,
+            room,
+            changing_settings,
+            max_connections,
+        };
         let token = server.tokens.issue(format!("a program that read {HTTP_FILE}"), None)?;
         let address = self.local.address;
         let access = HttpAccess { url: format!("http://{address}"), token };

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use waypost_proto::api::{Command, GroupView, LaneView, NodeCommand, Outgoing, PeerView, Steer};
-use waypost_proto::{Address, Host, MachineName, QueueName, Subqueue};
+use waypost_proto::{Address, Host, MachineName, QueueName, Subqueue, Timestamp};
 
 use super::asker::{Asker, ask};
 use super::extract::{Json, Path, Query};
-use super::problem::{Answer, Count, json};
+use super::problem::{Answer, Count, Problem, json};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -46,7 +46,7 @@ pub(super) async fn list_outgoing(asker: Asker) -> Answer {
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub(super) struct OneQueue {
-    /// Only the messages for this queue.
+    /// Only this queue on that machine.
     queue: Option<QueueName>,
 }
 
@@ -175,6 +175,9 @@ pub(super) struct Invitee {
     /// Give a machine that was invited before a new key, which shuts out the old one.
     #[serde(default)]
     replace: bool,
+    /// Give a member a new key. The old one works until the new one is used.
+    #[serde(default)]
+    renew: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -187,8 +190,13 @@ struct Invited {
 #[utoipa::path(post, path = "/v1/invitations", tag = "network", request_body = Invitee,
     responses((status = OK, description = "Its invitation", body = Invited)))]
 pub(super) async fn invite(asker: Asker, Json(invitee): Json<Invitee>) -> Answer {
-    let Invitee { name, via, replace } = invitee;
-    let text = ask!(asker, Command::Node(NodeCommand::Invite { name, via, replace }), Invitation);
+    let Invitee { name, via, replace, renew } = invitee;
+    let command = match (renew, replace) {
+        (false, _) => NodeCommand::Invite { name, via, replace },
+        (true, false) => NodeCommand::Renew { name, via },
+        (true, true) => return Err(Problem::invalid("give only one of `renew` and `replace`")),
+    };
+    let text = ask!(asker, Command::Node(command), Invitation);
     json(&Invited { invitation: String::from_utf8_lossy(&text).into_owned() })
 }
 
@@ -207,4 +215,35 @@ pub(super) struct Joining {
 pub(super) async fn join(asker: Asker, Json(joining): Json<Joining>) -> Answer {
     let (invitation, cloned) = (joining.invitation.into(), joining.cloned);
     asker.done(Command::Node(NodeCommand::Join { invitation, cloned })).await
+}
+
+/// Shut every key of a machine out of the whole network
+#[utoipa::path(delete, path = "/v1/peers/{name}/keys", tag = "network",
+    params(("name" = MachineName, Path)), responses((status = NO_CONTENT, description = "Done")))]
+pub(super) async fn revoke_keys(asker: Asker, Path(name): Path<MachineName>) -> Answer {
+    asker.done(Command::Node(NodeCommand::Revoke(name))).await
+}
+
+#[derive(Serialize, ToSchema)]
+struct Pong {
+    name: MachineName,
+    version: String,
+    /// By that machine's clock.
+    now: Timestamp,
+    /// Why the queue that was named would not take a message from this machine.
+    obstacle: Option<String>,
+}
+
+/// Call a machine, and ask whether a queue there would take a message
+#[utoipa::path(get, path = "/v1/ping/{host}", tag = "network",
+    params(("host" = Host, Path), OneQueue),
+    responses((status = OK, description = "It answered", body = Pong)))]
+pub(super) async fn ping(
+    asker: Asker,
+    Path(host): Path<Host>,
+    Query(OneQueue { queue }): Query<OneQueue>,
+) -> Answer {
+    let pong = ask!(asker, Command::Ping { host, queue }, Pong);
+    let obstacle = pong.obstacle.map(|(_, cause)| cause);
+    json(&Pong { name: pong.name, version: pong.version, now: pong.now, obstacle })
 }

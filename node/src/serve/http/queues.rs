@@ -1,13 +1,18 @@
 //! Managing queues, the messages in them, and their contracts.
 
+use std::sync::Arc;
+
+use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
+use waypost_client::contract::Contract;
 use waypost_proto::api::{Action, Command, QueueSettings, QueueView, Select};
 use waypost_proto::{Address, Host, MessageId, QueueName};
 
+use super::Server;
 use super::asker::{Asker, ask, wrong_reply};
 use super::extract::{Json, Path, Query, Raw, object, parse};
 use super::problem::{Answer, Count, Problem, json};
@@ -65,10 +70,12 @@ pub(super) async fn show_queue(asker: Asker, Path(name): Path<QueueName>) -> Ans
     params(("name" = QueueName, Path)), request_body = QueueSettings,
     responses((status = NO_CONTENT, description = "Done")))]
 pub(super) async fn change_queue(
+    State(server): State<Arc<Server>>,
     asker: Asker,
     Path(name): Path<QueueName>,
     Json(changes): Json<Map<String, Value>>,
 ) -> Answer {
+    let _alone = server.changing_settings.lock().await;
     let mut merged = serde_json::json!(view(&asker, name.clone()).await?.settings);
     changes.into_iter().for_each(|(field, value)| merged[field] = value);
     let settings = parse(merged.to_string().as_bytes())?;
@@ -102,6 +109,8 @@ pub(super) struct Transfer {
     /// Every message that is there now.
     #[serde(default)]
     all: bool,
+    /// The dead letters, or copies in the source journal, that were sent to this machine.
+    sent_to: Option<Host>,
     action: TransferAction,
     /// An address for `move`, a machine for `redirect`.
     to: Option<String>,
@@ -121,10 +130,11 @@ enum TransferAction {
 #[utoipa::path(post, path = "/v1/transfers", tag = "queues", request_body = Transfer,
     responses((status = OK, description = "The messages that it took", body = Count)))]
 pub(super) async fn transfer(asker: Asker, Json(transfer): Json<Transfer>) -> Answer {
-    let select = match (transfer.ids, transfer.all) {
-        (Some(ids), false) => Select::Ids(ids),
-        (None, true) => Select::All,
-        _ => return Err(Problem::invalid("say which messages: either `ids`, or `all` as true")),
+    let select = match (transfer.ids, transfer.all, transfer.sent_to) {
+        (Some(ids), false, None) => Select::Ids(ids),
+        (None, true, None) => Select::All,
+        (None, false, Some(host)) => Select::SentTo(host),
+        _ => return Err(Problem::invalid("say which messages: one of `ids`, `all` and `sent_to`")),
     };
     let action = match (transfer.action, transfer.to) {
         (TransferAction::Discard, None) => Action::Discard,
@@ -173,8 +183,10 @@ pub(super) async fn publish_contract(
     Query(OwnService { queue }): Query<OwnService>,
     Raw(text): Raw,
 ) -> Answer {
-    // It is stored as it came, which keeps the order of its fields.
+    // Bounds the nesting also of members that a contract's reader passes over.
     parse::<Value>(&text)?;
+    parse::<Contract>(&text)?.check().map_err(|cause| Problem::invalid(cause.to_string()))?;
+    // It is stored as it came, which keeps the order of its fields.
     let contract = String::from_utf8_lossy(without_byte_order_mark(&text)).into_owned();
     asker.done(Command::PublishContract { queue, contract }).await
 }

@@ -39,6 +39,9 @@ fn filter(
     lookup_id: Option<u64>,
     label: Option<String>,
 ) -> Answer<Filter> {
+    if label.as_deref() == Some("") {
+        return Err(Problem::invalid("an empty label would match every message; leave it out"));
+    }
     let given = [
         id.map(Filter::Id),
         correlation_id.map(Filter::CorrelationId),
@@ -184,7 +187,7 @@ struct Sighting<'a> {
 
 /// Say where a message is, and why
 #[utoipa::path(get, path = "/v1/messages/{id}", tag = "receive", params(("id" = MessageId, Path)),
-    responses((status = OK, description = "None once it has left or is settled",
+    responses((status = OK, description = "In the queues that the token may receive from",
         body = Vec<Sighting>)))]
 pub(super) async fn trace(asker: Asker, Path(id): Path<MessageId>) -> Answer {
     let found = ask!(asker, Command::Trace(id), Trace);

@@ -56,6 +56,8 @@ fn api() -> OpenApiRouter<Arc<Server>> {
         .routes(routes!(network::set_alias, network::remove_alias))
         .routes(routes!(network::list_groups))
         .routes(routes!(network::set_group, network::delete_group))
+        .routes(routes!(network::ping))
+        .routes(routes!(network::revoke_keys))
         .routes(routes!(network::invite))
         .routes(routes!(network::join))
         .routes(routes!(tokens::list_tokens, tokens::create_token))
@@ -122,7 +124,7 @@ pub(super) fn no_such_path() -> Problem {
 )]
 struct Frame;
 
-static DOCUMENT: LazyLock<utoipa::openapi::OpenApi> = LazyLock::new(|| {
+pub(super) static DOCUMENT: LazyLock<utoipa::openapi::OpenApi> = LazyLock::new(|| {
     let mut document = api().into_openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     let components = document.components.get_or_insert_default();
