@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 makes a draft release with the Debian packages and the Windows program.
+# A tag such as v0.1.0 makes a draft release with the Debian packages.
 name: release
 
 on:
@@ -29,22 +29,8 @@ jobs:
           name: ${{ matrix.runner }}
           path: target/debian/*.deb
 
-  windows:
-    runs-on: windows-2022
-    env:
-      RUSTFLAGS: -C target-feature=+crt-static
-    steps:
-      - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.95 --profile minimal
-      - run: cargo +1.95 build --release --locked --package waypost
-      - run: target/release/waypost.exe demo
-      - uses: actions/upload-artifact@v4
-        with:
-          name: windows
-          path: target/release/waypost.exe
-
   draft:
-    needs: [debian, windows]
+    needs: [debian]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

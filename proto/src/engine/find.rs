@@ -115,12 +115,9 @@ impl Engine {
             self.load((backlog, key))?;
             if let Err(stall) = self.peek_page((backlog, key), &mut from, peek, haul) {
                 // A page of a listing should not come short only because it is not in memory.
-                let ahead = if peek.max > 1 || matches!(peek.filter, Filter::Label(_)) {
-                    usize::MAX
-                } else {
-                    0
-                };
-                self.read_ahead(backlog, from, ahead);
+                if !peek.filter.is_look_up() && (peek.max > 1 || peek.filter != Filter::Any) {
+                    self.read_ahead(backlog, from, usize::MAX);
+                }
                 return Err(stall);
             }
             from = from.max(self.state.backlogs[&backlog].pages[&key].last + 1);

@@ -238,11 +238,9 @@ impl Engine {
             }
             for run in entries.chunk_by(|a, b| job_discards_plainly(a) && job_discards_plainly(b)) {
                 if let Err(stall) = self.transfer_run(job, backlog, run) {
-                    self.read_ahead(
-                        backlog,
-                        job.ranges[0].1.start,
-                        if range.end - range.start > 1 { usize::MAX } else { 0 },
-                    );
+                    if range.end - range.start > 1 {
+                        self.read_ahead(backlog, job.ranges[0].1.start, usize::MAX);
+                    }
                     return Err(stall);
                 }
             }

@@ -79,7 +79,7 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             page_entries: 512,
-            cached_pages: 128,
+            cached_pages: 64,
             cached_bytes: 8 << 20,
             checkpoint_bytes: 32 << 20,
             checkpoint_entries: 160_000,

@@ -59,7 +59,7 @@ impl State {
                 news.revised.push((id, entry.position));
             }
             let (key, page) = backlog.page_for(entry.position, derived.page_entries);
-            derived.dirty_entries += 1;
+            derived.dirty_entries += if entry.extra.is_some() { 4 } else { 1 };
             derived.soil((id, key), page);
             if !page.cache.grown {
                 derived.unindexed.insert((id, key));

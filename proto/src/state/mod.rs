@@ -73,7 +73,8 @@ pub(crate) struct Derived {
     pub(crate) unindexed: BTreeSet<PageId>,
     /// Loaded pages, in line for eviction.
     pub(crate) loaded: VecDeque<PageId>,
-    /// Entries that the next checkpoint has to store, at most.
+    /// Entries that the next checkpoint has to store, at most. One with extras counts as four, for
+    /// the memory that it takes.
     pub(crate) dirty_entries: usize,
     /// Entries removed since the last checkpoint.
     pub(crate) removed_entries: usize,

@@ -15,7 +15,8 @@ use waypost_client::{
 
 use crate::systems::waypost::{ADDRESS, QUEUE, start_nodes};
 
-const DEPTHS: [usize; 2] = [1000, 1_000_000];
+/// The first fits in the node's cache, and the others do not.
+const DEPTHS: [usize; 3] = [1000, 250_000, 1_000_000];
 const REPEATS: usize = 31;
 /// Plain receives take no more than this many from the head of the queue.
 const FRONT: usize = 4 * REPEATS;
@@ -60,19 +61,18 @@ pub async fn run(program: &Path, scratch: &Path, json: bool) -> anyhow::Result<(
     if json {
         return Ok(serde_json::to_writer_pretty(io::stdout(), &all)?);
     }
-    let (short, long, mut table) = (&all[0], &all[1], TabWriter::new(io::stdout()));
-    writeln!(table, "MEDIAN µS\t{} QUEUED\t{} QUEUED", short.depth, long.depth)?;
-    for ((name, short), (_, long)) in short.operations.iter().zip(&long.operations) {
-        writeln!(table, "{name}\t{short:.0}\t{long:.0}")?;
+    let mut table = TabWriter::new(io::stdout());
+    let mut row = |name: &str, figure: &dyn Fn(&Figures) -> f64| {
+        let cells: Vec<String> =
+            all.iter().map(|figures| format!("{:.0}", figure(figures))).collect();
+        writeln!(table, "{name}\t{}", cells.join("\t"))
+    };
+    row("MEDIAN µS, WITH QUEUED:", &|figures| figures.depth as f64)?;
+    for (index, (name, _)) in all[0].operations.iter().enumerate() {
+        row(name, &|figures| figures.operations[index].1)?;
     }
-    for (index, name) in ["peak MiB, all under a timer", "peak MiB, all poison"].iter().enumerate()
-    {
-        writeln!(
-            table,
-            "{name}\t{:.0}\t{:.0}",
-            short.peak_mebibytes[index], long.peak_mebibytes[index]
-        )?;
-    }
+    row("peak MiB, all under a timer", &|figures| figures.peak_mebibytes[0])?;
+    row("peak MiB, all poison", &|figures| figures.peak_mebibytes[1])?;
     Ok(table.flush()?)
 }
 

@@ -37,7 +37,7 @@ struct Arguments {
     /// Runs of each, on fresh servers; the median counts
     #[arg(long, short, default_value = "3")]
     runs: NonZeroUsize,
-    /// Time Waypost's queue features instead, with 1,000 and with 1,000,000 messages queued
+    /// Time Waypost's queue features instead, with 1,000 to 1,000,000 messages queued
     #[arg(long, conflicts_with_all = ["workloads", "systems"])]
     features: bool,
     /// Print JSON instead of a table
