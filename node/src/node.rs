@@ -10,7 +10,6 @@ use tracing::Instrument;
 use waypost_client::Client;
 use waypost_proto::api::{Caller, Command, NodeCommand, Reply};
 use waypost_proto::io::{Config, Tuning};
-use waypost_proto::repair::Findings;
 use waypost_proto::{Error, ErrorCode, Host, MachineName};
 
 use crate::driver::{Driver, Keeper, OpenStore};
@@ -96,7 +95,8 @@ impl Node {
         let listen_address = port.address;
         let http_sockets = http::Sockets::bind(&options.settings.http, &folder).await?;
         let amqp_listener = serve::amqp::bind(&options.settings.amqp).await?;
-        let store = OpenStore::open(folder.clone(), options.store.clone()).await?;
+        let mut store = OpenStore::open(folder.clone(), options.store.clone()).await?;
+        crate::backup::report_losses(&folder, before.is_some(), &mut store.recovered)?;
         let (locked, name) = (folder.clone(), options.settings.name.clone());
         let (invitation, site) = (options.invitation.clone(), options.settings.trust.clone());
         let (identity, revocations) = blocking(move || {
@@ -270,16 +270,6 @@ impl StoppedNode {
         let purpose = if replace { trust::Purpose::Replace } else { trust::Purpose::Admit };
         let now = Clock::default().now().wall;
         Ok(trust::Authority::of(&self.0)?.invite(name, via, purpose, now)?.0)
-    }
-
-    /// Reads everything that the node holds, and says what is damaged. It changes nothing.
-    pub fn check(&self) -> Result<Findings, NodeError> {
-        crate::backup::check(self.0.path())
-    }
-
-    /// Makes a damaged store usable again. Also returns where the bad bytes are kept, if any.
-    pub fn repair(&mut self) -> Result<(Findings, Option<PathBuf>), NodeError> {
-        crate::backup::repair(self.0.path())
     }
 
     /// As [`NodeCommand::Join`].

@@ -1,7 +1,7 @@
 //! `waypost check`
 
 use anyhow::bail;
-use waypost_node::StoppedNode;
+use waypost_node::backup;
 use waypost_proto::repair::Findings;
 
 use crate::context::Context;
@@ -19,19 +19,21 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, context: &Context) -> anyhow::Result<Outcome> {
-    let mut node = StoppedNode::open(&context.data()?)?;
     let working = spinner("checking");
-    let (findings, aside) = if arguments.repair { node.repair()? } else { (node.check()?, None) };
+    let checked = backup::check(&context.data()?, arguments.repair)?;
     drop(working);
-    arguments.format.print(&findings, describe)?;
-    match aside {
+    arguments.format.print(&checked, |checked| describe(&checked.findings))?;
+    match checked.kept_aside {
         Some(aside) => {
             notice(format!("repaired; the damaged bytes are kept in {}", aside.display()))
         }
-        None if findings.damage.is_empty() => {}
+        None if checked.findings.damage.is_empty() => {}
         None => bail!("the store is damaged; `waypost check --repair` saves all that is intact"),
     }
-    Ok(Outcome::Done)
+    match checked.identity_problem {
+        Some(problem) => bail!(problem),
+        None => Ok(Outcome::Done),
+    }
 }
 
 pub(super) fn describe(findings: &Findings) -> Table {

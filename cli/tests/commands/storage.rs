@@ -1,8 +1,19 @@
 //! `check`, `backup` and `restore`.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use crate::node::{Node, ORDERS_AT_HQ, numbers, wait_until};
+
+/// Turns the body `rotten` into `gotten`, and returns its file with the new content.
+fn rot(data: &Path) -> (PathBuf, Vec<u8>) {
+    let segment = data.join("log/000000000000.seg");
+    let mut bytes = fs::read(&segment).unwrap();
+    let at = memchr::memmem::find(&bytes, b"rotten").unwrap();
+    bytes[at] = b'g';
+    fs::write(&segment, &bytes).unwrap();
+    (segment, bytes)
+}
 
 #[test]
 fn damage_stops_a_start_and_a_repair_keeps_the_rest_and_says_what_is_lost() {
@@ -14,11 +25,7 @@ fn damage_stops_a_start_and_a_repair_keeps_the_rest_and_says_what_is_lost() {
     hq.kill();
     assert_eq!(hq.ok("check"), "no damage: 3 messages intact\n");
 
-    let segment = hq.data().join("log/000000000000.seg");
-    let mut bytes = fs::read(&segment).unwrap();
-    let at = memchr::memmem::find(&bytes, b"rotten").unwrap();
-    bytes[at] = b'g';
-    fs::write(&segment, &bytes).unwrap();
+    let (segment, bytes) = rot(&hq.data());
     hq.run("serve --listen 127.0.0.1:0 --http off")
         .says(1, &["000000000000.seg", "waypost check --repair"]);
     let checked = hq.run("check");
@@ -73,4 +80,54 @@ fn a_backup_brings_a_node_back_in_an_empty_folder_unless_it_was_not_finished() {
     hq.ok("restore saved");
     hq.start(&[]);
     assert_eq!(hq.ok("receive orders"), "kept");
+    hq.restart();
+    let incidents = hq.json("status")["incidents"].as_array().unwrap().clone();
+    assert!(incidents.len() == 1 && incidents[0]["kind"] == "rollback", "{incidents:?}");
+}
+
+#[test]
+fn a_node_whose_only_segment_is_gone_is_damaged_and_starts_after_a_repair() {
+    let mut hq = Node::hq();
+    hq.send("orders lost");
+    // A clean stop anchors a checkpoint in that segment.
+    hq.signal(rustix::process::Signal::TERM);
+    wait_until("the node has stopped", || hq.run("check").status == Some(0));
+    fs::remove_file(hq.data().join("log/000000000000.seg")).unwrap();
+    assert!(hq.run("check").exits(1).contains("no checkpoint is intact"));
+    hq.ok("check --repair");
+    hq.start(&[]);
+    assert!(hq.json("status")["incidents"].to_string().contains("000000000000.seg"));
+}
+
+#[test]
+fn a_lost_log_is_an_incident_and_a_lost_identity_does_not_stop_a_check() {
+    let mut hq = Node::hq();
+    hq.kill();
+    fs::remove_dir_all(hq.data().join("log")).unwrap();
+    hq.run("check").says(1, &["nothing can be saved"]);
+    hq.start(&[]);
+    assert_eq!(hq.json("status")["incidents"][0]["kind"], "data_lost");
+
+    hq.kill();
+    fs::remove_file(hq.data().join("identity")).unwrap();
+    let checked = hq.run("check");
+    checked.says(1, &["identity is missing", "--invite"]);
+    assert!(checked.exits(1).starts_with("no damage"));
+}
+
+#[test]
+fn a_damaged_backup_is_not_restored_and_a_failed_one_is_not_left_behind() {
+    let mut hq = Node::hq();
+    hq.send("orders rotten");
+    hq.send("orders later");
+    hq.kill();
+    hq.ok("backup saved");
+    rot(&hq.folder.path().join("saved"));
+    hq.run("restore saved --replace").says(1, &["nothing was restored", "--data saved check"]);
+    assert!(!hq.data().join("restoring").exists());
+    hq.ok("check");
+
+    rot(&hq.data());
+    hq.run("backup second").says(1, &["the store is damaged"]);
+    assert!(!hq.folder.path().join("second").exists());
 }

@@ -34,7 +34,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 /// A store that has been recovered, and where its answers will come.
 pub(crate) struct OpenStore {
     store: Store,
-    recovered: Recovered,
+    pub(crate) recovered: Recovered,
     seed: u64,
     reports: mpsc::UnboundedSender<Report>,
     inbox: mpsc::UnboundedReceiver<Report>,

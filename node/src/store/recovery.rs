@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use waypost_proto::api::IncidentKind;
 use waypost_proto::engine::{Recovered, Recovery};
 use waypost_proto::io::{FRAME_HEADER_BYTES, ReadFailure, Span};
 
@@ -93,11 +94,10 @@ impl Log {
     pub fn recover(self) -> Result<(Reopened, Recovered), StoreError> {
         let mut recovery = Recovery::new(self.segments.segment_bytes);
         let log = self.replay(&mut |at, payload, read| recovery.replay(at, payload, read))?;
+        let mut recovered = recovery.finish(log.end, log.present.clone());
         if let Some(damage) = &log.passed_over {
-            tracing::error!("{damage}");
-            recovery.report_damage(damage.clone());
+            recovered.report(IncidentKind::Damage, damage.clone());
         }
-        let recovered = recovery.finish(log.end, log.present.clone());
         Ok((log, recovered))
     }
 

@@ -124,7 +124,7 @@ fn replay(
     salvage: &mut Salvage,
 ) -> Result<u64, StoreError> {
     let (mut scanner, size) = (log.scanner(), log.segments.segment_bytes);
-    let (mut at, mut previous) = (start(log, anchored)?, None);
+    let (mut at, mut previous) = (start(log, anchored, salvage)?, None);
     loop {
         let found = scanner.frame_at(at, previous)?;
         if let Found::Frame(frame) = found {
@@ -151,17 +151,30 @@ fn replay(
 }
 
 /// The anchored checkpoint if it is intact, else the last one that is, else the oldest byte.
-fn start(log: &mut Wreck<'_>, anchored: Option<Slot>) -> Result<u64, StoreError> {
+fn start(
+    log: &mut Wreck<'_>,
+    anchored: Option<Slot>,
+    salvage: &mut Salvage,
+) -> Result<u64, StoreError> {
     if let Some(Slot { checkpoint, .. }) = anchored
         && (checkpoint == 0 || matches!(log.scanner().frame_at(checkpoint, None)?, Found::Frame(_)))
     {
         return Ok(checkpoint);
     }
-    let mut start = log.present.first().map_or(0, |oldest| oldest * log.segments.segment_bytes);
+    let mut found = None;
     log.frames_below(u64::MAX, &mut |at, payload| {
         if Salvage::is_checkpoint(payload) {
-            start = at;
+            found = Some(at);
         }
     });
+    let oldest = log.present.first().map_or(0, |oldest| oldest * log.segments.segment_bytes);
+    // Never beyond the anchored one, whose loss would otherwise go unseen.
+    let start = found.unwrap_or(oldest.min(anchored.map_or(u64::MAX, |slot| slot.checkpoint)));
+    if found.is_none() && start > 0 {
+        salvage.note(format!(
+            "no checkpoint is intact, so the queues, messages and settings from before {} are lost",
+            log.describe(start)
+        ));
+    }
     Ok(start)
 }

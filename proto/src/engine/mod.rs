@@ -78,7 +78,7 @@ enum Life {
 
 impl Engine {
     pub fn start(config: Config, recovered: Recovered, now: Now) -> Self {
-        let Recovered { mut state, end, segments } = recovered;
+        let Recovered { mut state, end, segments, incidents } = recovered;
         state.derived.page_entries = config.tuning.page_entries;
         state.backlogs.values_mut().for_each(|backlog| backlog.visible = backlog.next);
         let segment_bytes = state.usage.segment_bytes;
@@ -110,6 +110,7 @@ impl Engine {
             state,
         };
         engine.begin_run();
+        incidents.into_iter().for_each(|(kind, text)| engine.report(kind, text));
         engine.turn(now);
         engine
     }

@@ -73,11 +73,12 @@ impl Salvage {
     /// Saves what it can from a stretch that begins where a frame should, and holds no intact one.
     pub fn gap(&mut self, stretch: Range<u64>, log: &mut dyn Remains) {
         let (length, place) = (stretch.end - stretch.start, log.describe(stretch.start));
+        let known = Some(self.state.time.wall).filter(|time| *time != Timestamp::default());
+        let when = known.map_or(String::new(), |time| format!(", written after {time},"));
         self.note(format!(
-            "{length} bytes of the log from {place} are damaged or missing; they were written after \
-             {}. Messages stored in them may be lost, messages settled in them may come again, and \
-             settings changed in them may be undone",
-            self.state.time.wall
+            "{length} bytes of the log from {place}{when} are damaged or missing. Messages stored in \
+             them may be lost, messages settled in them may come again, and settings changed in them \
+             may be undone"
         ));
         self.has_gaps = true;
         self.note_bad_bytes(stretch.clone());

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{News, State, Usage};
 use crate::Error;
-use crate::api::{Incident, IncidentKind};
+use crate::api::IncidentKind;
 use crate::io::{FRAME_HEADER_BYTES, ReadFailure, Span, Tuning};
 use crate::record::Payload;
 
@@ -20,6 +20,19 @@ pub struct Recovered {
     pub(crate) state: State,
     pub(crate) end: u64,
     pub(crate) segments: BTreeSet<u64>,
+    pub(crate) incidents: Vec<(IncidentKind, String)>,
+}
+
+impl Recovered {
+    /// Whether no node has run on this store.
+    pub fn is_new(&self) -> bool {
+        self.state.starts == 0
+    }
+
+    /// Has the engine record an incident as it starts.
+    pub fn report(&mut self, kind: IncidentKind, text: String) {
+        self.incidents.push((kind, text));
+    }
 }
 
 impl Recovery {
@@ -52,15 +65,9 @@ impl Recovery {
         Ok(())
     }
 
-    /// Has the node show damage that recovery could get past.
-    pub fn report_damage(&mut self, text: String) {
-        let (at, kind) = (self.state.time.wall, IncidentKind::Damage);
-        self.state.incidents.push_back(Incident { at, kind, text });
-    }
-
     /// `end` is where the last whole frame ends, and all below it is synced. `segments` are those
     /// on disk.
     pub fn finish(self, end: u64, segments: BTreeSet<u64>) -> Recovered {
-        Recovered { state: self.state, end, segments }
+        Recovered { state: self.state, end, segments, incidents: Vec::new() }
     }
 }
