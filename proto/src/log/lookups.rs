@@ -16,6 +16,7 @@ use crate::{Error, ErrorCode};
 const RETRY_MS: u64 = 1000;
 /// After this many failures in a row, look-ups are refused instead of kept waiting.
 const PATIENCE: u32 = 3;
+const PAGES_READ_UNINDEXED: usize = 16;
 const KEPT_ANSWERS: usize = 1024;
 
 #[derive(Default)]
@@ -108,6 +109,12 @@ impl Engine {
             .map_or((BacklogId(0), 0)..=(BacklogId(u32::MAX), 0), |id| (id, 0)..=(id, u64::MAX));
         let mut pages: BTreeSet<PageId> =
             self.state.derived.unindexed.range(range).copied().collect();
+        // Reading all that the tables are behind by would be a scan, and would fill the memory.
+        let on_disk =
+            pages.iter().filter(|id| self.state.page(**id).is_some_and(|page| !page.is_loaded()));
+        if self.lookups.is_indexing() && on_disk.count() > PAGES_READ_UNINDEXED {
+            return Err(Stall::Wait);
+        }
         let all_at_hand = backlog
             .and_then(|id| self.state.backlogs.get(&id))
             .is_some_and(|backlog| backlog.pages.len() == pages.len());
