@@ -18,6 +18,7 @@ use super::Segments;
 const SCAN_ROWS: usize = 256;
 /// Rows checked for staleness for each one added. Above 1, stale rows cannot pile up.
 const SWEPT_PER_ROW: usize = 2;
+const SOURCES_PER_FLUSH: u32 = 16;
 const SEAL_KEY: &[u8] = b"";
 
 /// An ordered map on disk, which may lose or damage anything at a crash.
@@ -158,7 +159,13 @@ impl Indexer {
                 return Err(cause);
             }
         } else {
-            sources.try_for_each(|source| self.add(job, source))?;
+            for (source, count) in sources.zip(1..) {
+                self.add(job, source)?;
+                // sled keeps in memory what it has not written.
+                if count % SOURCES_PER_FLUSH == 0 {
+                    self.on_tables(|tables| tables.flush())?;
+                }
+            }
             self.sweep(job, SCAN_ROWS)?;
             let seal = postcard::to_stdvec(&Seal { stamp: target, digest: self.digest });
             let value = seal.map_err(|cause| cause.to_string())?;
