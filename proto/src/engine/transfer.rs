@@ -9,7 +9,8 @@ use crate::api::{Action, EventKind, Reply, Select, Source};
 use crate::backlog::{BacklogId, Entry, Place, priority_of, rank_start};
 use crate::log::Purpose;
 use crate::record::{Change, envelope};
-use crate::{Address, Class, Error, ErrorCode, Host, QueueName, QueuePath, Subqueue};
+use crate::state::Sender;
+use crate::{Address, Class, Error, ErrorCode, Host, Period, QueueName, QueuePath, Subqueue};
 
 const PAGES_PER_TURN: usize = 16;
 const LISTED_IDS: usize = 10_000;
@@ -412,7 +413,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Sends a stored message anew, under its old id. Its timers start over, without the delay.
+    /// Sends a stored message anew, under its old id. Its timers start over, and what is left of
+    /// its delay still holds.
     fn send_again(&mut self, mut subject: Subject, target: &Target) -> Step<()> {
         let (mut envelope, bytes) = self.reader().envelope(&subject.entry)?;
         if let Target::Queue(name) = target {
@@ -420,6 +422,11 @@ impl Engine {
         }
         let (priority, mut at) = (envelope.properties().priority, subject.entry.message.at);
         let properties = envelope.properties();
+        // Only this machine's own messages count on its clock.
+        let own_delay = properties.delay.filter(|_| subject.entry.from == Sender::LOCAL);
+        let due = own_delay.map(|delay| envelope.timers_from.saturating_add(delay.0));
+        let delay =
+            due.filter(|due| *due > self.time.clock()).map(|due| Period(due - self.time.clock()));
         if properties
             .time_to_reach_queue
             .or(properties.time_to_be_received)
@@ -429,13 +436,13 @@ impl Engine {
             self.room(bytes.len() as u64, Purpose::Rearrange)?;
             let (id, sent_at, clock) = (envelope.id, envelope.sent_at, self.time.clock());
             let mut message = envelope.into_message(&bytes);
-            message.properties_mut().delay = None;
+            message.properties_mut().delay = delay;
             let span =
                 self.tail.data(|buffer, _| envelope::seal(buffer, id, sent_at, clock, &message));
             let sealed = self.tail.open().get(span).and_then(envelope::Envelope::parse);
             (envelope, at) = (sealed.expect("it was sealed just now"), span.at);
         }
-        let backlog = self.open_target(target, priority, false);
+        let backlog = self.open_target(target, priority, delay.is_some());
         let entry =
             Entry::new(&envelope, at, subject.entry.from, self.state.backlogs[&backlog].stage(), 0);
         let history = &mut subject.history;

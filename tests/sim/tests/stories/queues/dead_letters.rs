@@ -185,3 +185,23 @@ fn a_purge_leaves_nothing_to_come_back_later() {
     );
     assert_eq!(world.queue(shore, "orders").bytes, 0);
 }
+
+#[test]
+fn a_resent_message_still_waits_for_its_delay() {
+    let (mut world, ship, shore) = with_queue(QueueSettings::default());
+    world.cut_link(ship, shore);
+    world.send_with(
+        ship,
+        "orders@shore",
+        "later",
+        Properties { delay: Some(minutes(10)), ..Properties::default() },
+    );
+    world.call(ship, outgoing("shore", Action::DeadLetter));
+    world.heal_link(ship, shore);
+    world.run_for(minutes(4));
+    transfer(&mut world, ship, "system$;deadletter", Select::All, Action::Resend).unwrap();
+    world.run_for(minutes(5));
+    assert_eq!(world.queue(shore, "orders").delayed, 1);
+    world.run_for(minutes(2));
+    assert_eq!(world.drain(shore, "orders"), ["later"]);
+}
