@@ -61,7 +61,7 @@ fn drain_running(scene: &mut Scene) {
     let started = scene.world.now;
     let running: Vec<Node> =
         scene.world.nodes().filter(|node| scene.world.is_running(*node)).collect();
-    let mut quiet_rounds = 0;
+    let (mut quiet_rounds, mut settled, mut progressed) = (0, 0u64, started);
     // A round can leave a receipt on a node that it has passed, so the next must be quiet too.
     while quiet_rounds < 2 {
         let waited = scene.world.now - started;
@@ -73,7 +73,12 @@ fn drain_running(scene: &mut Scene) {
                 scene.world.queues(node).iter().for_each(|view| drain_queue(scene, node, view));
             }
         }
-        scene.world.run_for(millis(20 + waited / 4));
+        // A small quota lets only a few through in each round, so pauses grow only while none come.
+        let total = running.iter().map(|node| scene.world.status(*node).totals.settled).sum();
+        if std::mem::replace(&mut settled, total) != total {
+            progressed = scene.world.now;
+        }
+        scene.world.run_for(millis(20 + (scene.world.now - progressed) / 4));
     }
 }
 
