@@ -98,9 +98,12 @@ impl Engine {
     fn follow(&mut self, order: &mut Order, search: &mut Search<'_>) -> Step<()> {
         let (id, clock) = (search.backlog, self.time.clock());
         let path = self.state.backlogs[&id].path().filter(|path| path.subqueue.is_none());
-        let retry = path.and_then(|path| self.state.backlog_of(&path.sibling(Subqueue::retry())));
+        let retry_path =
+            path.filter(|_| search.ordered).map(|path| path.sibling(Subqueue::retry()));
         let mut loaded = None;
         loop {
+            // Charging an interrupted message can be what opens `;retry`.
+            let retry = retry_path.as_ref().and_then(|path| self.state.backlog_of(path));
             let (backlog, serving) =
                 (&self.state.backlogs[&id], self.queues.serving.entry(id).or_default());
             serving.stopped = !backlog.faults.is_empty();

@@ -113,3 +113,21 @@ fn an_operator_releases_a_queue_that_a_consumer_holds_up() {
     assert!(world.try_settle(shore, &stuck, Verdict::Complete).is_err());
     assert_eq!(world.drain(shore, "orders"), orders(0..3));
 }
+
+#[test]
+fn a_message_that_a_crash_sends_to_rest_holds_back_its_group_at_once() {
+    let settings = QueueSettings {
+        ordered: true,
+        retries: 0,
+        retry_delay: minutes(5),
+        ..QueueSettings::default()
+    };
+    let (mut world, _, shore) = with_queue(settings);
+    world.send_all(shore, "orders", &orders(0..2));
+    world.take(shore, "orders").unwrap();
+    world.run_for(waypost_sim::seconds(1));
+    world.power_cycle(shore);
+    assert_eq!(world.take(shore, "orders"), None);
+    world.run_for(minutes(6));
+    assert_eq!(world.drain(shore, "orders"), orders(0..2));
+}
