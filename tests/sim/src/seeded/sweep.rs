@@ -12,6 +12,8 @@ use crate::{Node, millis, minutes};
 
 pub(super) fn drain_everything(scene: &mut Scene) {
     let nodes: Vec<Node> = scene.world.nodes().collect();
+    // A node tries a disk that has failed it once a second.
+    scene.world.run_for(millis(1500));
     nodes.iter().for_each(|node| lift_obstacles(scene, *node));
     let twin = scene.ledger.twin.clone();
     let twins: Vec<Node> = nodes
