@@ -5,8 +5,9 @@ use bytes::Bytes;
 use super::outbound::{Flight, Phase};
 use crate::api::History;
 use crate::backlog::{BacklogId, Entry};
-use crate::engine::{Engine, Stall, Step};
+use crate::engine::{Engine, Stall, Step, Task};
 use crate::io::LinkId;
+use crate::log::AfterSync;
 use crate::state::Mark;
 use crate::wire;
 use crate::wire::link::{Batch, Need, Parcel, UNANNOUNCED_BYTES};
@@ -20,6 +21,7 @@ pub(super) struct Unit {
     pub(super) first: u64,
     pub(super) last: u64,
     pub(super) need: Need,
+    count: u64,
     /// Of the last message's id.
     tag: u32,
     /// When the first of them expires.
@@ -44,7 +46,14 @@ impl Unit {
             Need { bytes, largest_body: entry.body_len.into() },
             entry.extra().expires.unwrap_or(u64::MAX),
         );
-        Self { first: entry.position, last: entry.position, need, tag: entry.tag, expires }
+        Self {
+            first: entry.position,
+            last: entry.position,
+            need,
+            count: 1,
+            tag: entry.tag,
+            expires,
+        }
     }
 
     fn joined(self, next: Self) -> Self {
@@ -52,7 +61,13 @@ impl Unit {
             bytes: self.need.bytes + next.need.bytes,
             largest_body: self.need.largest_body.max(next.need.largest_body),
         };
-        Self { first: self.first, need, expires: self.expires.min(next.expires), ..next }
+        Self {
+            first: self.first,
+            need,
+            count: self.count + next.count,
+            expires: self.expires.min(next.expires),
+            ..next
+        }
     }
 }
 
@@ -176,6 +191,12 @@ impl Engine {
             }
             return visited;
         };
+        // The receiver's mark will pass the skipped positions. If a power cut then brought their
+        // messages back, they would be taken for delivered.
+        if batch.last + 1 - next != batch.count && self.outbound(lane).removed_at > synced {
+            self.after_sync(AfterSync::Run(Task::Lane(lane)));
+            return Ok(());
+        }
         let epoch = epoch_of(batch.first).map_or(self.state.epoch(), |(epoch, _)| epoch);
         let flight = Flight {
             first: batch.first,

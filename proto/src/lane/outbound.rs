@@ -33,6 +33,8 @@ pub(super) struct Outbound {
     pub(super) flights: VecDeque<Flight>,
     /// On the receiver's disk, and still to be removed here.
     pub(super) stored: VecDeque<RangeInclusive<u64>>,
+    /// Where the log ended after the latest removal.
+    pub(super) removed_at: u64,
     /// Operators' jobs that keep it from sending.
     holds: u32,
     pub(super) since: Option<Timestamp>,
@@ -98,6 +100,7 @@ impl Engine {
     }
 
     pub(crate) fn on_lane_shrunk(&mut self, lane: BacklogId) {
+        self.outbound(lane).removed_at = self.tail.head();
         self.wake_lane(lane);
         self.wake_siblings(lane);
         self.wake_watchers();
