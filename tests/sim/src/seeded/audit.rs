@@ -111,7 +111,9 @@ fn check_order(ledger: &Ledger) {
     let mut last_completed = BTreeMap::new();
     for letter in ledger.letters.iter().filter(|letter| [FIFO, GROUPED].contains(&letter.queue)) {
         let properties = letter.message.properties();
-        if properties.delay.is_some() || letter.repeated || letter.resent {
+        // A restored sender may deliver what it had given up before a message that it has forgotten.
+        let forgotten = ledger.forgot(&letter.sender, letter);
+        if properties.delay.is_some() || letter.repeated || letter.resent || forgotten {
             continue;
         }
         for copy in letter.copies.iter().filter(|copy| !ledger.is_split(&copy.host, letter)) {

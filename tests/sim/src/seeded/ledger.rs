@@ -75,7 +75,7 @@ pub(super) struct Copy {
     /// Ends of which the node or the program said that they are not certain.
     pub(super) doubtful_ends: usize,
     /// Confirmed failed attempts.
-    pub(super) failures: u32,
+    pub(super) failures: Vec<Tick>,
     pub(super) journal_copies: usize,
 }
 
@@ -158,7 +158,7 @@ impl Ledger {
             other_ends: 0,
             dead_letters: 0,
             doubtful_ends: 0,
-            failures: 0,
+            failures: Vec::new(),
             journal_copies: 0,
         };
         let letter = Letter {
@@ -206,7 +206,8 @@ impl Ledger {
                 for &(_, copy) in
                     effects.fails.iter().filter(|(lease, _)| refusal(*lease).is_none())
                 {
-                    self.copy(copy).failures += 1;
+                    let confirmed = self.tick();
+                    self.copy(copy).failures.push(confirmed);
                     self.count("failed attempts");
                 }
             }
@@ -310,7 +311,12 @@ impl Ledger {
         }
         let settled = copy.completions.iter().any(|(_, confirmed)| *confirmed < asked);
         assert!(!settled, "delivered again after its completion was confirmed: {letter:?}");
-        assert!(found.attempts >= copy.failures, "attempts were forgotten: {found:?} {letter:?}");
+        // A remote reader's answer can be held up while others fail the message.
+        let failures = copy.failures.iter().filter(|confirmed| **confirmed < asked).count();
+        assert!(
+            found.attempts as usize >= failures,
+            "attempts were forgotten: {found:?} {letter:?}"
+        );
     }
 
     pub(super) fn may_outlive_its_key(&self, letter: &Letter) -> bool {

@@ -35,3 +35,11 @@ fn a_seed_replays_exactly_and_another_seed_differs() {
     assert_eq!(seeded::run(7), first);
     assert_ne!(seeded::run(8).fingerprint, first.fingerprint);
 }
+
+/// In these, a power cut takes back an expiry after a later message has been transmitted.
+#[test]
+fn a_skipped_message_that_comes_back_is_not_taken_for_delivered() {
+    for seed in [648, 695] {
+        assert_eq!(seeded::run_many(seed..seed + 1, 1).failures, [].into());
+    }
+}
