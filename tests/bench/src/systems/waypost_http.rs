@@ -120,6 +120,9 @@ pub async fn start(
     Ok(Route { producers, consumer: Receiving { client, connection, received, settling }, servers })
 }
 
+/// Well below the limit of a commit.
+const BATCH_BYTES: usize = 8 << 20;
+
 type Waiting = (Bytes, oneshot::Sender<Result<(), String>>);
 
 pub enum Sending {
@@ -149,7 +152,9 @@ impl Producer for Sending {
 
 async fn send_batches(mut connection: Connection, mut waiting: mpsc::UnboundedReceiver<Waiting>) {
     let mut batch = Vec::new();
-    while waiting.recv_many(&mut batch, usize::MAX).await > 0 {
+    while let Some(first) = waiting.recv().await {
+        let more = std::iter::from_fn(|| waiting.try_recv().ok()).take(BATCH_BYTES / first.0.len());
+        batch.extend(std::iter::once(first).chain(more));
         let text = batch.iter().map(|(body, _)| NewMessage { body: String::from_utf8_lossy(body) });
         let commit = Commit { to: Some(ADDRESS), messages: text.collect(), ..Commit::default() };
         let result = connection.commit(&commit).await.map_err(|cause| cause.to_string());
