@@ -154,6 +154,10 @@ impl SessionId {
         u32::from_be_bytes([self.0[0], self.0[1], self.0[2], self.0[3]])
     }
 
+    pub(crate) fn masked(self, mask: &[u8; 32]) -> Self {
+        Self(std::array::from_fn(|index| self.0[index] ^ mask[index]))
+    }
+
     fn from_number(number: u128) -> Self {
         Self(std::array::from_fn(|index| number.to_be_bytes()[index + 4]))
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::bail;
 use serde::Serialize;
 use serde_json::{Value, json};
-use waypost_client::api::limits;
+use waypost_client::api::{Setting, limits};
 use waypost_client::configuration::{Entry, Retry, Role};
 use waypost_client::{Client, Configuration, Endpoint, Period, QueueName, QueueSettings};
 
@@ -134,11 +134,13 @@ async fn create_queue(
         return Ok("is created");
     }
     if let Some(QueueSettings { retries, retry_cycles, retry_delay, on_error, .. }) = settings {
-        let present = client.queue(name.clone()).await?.settings;
-        let wanted =
-            QueueSettings { retries, retry_cycles, retry_delay, on_error, ..present.clone() };
-        if wanted != present {
-            client.set_queue(name.clone(), wanted).await?;
+        let changes = vec![
+            Setting::Retries(retries),
+            Setting::RetryCycles(retry_cycles),
+            Setting::RetryDelay(retry_delay),
+            Setting::OnError(on_error),
+        ];
+        if client.change_queue(name.clone(), changes).await? {
             return Ok("was there, and now has the file's retry settings");
         }
     }

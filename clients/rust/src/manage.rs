@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use waypost_proto::api::{
-    Action, Command, GroupView, LaneView, Outgoing, PeerView, QueueView, Reply, Select, Sighting,
-    Source, StatusView, Steer,
+    Action, Command, GroupView, LaneView, Outgoing, PeerView, QueueView, Reply, Select, Setting,
+    Sighting, Source, StatusView, Steer,
 };
 
 use crate::{
@@ -38,6 +38,11 @@ impl Client {
     /// Replaces all of the queue's settings.
     pub async fn set_queue(&self, name: QueueName, settings: QueueSettings) -> Result<()> {
         self.change(Command::SetQueue { name, settings }).await
+    }
+
+    /// Sets these and keeps the others. Returns whether that made a difference.
+    pub async fn change_queue(&self, name: QueueName, changes: Vec<Setting>) -> Result<bool> {
+        Ok(expect!(self, Command::ChangeQueue { name, changes }, Count)? > 0)
     }
 
     /// Returns how many messages went with it.

@@ -42,7 +42,7 @@ pub enum Command {
     AwaitDelivery { to: Destination, wait: Period, or_blocked: bool },
     /// [`Reply::Count`]: 1 if it was created, 0 if it was there.
     CreateQueue { name: QueueName, settings: QueueSettings, if_missing: bool },
-    /// [`Reply::Done`]
+    /// Replaces all of its settings. [`Reply::Done`]
     SetQueue { name: QueueName, settings: QueueSettings },
     /// Deletes the queue with its subqueues and messages. [`Reply::Count`] of messages.
     DeleteQueue(QueueName),
@@ -94,6 +94,8 @@ pub enum Command {
     Node(NodeCommand),
     /// A live call to a machine, this one included. [`Reply::Pong`]
     Ping { host: Host, queue: Option<QueueName> },
+    /// Sets these and keeps the others. [`Reply::Count`]: 1 if that made a difference, else 0.
+    ChangeQueue { name: QueueName, changes: Vec<Setting> },
 }
 
 /// Commands that need the node's keys or files.

@@ -51,7 +51,45 @@ impl Default for QueueSettings {
     }
 }
 
+/// A new value for the field of [`QueueSettings`] that has the same name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Setting {
+    Label(String),
+    Retries(u32),
+    RetryCycles(u32),
+    RetryDelay(Period),
+    OnError(OnError),
+    QuotaBytes(Option<u64>),
+    Journal(bool),
+    JournalBytes(Option<u64>),
+    JournalAge(Option<Period>),
+    Ordered(bool),
+    AllowSend(Machines),
+    AllowRead(Machines),
+}
+
 impl QueueSettings {
+    pub fn with(mut self, changes: &[Setting]) -> Self {
+        for change in changes.iter().cloned() {
+            match change {
+                Setting::Label(value) => self.label = value,
+                Setting::Retries(value) => self.retries = value,
+                Setting::RetryCycles(value) => self.retry_cycles = value,
+                Setting::RetryDelay(value) => self.retry_delay = value,
+                Setting::OnError(value) => self.on_error = value,
+                Setting::QuotaBytes(value) => self.quota_bytes = value,
+                Setting::Journal(value) => self.journal = value,
+                Setting::JournalBytes(value) => self.journal_bytes = value,
+                Setting::JournalAge(value) => self.journal_age = value,
+                Setting::Ordered(value) => self.ordered = value,
+                Setting::AllowSend(value) => self.allow_send = value,
+                Setting::AllowRead(value) => self.allow_read = value,
+            }
+        }
+        self
+    }
+
     pub fn check(&self) -> Result<(), Error> {
         let periods = [Some(self.retry_delay), self.journal_age];
         let cause = if self.label.chars().count() > 124 {

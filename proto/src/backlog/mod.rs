@@ -13,7 +13,7 @@ pub(crate) use entry::{Entry, Extra, Stage, text_hash};
 pub(crate) use page::Page;
 use serde::{Deserialize, Serialize};
 
-use crate::{Host, Priority, QueueName, QueuePath, Subqueue, Timestamp};
+use crate::{Address, Host, Priority, QueueName, QueuePath, Subqueue, Timestamp};
 
 const NUMBER_BITS: u32 = 48;
 
@@ -36,6 +36,12 @@ pub(crate) struct LaneKey {
     /// `system$` on the lane that returns dead letters.
     pub(crate) queue: QueueName,
     pub(crate) priority: Priority,
+}
+
+impl LaneKey {
+    pub(crate) fn address(&self) -> Address {
+        Address { host: self.host.clone(), queue: self.queue.clone().into() }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -83,6 +83,7 @@ impl TokenView {
             Command::PublishContract { queue, .. } => self.permits(Right::Receive, Some(queue)),
             Command::CreateQueue { name, .. }
             | Command::SetQueue { name, .. }
+            | Command::ChangeQueue { name, .. }
             | Command::DeleteQueue(name)
             | Command::ReleaseQueue(name) => self.permits(Right::Manage, Some(name)),
             Command::Transfer { source, action, .. } => {

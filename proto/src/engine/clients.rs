@@ -58,7 +58,8 @@ impl Engine {
         self.clients.insert(id, client);
     }
 
-    pub(crate) fn on_request(&mut self, asker: Asker, command: Command) {
+    pub(crate) fn on_request(&mut self, asker: Asker, mut command: Command) {
+        self.confine_to_own_sessions(asker.client, &mut command);
         let Some(client) = self.clients.get_mut(&asker.client) else { return };
         client.unanswered += 1;
         if client.unanswered > 2 * limits::OPEN_REQUESTS {
@@ -70,7 +71,7 @@ impl Engine {
         }
         // These must not wait behind a commit that waits for a slow disk.
         if matches!(command, Command::Status | Command::Renew { .. }) {
-            return drop(self.carry_out(asker, &mut { command }));
+            return drop(self.carry_out(asker, &mut command));
         }
         client.requests.push_back((asker.id, command));
         self.schedule.now(Task::Client(asker.client));

@@ -28,7 +28,7 @@ impl Engine {
                 self.cancel(Asker { client: asker.client, id: *request })
             }
             Command::OpenSession => {
-                let session = self.new_session();
+                let session = self.new_session(asker.client);
                 self.after_start_is_synced(asker, Reply::Session(session));
                 return Ok(());
             }
@@ -72,6 +72,9 @@ impl Engine {
             ),
             Command::SetQueue { name, settings } => {
                 (format!("set queue {name}"), Some(self.set_queue(name, settings)?))
+            }
+            Command::ChangeQueue { name, changes } => {
+                (format!("set queue {name}"), Some(self.change_queue(name, changes)?))
             }
             Command::ReleaseQueue(name) => {
                 self.begin_release(asker, name)?;

@@ -75,6 +75,15 @@ impl Haul {
     }
 }
 
+/// What a look at pages is for.
+struct Search<'a> {
+    filter: &'a Filter,
+    body_limit: Option<u32>,
+    /// Moves past what does not match, so that a search by label goes on where it had to wait.
+    after: &'a mut Option<Cursor>,
+    haul: Haul,
+}
+
 impl Engine {
     /// The pages of a backlog that may match a look-up, in order.
     pub(crate) fn pages_matching(&mut self, backlog: BacklogId, filter: &Filter) -> Step<Vec<u64>> {
@@ -89,33 +98,35 @@ impl Engine {
         Ok(self.pages_with(probe, Some(backlog))?.into_iter().map(|(_, key)| key).collect())
     }
 
-    /// `backlogs` are in rising order. The cursor moves past what does not match, so that a search
-    /// by label goes on where it had to wait.
+    /// `backlogs` are in rising order.
     pub(crate) fn peek(&mut self, backlogs: &[BacklogId], peek: &mut Peek) -> Step<Vec<Delivery>> {
-        let mut haul = Haul::new(peek.max);
+        let Peek { filter, body_limit, after, max, .. } = peek;
+        let mut search = Search { filter, body_limit: *body_limit, after, haul: Haul::new(*max) };
         let gathering =
-            backlogs.iter().try_for_each(|backlog| self.peek_backlog(*backlog, peek, &mut haul));
-        haul.finish(gathering)
+            backlogs.iter().try_for_each(|backlog| self.peek_backlog(*backlog, &mut search));
+        search.haul.finish(gathering)
     }
 
-    fn peek_backlog(&mut self, backlog: BacklogId, peek: &mut Peek, haul: &mut Haul) -> Step<()> {
-        let mut from = match peek.after {
+    fn peek_backlog(&mut self, backlog: BacklogId, search: &mut Search) -> Step<()> {
+        let mut from = match *search.after {
             Some(after) if after.backlog > backlog.0 => return Ok(()),
             Some(after) if after.backlog == backlog.0 => after.position.saturating_add(1),
             _ => 0,
         };
-        let mut listed = self.pages_matching(backlog, &peek.filter)?.into_iter();
-        while !haul.is_full() {
-            let next = if peek.filter.is_look_up() {
+        let mut listed = self.pages_matching(backlog, search.filter)?.into_iter();
+        while !search.haul.is_full() {
+            let next = if search.filter.is_look_up() {
                 listed.next()
             } else {
                 self.load_from(backlog, from)?
             };
             let Some(key) = next else { break };
             self.load((backlog, key))?;
-            if let Err(stall) = self.peek_page((backlog, key), &mut from, peek, haul) {
+            if let Err(stall) = self.peek_page((backlog, key), &mut from, search) {
                 // A page of a listing should not come short only because it is not in memory.
-                if !peek.filter.is_look_up() && (peek.max > 1 || peek.filter != Filter::Any) {
+                if !search.filter.is_look_up()
+                    && (search.haul.max > 1 || *search.filter != Filter::Any)
+                {
                     self.read_ahead(backlog, from, usize::MAX);
                 }
                 return Err(stall);
@@ -125,40 +136,33 @@ impl Engine {
         Ok(())
     }
 
-    fn peek_page(
-        &mut self,
-        (id, key): PageId,
-        from: &mut u64,
-        peek: &mut Peek,
-        haul: &mut Haul,
-    ) -> Step<()> {
+    fn peek_page(&mut self, (id, key): PageId, from: &mut u64, search: &mut Search) -> Step<()> {
         let mut reader = self.reader();
-        let (backlog, correlation) = (&reader.state.backlogs[&id], peek.filter.correlation());
+        let (backlog, correlation) = (&reader.state.backlogs[&id], search.filter.correlation());
         for entry in backlog.pages[&key].entries_from(*from) {
-            if haul.is_full() || !backlog.is_visible(entry.position) {
+            if search.haul.is_full() || !backlog.is_visible(entry.position) {
                 break;
             }
-            if !peek.filter.may_match(entry, correlation) {
+            if !search.filter.may_match(entry, correlation) {
                 continue;
             }
             *from = entry.position;
             let mut delivery = reader.delivery(id, entry)?;
-            if !peek.filter.matches(&delivery) {
-                if haul.deliveries.is_empty() && !peek.filter.is_look_up() {
-                    peek.after = Some(Cursor { backlog: id.0, position: entry.position });
+            if !search.filter.matches(&delivery) {
+                if search.haul.deliveries.is_empty() && !search.filter.is_look_up() {
+                    *search.after = Some(Cursor { backlog: id.0, position: entry.position });
                 }
                 continue;
             }
-            if let Some(limit) = peek.body_limit.filter(|limit| delivery.size > u64::from(*limit)) {
+            if let Some(limit) = search.body_limit.filter(|limit| delivery.size > u64::from(*limit))
+            {
                 delivery.message.body =
                     bytes::Bytes::copy_from_slice(&delivery.message.body[..limit as usize]);
             }
             if let Place::Lane(lane) = &backlog.place {
-                let bound_for =
-                    Address { host: lane.host.clone(), queue: lane.queue.clone().into() };
-                delivery.history.get_or_insert_default().destination.get_or_insert(bound_for);
+                delivery.history.get_or_insert_default().destination.get_or_insert(lane.address());
             }
-            haul.push(delivery);
+            search.haul.push(delivery);
         }
         Ok(())
     }
@@ -173,23 +177,16 @@ impl Engine {
             backlogs.and_then(|backlogs| if let [only] = backlogs { Some(*only) } else { None });
         let mut pages = self.pages_with(Probe::IdBlock(id.block()), only)?;
         pages.retain(|(backlog, _)| backlogs.is_none_or(|backlogs| backlogs.contains(backlog)));
-        let mut peek = Peek {
-            filter: Filter::Id(id),
-            body_limit: Some(0),
-            ..Peek::first(crate::api::Source::Queue(
-                Address::local(crate::QueuePath::dead_letter()),
-            ))
-        };
-        let mut haul = Haul::new(u32::MAX);
+        let (filter, after) = (&Filter::Id(id), &mut None);
+        let mut search = Search { filter, body_limit: Some(0), after, haul: Haul::new(u32::MAX) };
         let mut waiting = false;
         for page in pages {
-            match self.load(page).and_then(|()| self.peek_page(page, &mut 0, &mut peek, &mut haul))
-            {
+            match self.load(page).and_then(|()| self.peek_page(page, &mut 0, &mut search)) {
                 Err(Stall::Wait) => waiting = true,
                 other => other?,
             }
         }
-        if waiting { Err(Stall::Wait) } else { Ok(haul.deliveries) }
+        if waiting { Err(Stall::Wait) } else { Ok(search.haul.deliveries) }
     }
 
     pub(super) fn trace(&mut self, client: ClientId, id: MessageId) -> Step<Vec<Sighting>> {
@@ -197,7 +194,7 @@ impl Engine {
             let backlog = BacklogId(message.backlog);
             match &self.state.backlogs[&backlog].place {
                 Place::Lane(key) => {
-                    let place = Address { host: key.host.clone(), queue: key.queue.clone().into() };
+                    let place = key.address();
                     Sighting { place, outgoing: true, why: self.lane_condition(backlog).1, message }
                 }
                 Place::Queue(path) => {

@@ -177,9 +177,7 @@ impl Engine {
         if !was_dead {
             subject.history.reason = Some(class);
             subject.history.destination = Some(match &place {
-                Place::Lane(key) => {
-                    Address { host: key.host.clone(), queue: key.queue.clone().into() }
-                }
+                Place::Lane(key) => key.address(),
                 Place::Queue(path) => Address {
                     host: self.state.name().clone().into(),
                     queue: path.name.clone().into(),

@@ -2,7 +2,8 @@
 //! a lost connection or a restart gets the same answer, and nothing happens twice.
 
 use super::{Asker, Engine, Task};
-use crate::api::{Committed, Numbering, Reply, limits};
+use crate::api::{Caller, Command, Commit, Committed, Numbering, Reply, limits};
+use crate::io::ClientId;
 use crate::record::Change;
 use crate::{Error, ErrorCode, SessionId};
 
@@ -11,8 +12,28 @@ const SESSIONS: usize = 50_000;
 const SWEEP_MS: u64 = 3_600_000;
 
 impl Engine {
-    pub(super) fn new_session(&mut self) -> SessionId {
-        SessionId::new(self.state.era, self.rng.u64(..))
+    /// Its stored id is of the current era.
+    pub(super) fn new_session(&mut self, client: ClientId) -> SessionId {
+        let era = self.stored_id(client, SessionId::new(self.state.era, 0)).era();
+        SessionId::new(era, self.rng.u64(..))
+    }
+
+    /// A token's sessions are stored under ids that are masked with its hash. In any other hands,
+    /// such an id names a session that the node has forgotten.
+    fn stored_id(&self, client: ClientId, session: SessionId) -> SessionId {
+        match self.caller(client) {
+            Some(Caller::Token(hash)) => session.masked(&hash.0),
+            _ => session,
+        }
+    }
+
+    /// Once for each command, as it comes in.
+    pub(super) fn confine_to_own_sessions(&self, client: ClientId, command: &mut Command) {
+        if let Command::CloseSession(session)
+        | Command::Commit(Commit { numbering: Some(Numbering { session, .. }), .. }) = command
+        {
+            *session = self.stored_id(client, *session);
+        }
     }
 
     /// A new store's era must be on disk before a client relies on it.

@@ -13,7 +13,7 @@ use crate::log::AfterSync;
 use crate::record::Change;
 use crate::state::{Mark, Progress};
 use crate::wire::link::{Answer, Frame};
-use crate::{Address, Class, Error, Priority, QueuePath, Subqueue, Timestamp};
+use crate::{Class, Error, Priority, QueuePath, Subqueue, Timestamp};
 
 const FAILED_REST_MS: u64 = 2000;
 
@@ -333,11 +333,7 @@ impl Engine {
             };
             for position in journaled {
                 let key = self.key_of(lane);
-                self.journal_sent(
-                    lane,
-                    position,
-                    Address { host: key.host.clone(), queue: key.queue.clone().into() },
-                );
+                self.journal_sent(lane, position, key.address());
             }
             self.record(Change::Remove { backlog: lane, first: *range.start(), last });
             self.totals.forwarded += count;

@@ -1,6 +1,6 @@
 //! Creating, changing and deleting queues.
 
-use crate::api::{QueueSettings, Reply, limits};
+use crate::api::{QueueSettings, Reply, Setting, limits};
 use crate::engine::{Engine, Task};
 use crate::record::Change;
 use crate::state::Queue;
@@ -77,6 +77,17 @@ impl Engine {
     ) -> Result<Reply, Error> {
         self.queue(name)?;
         self.store_settings(name, settings).map(|()| Reply::Done)
+    }
+
+    pub(crate) fn change_queue(
+        &mut self,
+        name: &QueueName,
+        changes: &[Setting],
+    ) -> Result<Reply, Error> {
+        let present = &self.queue(name)?.settings;
+        let wanted = present.clone().with(changes);
+        let differs = wanted != *present;
+        self.store_settings(name, &wanted).map(|()| Reply::Count(differs.into()))
     }
 
     fn store_settings(&mut self, name: &QueueName, settings: &QueueSettings) -> Result<(), Error> {

@@ -62,7 +62,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
         }
         Action::Create { name, if_missing, settings } => {
             let name = own_queue(&client, name).await?;
-            let settings = settings.applied_to(QueueSettings::default())?;
+            let settings = QueueSettings::default().with(&settings.changes()?);
             if !if_missing {
                 client.create_queue(name.clone(), settings).await?;
             } else if !client.ensure_queue(name.clone(), settings).await? {
@@ -72,8 +72,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
         }
         Action::Set { name, settings } => {
             let name = own_queue(&client, name).await?;
-            let settings = settings.applied_to(client.queue(name.clone()).await?.settings)?;
-            client.set_queue(name.clone(), settings).await?;
+            client.change_queue(name.clone(), settings.changes()?).await?;
             (1, format!("set {name}"))
         }
         Action::Purge { name } => {

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use bytesize::ByteSize;
-use waypost_client::api::{Machines, OnError};
+use waypost_client::api::{Machines, OnError, Setting};
 use waypost_client::{Period, QueueSettings, Refusal};
 
 use crate::outcome::WrongCall;
@@ -91,28 +91,32 @@ fn read_machines(text: &str) -> Result<Machines, Refusal> {
 }
 
 impl Settings {
-    pub(super) fn applied_to(self, old: QueueSettings) -> Result<QueueSettings, WrongCall> {
+    /// One for each flag that is given.
+    pub(super) fn changes(self) -> Result<Vec<Setting>, WrongCall> {
         let bytes = |limit: Limit<ByteSize>| limit.0.map(|size| size.0);
-        let settings = QueueSettings {
-            label: self.label.unwrap_or(old.label),
-            retries: self.retries.unwrap_or(old.retries),
-            retry_cycles: self.retry_cycles.unwrap_or(old.retry_cycles),
-            retry_delay: self.retry_delay.unwrap_or(old.retry_delay),
-            on_error: self.on_error.map_or(old.on_error, |policy| match policy {
-                Policy::Move => OnError::Move,
-                Policy::Reject => OnError::Reject,
-                Policy::Fault => OnError::Fault,
-                Policy::Drop => OnError::Drop,
-            }),
-            quota_bytes: self.quota.map_or(old.quota_bytes, bytes),
-            journal: self.journal || old.journal && !self.no_journal,
-            journal_bytes: self.journal_size.map_or(old.journal_bytes, bytes),
-            journal_age: self.journal_age.map_or(old.journal_age, |limit| limit.0),
-            ordered: self.ordered || old.ordered && !self.no_ordered,
-            allow_send: self.allow_send.unwrap_or(old.allow_send),
-            allow_read: self.allow_read.unwrap_or(old.allow_read),
-        };
-        settings.check().map_err(|refusal| WrongCall(refusal.message))?;
-        Ok(settings)
+        let switch = |on: bool, off: bool| (on || off).then_some(on);
+        let on_error = self.on_error.map(|policy| match policy {
+            Policy::Move => OnError::Move,
+            Policy::Reject => OnError::Reject,
+            Policy::Fault => OnError::Fault,
+            Policy::Drop => OnError::Drop,
+        });
+        let given = [
+            self.label.map(Setting::Label),
+            self.retries.map(Setting::Retries),
+            self.retry_cycles.map(Setting::RetryCycles),
+            self.retry_delay.map(Setting::RetryDelay),
+            on_error.map(Setting::OnError),
+            self.quota.map(bytes).map(Setting::QuotaBytes),
+            switch(self.journal, self.no_journal).map(Setting::Journal),
+            self.journal_size.map(bytes).map(Setting::JournalBytes),
+            self.journal_age.map(|limit| Setting::JournalAge(limit.0)),
+            switch(self.ordered, self.no_ordered).map(Setting::Ordered),
+            self.allow_send.map(Setting::AllowSend),
+            self.allow_read.map(Setting::AllowRead),
+        ];
+        let changes: Vec<Setting> = given.into_iter().flatten().collect();
+        let checked = QueueSettings::default().with(&changes).check();
+        checked.map(|()| changes).map_err(|refusal| WrongCall(refusal.message))
     }
 }

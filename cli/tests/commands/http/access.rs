@@ -146,3 +146,26 @@ fn tls_serves_old_and_new_clients_and_leaves_local_programs_a_plain_port() {
     }
     assert_eq!(hq.count("orders", "messages"), 2);
 }
+
+#[test]
+fn another_token_can_neither_close_nor_use_a_session() {
+    let hq = Node::hq();
+    let (owner, other) = (Api::limited(&hq, "owner"), Api::limited(&hq, "other"));
+    for owner in [owner, Api::of(&hq)] {
+        let opened = owner.call("POST /v1/sessions").ok();
+        let session = text(&opened, "session");
+        let commit = |api: &Api, number: u64, repeat: bool| {
+            let numbering = json!({"session": session, "number": number, "confirmed_below": 1, "repeat": repeat});
+            let commit = json!({"to": "orders", "messages": [{}], "numbering": numbering});
+            api.json("POST /v1/commits", commit)
+        };
+        // The first try may never have reached the node.
+        let first = commit(&owner, 1, true).ok();
+        commit(&other, 1, true).refuses(410, "session_expired", "unknown");
+        commit(&other, 2, false).ok();
+        other.call(&format!("DELETE /v1/sessions/{session}")).ok();
+        assert_eq!(commit(&owner, 1, true).ok(), first);
+        commit(&owner, 2, false).ok();
+    }
+    assert_eq!(hq.count("orders", "messages"), 6);
+}

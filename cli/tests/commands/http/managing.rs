@@ -107,9 +107,11 @@ fn changes_of_settings_at_the_same_time_all_hold() {
                 threads
                     .spawn(move || api.json("PATCH /v1/queues/orders", json!({field: value})).ok());
             }
+            hq.ok(&format!("queue set orders --label {value}"));
         });
         let settings = &api.call("GET /v1/queues/orders").ok()["settings"];
         assert!(fields.iter().all(|field| settings[*field] == value), "{settings}");
+        assert_eq!(settings["label"], value.to_string());
     }
 }
 

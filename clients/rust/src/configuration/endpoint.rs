@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 use std::str::FromStr;
 use std::time::Duration;
 
-use waypost_proto::api::OnError;
+use waypost_proto::api::{OnError, Setting};
 
 use crate::{Address, Period, Priority, Properties, QueueName, QueueSettings, Refusal};
 
@@ -48,15 +48,15 @@ pub struct Retry {
 }
 
 impl Retry {
-    /// `settings`, with what is stated here in place of their own.
-    pub fn over(&self, settings: QueueSettings) -> QueueSettings {
-        QueueSettings {
-            retries: self.retries.unwrap_or(settings.retries).min(MOST_RETRIES),
-            retry_cycles: self.cycles.unwrap_or(settings.retry_cycles).min(MOST_RETRIES),
-            retry_delay: self.delay.map_or(settings.retry_delay, Period::from),
-            on_error: self.on_error.unwrap_or(settings.on_error),
-            ..settings
-        }
+    /// One for each setting that is stated.
+    pub fn changes(&self) -> Vec<Setting> {
+        let stated = [
+            self.retries.map(|count| Setting::Retries(count.min(MOST_RETRIES))),
+            self.cycles.map(|count| Setting::RetryCycles(count.min(MOST_RETRIES))),
+            self.delay.map(|delay| Setting::RetryDelay(delay.into())),
+            self.on_error.map(Setting::OnError),
+        ];
+        stated.into_iter().flatten().collect()
     }
 }
 
@@ -81,7 +81,7 @@ impl Endpoint {
         }
         settings.ordered = self.ordered && !self.overtake_retries;
         settings.on_error = self.effective_on_error();
-        self.retry.over(settings)
+        settings.with(&self.retry.changes())
     }
 
     pub fn effective_on_error(&self) -> OnError {

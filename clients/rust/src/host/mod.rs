@@ -138,16 +138,13 @@ async fn open_queue(client: &Client, endpoint: &Endpoint) -> Result<()> {
     {
         return Ok(());
     }
-    let present = client.queue(queue.name.clone()).await?.settings;
-    if present.ordered && !endpoint.ordered {
+    if !endpoint.ordered && client.queue(queue.name.clone()).await?.settings.ordered {
         tracing::warn!(
             "queue {queue} is ordered, so its endpoint is too; see `waypost queue set --no-ordered`"
         );
     }
-    let wanted = endpoint.retry.over(present.clone());
-    if wanted != present {
+    if client.change_queue(queue.name.clone(), endpoint.retry.changes()).await? {
         tracing::info!("queue {queue} gets its retry settings from the endpoint");
-        client.set_queue(queue.name.clone(), wanted).await?;
     }
     Ok(())
 }

@@ -44,8 +44,6 @@ struct Server {
     /// Good for one thing, once: to be exchanged for a console's token.
     tickets: LocalTokens,
     room: body::Room,
-    /// Held from reading a queue's settings until the changed ones are stored.
-    changing_settings: tokio::sync::Mutex<()>,
     max_connections: usize,
 }
 
@@ -96,15 +94,8 @@ impl Sockets {
         folder: Arc<Folder>,
         max_connections: usize,
     ) -> Result<HttpAccess, NodeError> {
-        let (tokens, tickets, room, changing_settings) = Default::default();
-        let server = Server {
-            node: node.clone(),
-            tokens,
-            tickets,
-            room,
-            changing_settings,
-            max_connections,
-        };
+        let (tokens, tickets, room) = Default::default();
+        let server = Server { node: node.clone(), tokens, tickets, room, max_connections };
         let token = server.tokens.issue(format!("a program that read {HTTP_FILE}"), None)?;
         let address = self.local.address;
         let access = HttpAccess { url: format!("http://{address}"), token };

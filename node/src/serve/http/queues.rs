@@ -1,18 +1,14 @@
 //! Managing queues, the messages in them, and their contracts.
 
-use std::sync::Arc;
-
-use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use utoipa::{IntoParams, ToSchema};
 use waypost_client::contract::Contract;
-use waypost_proto::api::{Action, Command, QueueSettings, QueueView, Select};
+use waypost_proto::api::{Action, Command, QueueSettings, QueueView, Select, Setting};
 use waypost_proto::{Address, Host, MessageId, QueueName};
 
-use super::Server;
 use super::asker::{Asker, ask, wrong_reply};
 use super::extract::{Json, Path, Query, Raw, object, parse};
 use super::problem::{Answer, Count, Problem, json};
@@ -52,15 +48,11 @@ pub(super) async fn create_queue(asker: Asker, Json(new): Json<NewQueue>) -> Ans
     json(&QueueCreated { created: count > 0 })
 }
 
-async fn view(asker: &Asker, name: QueueName) -> Answer<QueueView> {
-    ask!(asker, Command::ShowQueue(name), Queues).pop().ok_or_else(wrong_reply)
-}
-
 /// Show a queue, and what it waits for
 #[utoipa::path(get, path = "/v1/queues/{name}", tag = "queues", params(("name" = QueueName, Path)),
     responses((status = OK, description = "The queue", body = QueueView)))]
 pub(super) async fn show_queue(asker: Asker, Path(name): Path<QueueName>) -> Answer {
-    json(&view(&asker, name).await?)
+    json(&ask!(asker, Command::ShowQueue(name), Queues).pop().ok_or_else(wrong_reply)?)
 }
 
 /// Change a queue's settings
@@ -70,16 +62,18 @@ pub(super) async fn show_queue(asker: Asker, Path(name): Path<QueueName>) -> Ans
     params(("name" = QueueName, Path)), request_body = QueueSettings,
     responses((status = NO_CONTENT, description = "Done")))]
 pub(super) async fn change_queue(
-    State(server): State<Arc<Server>>,
     asker: Asker,
     Path(name): Path<QueueName>,
-    Json(changes): Json<Map<String, Value>>,
+    Raw(text): Raw,
 ) -> Answer {
-    let _alone = server.changing_settings.lock().await;
-    let mut merged = serde_json::json!(view(&asker, name.clone()).await?.settings);
-    changes.into_iter().for_each(|(field, value)| merged[field] = value);
-    let settings = parse(merged.to_string().as_bytes())?;
-    asker.done(Command::SetQueue { name, settings }).await
+    let given: Map<String, Value> = parse(&text)?;
+    // Read as a whole, a mistake is named with its field.
+    parse::<QueueSettings>(&text)?;
+    let changes =
+        given.into_iter().map(|(field, value)| Setting::deserialize(json!({field: value})));
+    let changes =
+        changes.collect::<Result<_, _>>().map_err(|cause| Problem::invalid(cause.to_string()))?;
+    asker.done(Command::ChangeQueue { name, changes }).await
 }
 
 /// Delete a queue with its subqueues and messages
