@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 makes a draft release with the Debian packages.
+# A tag such as v0.1.0 makes a draft release with the Debian packages and the Windows program.
 name: release
 
 on:
@@ -29,8 +29,38 @@ jobs:
           name: ${{ matrix.runner }}
           path: target/debian/*.deb
 
+  windows:
+    runs-on: windows-2025
+    defaults:
+      run:
+        shell: bash
+    env:
+      # The program then needs no Visual C++ runtime on the machine.
+      RUSTFLAGS: -C target-feature=+crt-static
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup default 1.95.0
+      - run: cargo build --release --locked --package waypost
+      - run: target/release/waypost demo
+      - name: The service takes a message, and has it after a restart
+        run: |
+          mkdir "$PROGRAMFILES/Waypost"
+          cp target/release/waypost.exe "$PROGRAMFILES/Waypost"
+          waypost() { "$PROGRAMFILES/Waypost/waypost.exe" "$@"; }
+          waypost service install
+          waypost queue create orders
+          waypost send orders hello
+          net stop Waypost
+          net start Waypost
+          test "$(waypost receive orders)" = hello
+          waypost service uninstall
+      - uses: actions/upload-artifact@v4
+        with:
+          name: windows
+          path: target/release/waypost.exe
+
   draft:
-    needs: [debian]
+    needs: [debian, windows]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

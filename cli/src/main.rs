@@ -39,9 +39,13 @@ fn main() -> ExitCode {
     outcome::report(result)
 }
 
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
 fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let context = Context::new(arguments.data);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = runtime()?;
     let result = runtime.block_on(arguments.command.run(&context));
     // A read of standard input cannot be cancelled, and must not keep the program alive.
     runtime.shutdown_background();

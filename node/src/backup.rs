@@ -9,19 +9,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
+use waypost_client::location::PIPE_FILE;
 use waypost_proto::api::IncidentKind;
 use waypost_proto::engine::Recovered;
 use waypost_proto::repair::Findings;
 
 use crate::folder::{Folder, IDENTITY};
-use crate::store::{
-    self, Inspection, LOG_FOLDER, StoreError, TABLES_FOLDER, give_to_folders_owner,
-};
+use crate::platform::give_to_folders_owner;
+use crate::store::{self, Inspection, LOG_FOLDER, StoreError, TABLES_FOLDER};
 use crate::trust::Identity;
 use crate::{Clock, NodeError, platform};
 
 /// These belong to one run of a node. Nor are the look-up tables copied: the log has it all.
-const PASSING_FILES: [&str; 3] = [store::LOCK_FILE, "http.json", RESTORED];
+const PASSING_FILES: [&str; 4] = [store::LOCK_FILE, "http.json", PIPE_FILE, RESTORED];
 /// Names the backup, from a restore until the node's next start.
 const RESTORED: &str = "restored";
 /// Where a restore gathers its files, until they are all there and checked.

@@ -39,7 +39,7 @@ impl Folder {
 
     fn keep_private(&self) -> io::Result<()> {
         let first_start = !self.has(IDENTITY);
-        if platform::is_private(&self.path, first_start)? {
+        if platform::is_private(&self.path)? {
             return Ok(());
         }
         // Closing a home folder or a drive that was named by mistake would do harm.
@@ -74,11 +74,11 @@ impl Folder {
         let replace = || {
             let mut options = platform::file_options(secret);
             let mut file = options.write(true).create(true).truncate(true).open(&draft)?;
-            platform::give_to_owner_of(&self.path, &file)?;
+            platform::give_to_folders_owner(&draft);
             file.write_all(text.as_bytes())?;
             file.sync_all()?;
             drop(file);
-            fs::rename(&draft, &path)?;
+            platform::rename(&draft, &path)?;
             platform::sync_folder(&self.path)
         };
         replace().map_err(NodeError::file("write", &path))

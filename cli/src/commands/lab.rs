@@ -8,12 +8,10 @@ use anyhow::{Context as _, anyhow, bail};
 use clap::Parser;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use interprocess::local_socket::ListenerOptions;
-use interprocess::local_socket::tokio::prelude::*;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use waypost_client::location::{self, Socket};
-use waypost_client::{MachineName, Period};
+use waypost_client::{MachineName, Period, location};
+use waypost_node::platform::LocalListener;
 use waypost_testkit::{Cluster, Conditions};
 
 use crate::context::Context;
@@ -111,8 +109,7 @@ pub(crate) async fn run(arguments: Arguments, _: &Context) -> anyhow::Result<Out
     let stop = stop_token()?;
     let names = arguments.names.iter().map(MachineName::as_str);
     let cluster = Cluster::start(names).await.map_err(|error| anyhow!("{error}"))?;
-    let socket = Socket::of(cluster.folder())?;
-    let listener = ListenerOptions::new().name(socket.name()?).create_tokio()?;
+    let listener = LocalListener::open(cluster.folder())?;
     introduce(&cluster, arguments.json).map_err(|error| anyhow!("{error}"))?;
 
     let from_input = async {

@@ -30,6 +30,8 @@ mod revoke;
 mod run;
 mod send;
 mod serve;
+#[cfg(windows)]
+mod service;
 mod status;
 mod token;
 mod trace;
@@ -43,6 +45,9 @@ pub(crate) enum Command {
     Demo(demo::Arguments),
     /// Run the node; the first start sets it up
     Serve(serve::Arguments),
+    /// Run the node as a Windows service
+    #[cfg(windows)]
+    Service(service::Arguments),
     /// Admit another machine to the network
     Invite(invite::Arguments),
     /// Make this node a member of another network, keeping its messages
@@ -112,6 +117,8 @@ impl Command {
         match self {
             Self::Demo(arguments) => demo::run(arguments, context).await,
             Self::Serve(arguments) => serve::run(arguments, context).await,
+            #[cfg(windows)]
+            Self::Service(arguments) => service::run(arguments, context),
             Self::Invite(arguments) => invite::run(arguments, context).await,
             Self::Join(arguments) => join::run(arguments, context).await,
             Self::Revoke(arguments) => revoke::run(arguments, context).await,

@@ -176,11 +176,5 @@ fn save(folder: &Path, messages: &[Received]) -> io::Result<()> {
         drop(file);
         fs::rename(&unfinished, file_for(&folder, message))?;
     }
-    // Windows cannot open a folder as a file, and journals its names by itself.
-    if cfg!(unix) {
-        for changed in folder.ancestors().take(missing + 1) {
-            File::open(changed)?.sync_all()?;
-        }
-    }
-    Ok(())
+    folder.ancestors().take(missing + 1).try_for_each(waypost_node::platform::sync_folder)
 }

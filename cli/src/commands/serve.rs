@@ -5,7 +5,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Context as _;
+use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::MakeWriter;
 use waypost_client::location::default_serve_data;
 use waypost_node::platform;
 use waypost_node::{Invitation, Listen, Node, NodeOptions, Settings, StoppedNode};
@@ -45,13 +47,29 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
-    start_logging(&arguments)?;
+    start_logging(&arguments, io::stderr, io::stderr().is_terminal())?;
     let stop = stop_token().context("cannot listen for signals")?;
+    let data = context.named_data.clone().unwrap_or_else(default_serve_data);
+    let ready = |line: &str| {
+        // The node is of use even if nobody reads its output.
+        let _ = writeln!(io::stdout(), "{line}");
+        supervisor::ready(line);
+        Ok(())
+    };
+    serve(arguments, data, stop, ready).await
+}
+
+/// Runs the node until `stop`. `ready` gets a line that says where it can be reached.
+pub(super) async fn serve(
+    arguments: Arguments,
+    data: PathBuf,
+    stop: CancellationToken,
+    ready: impl FnOnce(&str) -> io::Result<()>,
+) -> anyhow::Result<Outcome> {
     if let Err(cause) = platform::raise_descriptor_limit() {
         tracing::debug!(%cause, "could not raise the limit of open files");
     }
-    let options =
-        options(arguments, context.named_data.clone().unwrap_or_else(default_serve_data))?;
+    let options = options(arguments, data)?;
     let mut node = tokio::select! {
         node = Node::start(options) => node?,
         () = stop.cancelled() => return Ok(Outcome::Done),
@@ -62,9 +80,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     let http = url.map(|url| format!("; HTTP is on {url}")).unwrap_or_default();
     let amqp = node.amqp_address().map(|at| format!("; AMQP is on {at}")).unwrap_or_default();
     let line = format!("ready: {name} listens on {address} with its data in {data}{amqp}{http}");
-    // The node is of use even if nobody reads its output.
-    let _ = writeln!(io::stdout(), "{}", escaped(&line));
-    supervisor::ready(&escaped(&line));
+    ready(&escaped(&line))?;
     let watched = supervisor::feed_watchdog(node.pulse());
     tokio::select! {
         result = node.ended() => result?,
@@ -95,18 +111,22 @@ fn options(arguments: Arguments, data: PathBuf) -> anyhow::Result<NodeOptions> {
     Ok(options)
 }
 
-fn start_logging(arguments: &Arguments) -> anyhow::Result<()> {
+pub(super) fn start_logging(
+    arguments: &Arguments,
+    log: impl for<'a> MakeWriter<'a> + Send + Sync + 'static,
+    in_color: bool,
+) -> anyhow::Result<()> {
     // Libraries log at a peer's will, and the node reports what matters of it.
     let filter = EnvFilter::try_new(format!("error,waypost={}", arguments.log))?;
     let logger = tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(io::stderr)
+        .with_writer(log)
         .with_target(false)
         .log_internal_errors(false);
     if arguments.log_json {
         logger.json().flatten_event(true).init();
     } else {
-        logger.with_ansi(io::stderr().is_terminal()).init();
+        logger.with_ansi(in_color).init();
     }
     Ok(())
 }

@@ -12,6 +12,9 @@ pub type Stream = interprocess::local_socket::tokio::Stream;
 /// The environment variable that names the data folder.
 pub const DATA_VARIABLE: &str = "WAYPOST_DATA";
 
+/// On Windows, the file in the data folder that names the running node's pipe.
+pub const PIPE_FILE: &str = "waypost.pipe";
+
 /// The folder of the node that a program uses when it is told of none: `WAYPOST_DATA`, else the
 /// user's own node, else the system-wide one.
 pub fn default_data() -> PathBuf {
@@ -85,12 +88,24 @@ impl Socket {
         Ok(Self { path, _folder: Some(folder) })
     }
 
-    /// The pipe `waypost-` and the CRC-32, in hexadecimal, of the folder's full path in lower case.
+    /// The pipe that [`PIPE_FILE`] names. `ConnectionRefused` means that its node has ended.
     #[cfg(windows)]
     pub fn of(data: &Path) -> io::Result<Self> {
-        let full: PathBuf = std::path::absolute(data)?.components().collect();
-        let sum = crc32fast::hash(full.to_string_lossy().to_lowercase().as_bytes());
-        Ok(Self { path: format!(r"\\.\pipe\waypost-{sum:08x}").into(), _folder: None })
+        use std::os::windows::fs::OpenOptionsExt;
+
+        use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
+        use windows_sys::Win32::Storage::FileSystem::FILE_SHARE_READ;
+
+        // Anyone can take a dead node's pipe name. A live node has the file open for writing.
+        let file = data.join(PIPE_FILE);
+        let name = match std::fs::File::options().read(true).share_mode(FILE_SHARE_READ).open(&file)
+        {
+            Err(cause) if cause.raw_os_error() == Some(ERROR_SHARING_VIOLATION.cast_signed()) => {
+                Some(std::fs::read_to_string(file)?).filter(|name| !name.is_empty())
+            }
+            opened => opened.map(|_| None)?,
+        };
+        Ok(Self { path: name.ok_or(io::ErrorKind::ConnectionRefused)?.into(), _folder: None })
     }
 
     /// Valid while this value lives.

@@ -6,19 +6,19 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use interprocess::local_socket::tokio::Listener;
 use interprocess::local_socket::tokio::prelude::*;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use waypost_client::location::{Socket, Stream};
+use waypost_client::location::Stream;
 use waypost_proto::api::{Caller, limits};
 use waypost_proto::wire::client::{FRAME_BYTES, HELLO_BYTES, Hello, Request, VERSION, Welcome};
 use waypost_proto::{Error, ErrorCode, wire};
 
+use crate::NodeError;
 use crate::framing::Frames;
 use crate::handle::{Connection, Handle};
-use crate::{NodeError, platform};
+use crate::platform::LocalListener;
 
 const HELLO_TIME: Duration = Duration::from_secs(10);
 /// Clients over the limit that are being told so, and how long each may take to say hello.
@@ -37,13 +37,13 @@ const READ_AHEAD_BYTES: usize = 64 << 10;
 
 /// Serves the socket of `data`, whose lock the caller holds.
 pub(crate) fn start(node: &Handle, data: &Path, max_clients: usize) -> Result<(), NodeError> {
-    let listener = Socket::of(data).and_then(|socket| platform::listen_locally(&socket));
+    let listener = LocalListener::open(data);
     let listener = listener.map_err(NodeError::file("open the socket for programs in", data))?;
     node.tasks.spawn(accept(node.clone(), listener, max_clients));
     Ok(())
 }
 
-async fn accept(node: Handle, listener: Listener, max_clients: usize) {
+async fn accept(node: Handle, listener: LocalListener, max_clients: usize) {
     let places = Arc::new(Semaphore::new(max_clients));
     let refusals = Arc::new(Semaphore::new(REFUSALS));
     while let Ok(refusal) = refusals.clone().acquire_owned().await {

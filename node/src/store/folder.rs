@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::disk::write_zeros;
 use super::{Disk, DiskFile, StoreError};
-use crate::platform::sync_folder;
+use crate::platform::{self, give_to_folders_owner, sync_folder};
 
 /// A backup holds a shared lock on this file in the log's folder.
 pub(super) const BACKUP_LOCK: &str = "backup.lock";
@@ -84,12 +84,7 @@ impl Disk for Folder {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        fs::rename(self.path(from), self.path(to))?;
-        // Windows cannot sync a folder. Syncing the file commits NTFS's journal, rename included.
-        if cfg!(windows) {
-            private_file().open(self.path(to))?.sync_all()?;
-        }
-        Ok(())
+        platform::rename(&self.path(from), &self.path(to))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
@@ -118,40 +113,12 @@ impl DiskFile for File {
         Ok(self.metadata()?.len())
     }
 
-    #[cfg(unix)]
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        std::os::unix::fs::FileExt::read_exact_at(self, buffer, offset)
+        platform::read_at(self, buffer, offset)
     }
 
-    #[cfg(windows)]
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        use std::os::windows::fs::FileExt;
-        let mut done = 0;
-        while done < buffer.len() {
-            match self.seek_read(&mut buffer[done..], offset + done as u64)? {
-                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                count => done += count,
-            }
-        }
-        Ok(())
-    }
-
-    #[cfg(unix)]
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        std::os::unix::fs::FileExt::write_all_at(self, bytes, offset)
-    }
-
-    #[cfg(windows)]
-    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        use std::os::windows::fs::FileExt;
-        let mut done = 0;
-        while done < bytes.len() {
-            match self.seek_write(&bytes[done..], offset + done as u64)? {
-                0 => return Err(io::ErrorKind::WriteZero.into()),
-                count => done += count,
-            }
-        }
-        Ok(())
+        platform::write_at(self, bytes, offset)
     }
 
     fn allocate(&self, size: u64) -> io::Result<()> {
@@ -174,10 +141,8 @@ impl DiskFile for File {
 
 /// For reading and writing. A new file is closed to other users, as it will hold messages.
 fn private_file() -> OpenOptions {
-    let mut options = OpenOptions::new();
+    let mut options = platform::file_options(true);
     options.read(true).write(true);
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     options
 }
 
@@ -186,25 +151,6 @@ fn open_or_create(path: &Path) -> Result<File, StoreError> {
     give_to_folders_owner(path);
     opened.map_err(StoreError::io("open", || path.to_owned()))
 }
-
-/// What root makes in a service's folder, in a repair or a restore, must be the service's to open.
-#[cfg(unix)]
-pub(crate) fn give_to_folders_owner(path: &Path) {
-    use std::os::unix::fs::{MetadataExt, lchown};
-    let folder = path.parent().and_then(|folder| folder.metadata().ok());
-    if let (Some(folder), Ok(made)) = (folder, path.symlink_metadata())
-        && made.uid() == 0
-        && folder.uid() != 0
-        && (made.is_dir() || made.nlink() == 1)
-    {
-        // Where that is refused, the node says which file it cannot open.
-        let _ = lchown(path, Some(folder.uid()), Some(folder.gid()));
-    }
-}
-
-/// Files take the folder's access list.
-#[cfg(windows)]
-pub(crate) fn give_to_folders_owner(_path: &Path) {}
 
 /// Makes a folder and those above it, so that they outlast a power cut.
 fn create_folder(path: &Path) -> Result<(), StoreError> {

@@ -25,7 +25,6 @@ pub(crate) use anchor::ANCHOR;
 pub use copy::copy_log;
 pub use disk::{Disk, DiskFile};
 pub use error::StoreError;
-pub(crate) use folder::give_to_folders_owner;
 pub use folder::{Folder, FolderLock};
 pub use indexer::{Indexer, Tables};
 pub use recovery::{Log, NewStore, Reopened, Replay};

@@ -27,10 +27,7 @@ impl SledTables {
     }
 
     fn open(&self) -> sled::Result<sled::Db> {
-        let mut folder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        folder.recursive(true).create(&self.path)?;
+        crate::platform::create_folder(&self.path)?;
         let opening = self.path.join(OPENING);
         fs::File::create_new(&opening)?;
         let config = sled::Config::new().path(&self.path).cache_capacity(CACHE_BYTES);

@@ -1,0 +1,22 @@
+//! All that the node does differently on each operating system.
+
+#[cfg(windows)]
+mod access_lists;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
+#[cfg(windows)]
+pub use access_lists::give_folder_to;
+#[cfg(windows)]
+pub(crate) use access_lists::{is_private, make_private};
+pub use system::{LocalListener, raise_descriptor_limit, sync_folder};
+pub(crate) use system::{
+    create_folder, descriptor_limit, file_options, give_to_folders_owner, read_at, rename,
+    share_with_group, write_at,
+};
+#[cfg(unix)]
+pub(crate) use system::{is_private, make_private};
+
+/// On Unix the option lets a restarted node have its port back; on Windows it lets others take it.
+pub(crate) const REUSE_TCP_ADDRESS: bool = cfg!(unix);

@@ -1,0 +1,134 @@
+//! Files and the pipe for programs, on Windows.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::windows::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use interprocess::os::windows::named_pipe::tokio::PipeListener;
+use interprocess::os::windows::named_pipe::{PipeListenerOptions, local_socket, pipe_mode::Bytes};
+use waypost_client::location::{PIPE_FILE, Stream};
+use windows_sys::Win32::Foundation::{
+    ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED, ERROR_SHARING_VIOLATION,
+};
+use windows_sys::Win32::Storage::FileSystem::{FILE_APPEND_DATA, FILE_FLAG_BACKUP_SEMANTICS};
+
+use super::access_lists;
+
+const PIPE_BUFFER_BYTES: u32 = 256 << 10;
+/// A program that looks for a node keeps writers out of [`PIPE_FILE`] for a moment.
+const OPEN_TRIES: usize = 200;
+const OPEN_PAUSE: Duration = Duration::from_millis(5);
+
+pub(crate) fn create_folder(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path)
+}
+
+/// Files take the folder's access list.
+pub(crate) fn file_options(_secret: bool) -> OpenOptions {
+    OpenOptions::new()
+}
+
+/// The folder's access list decides, whoever made a file.
+pub(crate) fn give_to_folders_owner(_path: &Path) {}
+
+/// The folder's access list decides.
+pub(crate) fn share_with_group(_file: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    let mut done = 0;
+    while done < buffer.len() {
+        match file.seek_read(&mut buffer[done..], offset + done as u64)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => done += count,
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    let mut done = 0;
+    while done < bytes.len() {
+        match file.seek_write(&bytes[done..], offset + done as u64)? {
+            0 => return Err(io::ErrorKind::WriteZero.into()),
+            count => done += count,
+        }
+    }
+    Ok(())
+}
+
+/// Syncing the file commits its new name, also where [`sync_folder`] can do nothing.
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)?;
+    OpenOptions::new().write(true).open(to)?.sync_all()
+}
+
+/// Puts the names in a folder on disk, where its file system has a way to.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    // A flush needs some right to write. On a folder, this one is the right to make folders.
+    let mut options = OpenOptions::new();
+    options.access_mode(FILE_APPEND_DATA).custom_flags(FILE_FLAG_BACKUP_SEMANTICS);
+    match options.open(path)?.sync_all() {
+        Err(cause) if is(&cause, ERROR_INVALID_FUNCTION) || is(&cause, ERROR_NOT_SUPPORTED) => {
+            Ok(())
+        }
+        synced => synced,
+    }
+}
+
+fn is(cause: &io::Error, code: u32) -> bool {
+    cause.raw_os_error() == Some(code.cast_signed())
+}
+
+/// Where programs connect. Whoever may read the folder may do so.
+///
+/// Any user can make a pipe of any free name. So the name is new at each start, and counts only
+/// while the node has the file open that gives it.
+pub struct LocalListener {
+    _name: File,
+    pipe: PipeListener<Bytes, Bytes>,
+}
+
+impl LocalListener {
+    pub fn open(folder: &Path) -> io::Result<Self> {
+        let random = ring::rand::generate(&ring::rand::SystemRandom::new());
+        let random = random.map_err(|_| io::Error::other("the system gives no random numbers"))?;
+        let name = format!(r"\\.\pipe\waypost-{:032x}", u128::from_le_bytes(random.expose()));
+        let pipe = PipeListenerOptions::new()
+            .path(name.as_str())
+            .input_buffer_size_hint(PIPE_BUFFER_BYTES)
+            .output_buffer_size_hint(PIPE_BUFFER_BYTES)
+            .security_descriptor(Some(access_lists::for_pipe(folder)?))
+            .create_tokio_duplex()?;
+        let mut file = create_patiently(&folder.join(PIPE_FILE))?;
+        file.write_all(name.as_bytes())?;
+        Ok(Self { _name: file, pipe })
+    }
+
+    pub async fn accept(&self) -> io::Result<Stream> {
+        Ok(local_socket::tokio::Stream::from(self.pipe.accept().await?).into())
+    }
+}
+
+fn create_patiently(path: &Path) -> io::Result<File> {
+    for _ in 1..OPEN_TRIES {
+        match File::create(path) {
+            Err(cause) if is(&cause, ERROR_SHARING_VIOLATION) => std::thread::sleep(OPEN_PAUSE),
+            created => return created,
+        }
+    }
+    File::create(path)
+}
+
+/// The handles that a process can have.
+pub(crate) fn descriptor_limit() -> usize {
+    1 << 24
+}
+
+/// Windows has no lower limit to raise.
+pub fn raise_descriptor_limit() -> io::Result<()> {
+    Ok(())
+}
