@@ -1,7 +1,7 @@
 // The benchmark's .NET client, for the node in WAYPOST_DATA. It prints a line once it is ready.
 //
-//   send ADDRESS BYTES IN_FLIGHT   sends each line of standard input, which has BYTES bytes
-//   receive QUEUE                  prints each body as a line, until SIGTERM
+//   send ADDRESS IN_FLIGHT   sends each line of standard input, of less than 1 MiB
+//   receive QUEUE            prints each body as a line, until SIGTERM
 using System.Globalization;
 using System.Runtime.InteropServices;
 using Waypost.Messaging;
@@ -16,14 +16,14 @@ using var signal = PosixSignalRegistration.Create(PosixSignal.SIGTERM, context =
 });
 Console.WriteLine("ready");
 await (args[0] == "send"
-    ? SendAsync(queue, Console.OpenStandardInput(), int.Parse(args[2], CultureInfo.InvariantCulture), int.Parse(args[3], CultureInfo.InvariantCulture))
+    ? SendAsync(queue, Console.OpenStandardInput(), int.Parse(args[2], CultureInfo.InvariantCulture))
     : ReceiveAsync(queue, Console.OpenStandardOutput(), stop.Token));
 
 // Has both paths compiled before the clock starts.
 static async Task WarmUpAsync()
 {
     using var queue = await MessageQueue.CreateAsync("warm-up");
-    await SendAsync(queue, new MemoryStream(new byte[100_000]), 99, 64);
+    await SendAsync(queue, new MemoryStream([.. Enumerable.Repeat((byte)'\n', 1000)]), 64);
     using var stop = new CancellationTokenSource();
     var receiving = ReceiveAsync(queue, Stream.Null, stop.Token);
     while (await queue.GetCountAsync() > 0)
@@ -35,13 +35,27 @@ static async Task WarmUpAsync()
     await receiving;
 }
 
-static async Task SendAsync(MessageQueue queue, Stream lines, int bytes, int inFlight)
+static IEnumerable<byte[]> Lines(Stream input)
 {
-    using var input = new BufferedStream(lines, 64 << 10);
-    var unconfirmed = new Queue<Task>();
-    for (var body = new byte[bytes]; input.ReadAtLeast(body, bytes, throwOnEndOfStream: false) == bytes; body = new byte[bytes])
+    var buffer = new byte[1 << 20];
+    for (int held = 0, read; (read = input.Read(buffer.AsSpan(held))) > 0;)
     {
-        input.ReadByte();
+        var rest = buffer.AsMemory(0, held + read);
+        for (int end; (end = rest.Span.IndexOf((byte)'\n')) >= 0; rest = rest[(end + 1)..])
+        {
+            yield return rest[..end].ToArray();
+        }
+
+        rest.CopyTo(buffer);
+        held = rest.Length;
+    }
+}
+
+static async Task SendAsync(MessageQueue queue, Stream lines, int inFlight)
+{
+    var unconfirmed = new Queue<Task>();
+    foreach (var body in Lines(lines))
+    {
         unconfirmed.Enqueue(queue.SendAsync(new Message { BodyBytes = body }));
         if (unconfirmed.Count == inFlight)
         {

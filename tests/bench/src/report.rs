@@ -1,69 +1,79 @@
-//! The figures and their ratios, as a table or as JSON.
+//! The figures and the verdicts on the targets, as tables or as JSON.
 
 use std::io::{self, Write};
+use std::path::Path;
 
-use serde::Serialize;
+use anyhow::Context;
+use clap::ValueEnum;
+use serde::Deserialize;
+use serde_json::json;
 use tabwriter::TabWriter;
 
-use crate::measure::Run;
+use crate::figures::{Figure, Row, describe, look_up, rounded};
 use crate::systems::System;
+use crate::targets::Verdict;
 use crate::workload::Workload;
 
-/// One system's runs of one workload.
-#[derive(Serialize)]
-pub struct Row {
-    pub workload: Workload,
-    pub system: System,
-    version: String,
-    syncs: bool,
-    pub runs: Vec<Run>,
+pub fn print_json(rows: &[Row], verdicts: &[Verdict]) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{:#}", json!({"rows": rows, "targets": verdicts}))?)
 }
 
-impl Row {
-    pub fn new(workload: Workload, system: System, version: String) -> Self {
-        Self { workload, system, version, syncs: system.syncs(), runs: Vec::new() }
+/// Reads what [`print_json`] has printed.
+pub fn load(file: &Path) -> anyhow::Result<Vec<Row>> {
+    #[derive(Deserialize)]
+    struct Saved {
+        rows: Vec<Row>,
     }
-
-    /// The lower of the two, if the number of runs is even.
-    fn median(&self) -> Run {
-        let mut runs = self.runs.clone();
-        runs.sort_by(|one, other| one.rate.total_cmp(&other.rate));
-        runs[(runs.len() - 1) / 2]
-    }
+    let read = || anyhow::Ok(serde_json::from_slice::<Saved>(&std::fs::read(file)?)?.rows);
+    read().with_context(|| format!("cannot read {} as the output of --json", file.display()))
 }
 
-#[derive(Serialize)]
-struct Figure<'a> {
-    #[serde(flatten)]
-    row: &'a Row,
-    median: Run,
-    /// Waypost's rate over this system's.
-    waypost_ratio: Option<f64>,
-}
-
-pub fn print(rows: &[Row], json: bool) -> anyhow::Result<()> {
-    let figures = rows.iter().map(|row| {
-        let is_waypost =
-            |other: &&Row| other.workload == row.workload && other.system == System::Waypost;
-        let (median, waypost) = (row.median(), rows.iter().find(is_waypost).map(Row::median));
-        Figure { row, median, waypost_ratio: waypost.map(|waypost| waypost.rate / median.rate) }
-    });
-    if json {
-        serde_json::to_writer_pretty(io::stdout(), &figures.collect::<Vec<Figure<'_>>>())?;
-        return Ok(writeln!(io::stdout())?);
-    }
+pub fn print_tables(rows: &[Row], verdicts: &[Verdict]) -> anyhow::Result<()> {
     let mut table = TabWriter::new(io::stdout());
     writeln!(
         table,
-        "WORKLOAD\tSYSTEM\tSYNCS\tMESSAGES/S\tMIB/S\tWAYPOST IS\tCPU µS EACH: A + B + CLIENTS"
+        "WORKLOAD\tSYSTEM\tSYNCS\tRUNS\tMESSAGES/S\tMIB/S\tWAYPOST IS\tOF THE FLOOR\t\
+         CPU µS EACH: A + B + CLIENTS\tALSO"
     )?;
-    for Figure { row, median, waypost_ratio } in figures {
-        let (name, system, rate) = (row.workload.name, row.system, median.rate);
-        let syncs = if row.syncs { "yes" } else { "no" };
-        let mebibytes = rate * row.workload.body_bytes as f64 / f64::from(1 << 20);
-        let ratio = waypost_ratio.map_or("-".into(), |ratio| format!("{ratio:.2}x"));
-        let cpu = median.cpu_microseconds.map(|time| format!("{time:.2}")).join(" + ");
-        writeln!(table, "{name}\t{system}\t{syncs}\t{rate:.0}\t{mebibytes:.1}\t{ratio}\t{cpu}")?;
+    for row in rows {
+        writeln!(table, "{}", cells(row, rows).join("\t"))?;
+    }
+    writeln!(table, "\nRUN\tTARGET\tMEASURED\tHOLDS")?;
+    for Verdict { subject, target, outcome } in verdicts {
+        let measured = cell(outcome.map(|outcome| outcome.measured), "");
+        let holds = outcome.map_or("unknown", |outcome| if outcome.holds { "yes" } else { "NO" });
+        writeln!(table, "{subject}\t{target}\t{measured}\t{holds}")?;
     }
     Ok(table.flush()?)
+}
+
+fn cells(row: &Row, rows: &[Row]) -> [String; 10] {
+    let mut figures = row.medians();
+    let mut take = |figure: Figure| cell(figures.remove(&figure), "");
+    let own_speed = speed(rows, &row.workload, row.system);
+    let share_of = |speed: Option<f64>| Some(own_speed? / speed?);
+    let floor_workload = Workload::from_str(&row.workload, false).ok().and_then(|it| it.floor());
+    let floor = floor_workload.and_then(|name| speed(rows, name, System::Floor));
+    [
+        row.workload.clone(),
+        row.system.to_string(),
+        if row.system.syncs() { "yes" } else { "no" }.into(),
+        row.runs.len().to_string(),
+        take(Figure::Rate),
+        take(Figure::MebibyteRate),
+        cell(share_of(speed(rows, &row.workload, System::Waypost)).map(f64::recip), "x"),
+        cell(share_of(floor).map(|share| share * 100.0), "%"),
+        [Figure::CpuSender, Figure::CpuReceiver, Figure::CpuClients].map(take).join(" + "),
+        if row.failure.is_some() { "FAILED".into() } else { describe(&figures) },
+    ]
+}
+
+/// Where the pace is set, the rate says nothing, so the median latency counts.
+fn speed(rows: &[Row], workload: &str, system: System) -> Option<f64> {
+    let figure = |figure: Figure| look_up(rows, workload, system, figure);
+    figure(Figure::MedianMicroseconds).map(f64::recip).or(figure(Figure::Rate))
+}
+
+fn cell(value: Option<f64>, unit: &str) -> String {
+    value.map_or("-".into(), |value| rounded(value) + unit)
 }

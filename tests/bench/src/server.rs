@@ -2,26 +2,53 @@
 
 use std::fs::{self, File};
 use std::net::TcpListener;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use walkdir::WalkDir;
 
-const LONGEST_START: Duration = Duration::from_secs(30);
+const LONGEST_START: Duration = Duration::from_secs(60);
 
 pub struct Server {
+    command: Command,
     child: Child,
     log: PathBuf,
+    ready: &'static str,
+}
+
+fn spawn(command: &mut Command, log: &Path) -> anyhow::Result<Child> {
+    let file = File::create(log)?;
+    command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
+    command.spawn().with_context(|| format!("cannot run {command:?}"))
 }
 
 impl Server {
-    /// All its output goes to the file `log`.
-    pub fn start(command: &mut Command, log: &Path) -> anyhow::Result<Self> {
-        let file = File::create(log)?;
-        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
-        let child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
-        Ok(Self { child, log: log.into() })
+    /// All its output goes to the file `log`. Returns once that has the text `ready`.
+    pub async fn start(
+        mut command: Command,
+        log: &Path,
+        ready: &'static str,
+    ) -> anyhow::Result<Self> {
+        let child = spawn(&mut command, log)?;
+        let mut server = Self { command, child, log: log.into(), ready };
+        server.await_output(ready).await?;
+        Ok(server)
+    }
+
+    /// With SIGKILL.
+    pub fn kill(&mut self) {
+        // These fail only if it has ended already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    /// Starts it again after [`Self::kill`].
+    pub async fn restart(&mut self) -> anyhow::Result<()> {
+        self.child = spawn(&mut self.command, &self.log)?;
+        self.await_output(self.ready).await.map(drop)
     }
 
     /// Waits for a whole line of output that holds `text`, and returns what follows it there.
@@ -37,18 +64,24 @@ impl Server {
             if self.child.try_wait()?.is_some() || begun.elapsed() > LONGEST_START {
                 bail!("the server did not start:\n{output}");
             }
-            tokio::time::sleep(Duration::from_millis(10)).await;
+            tokio::time::sleep(Duration::from_millis(5)).await;
         }
     }
 
     /// The most memory that it has had at once.
     pub fn peak_mebibytes(&self) -> anyhow::Result<f64> {
+        self.mebibytes("VmHWM:")
+    }
+
+    pub fn resident_mebibytes(&self) -> anyhow::Result<f64> {
+        self.mebibytes("VmRSS:")
+    }
+
+    fn mebibytes(&self, field: &str) -> anyhow::Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let peak = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:"))
-            .context("no peak is given")?;
-        Ok(peak.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+        let value = status.lines().find_map(|line| line.strip_prefix(field));
+        let value = value.context("the server has ended")?;
+        Ok(value.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
     }
 
     pub fn cpu_seconds(&self) -> anyhow::Result<f64> {
@@ -58,10 +91,14 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // These fail only if it has ended already.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.kill();
     }
+}
+
+/// The space that a folder's files take. One that its server removes meanwhile takes none.
+pub fn disk_bytes(folder: &Path) -> f64 {
+    let files = WalkDir::new(folder).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
+    files.map(|file| file.blocks() as f64 * 512.0).sum()
 }
 
 /// Of this process, and of its children that have ended.

@@ -17,12 +17,14 @@ use futures_util::future::LocalBoxFuture;
 use tokio::time::timeout;
 
 use super::waypost::{self, ADDRESS, QUEUE};
-use crate::measure::{Consumer, Producer, Route};
+use crate::route::{Consumer, Producer, Reconnect, Route};
 use crate::server::{Server, output_of};
 use crate::workload::Workload;
 
 const CREDIT_BYTES: usize = 16 << 20;
 const CREDIT_MESSAGES: usize = 4096;
+/// Messages are accepted in runs, with one frame each.
+const ACCEPTS_PER_CREDIT: usize = 4;
 /// Long enough for a server to hand over a message that it still has.
 const LEFT_OVER_TIME: Duration = Duration::from_millis(300);
 
@@ -67,14 +69,12 @@ pub async fn start_waypost(
             Ok(End { url: format!("amqp://bench:{token}@{place}"), address })
         };
     let ends = [end(&mut a, "a", ADDRESS).await?, end(&mut b, "b", QUEUE).await?];
-    start(ends, [a, b], None, workload).await
+    start(ends, vec![a, b], workload).await
 }
 
-/// `helper` is a further process that the servers need.
 pub async fn start(
     [from, to]: [End; 2],
-    servers: [Server; 2],
-    helper: Option<Server>,
+    servers: Vec<Server>,
     workload: &Workload,
 ) -> anyhow::Result<Route<Sending, Receiving>> {
     let mut line = from.open().await?;
@@ -86,14 +86,8 @@ pub async fn start(
     let mut producers: Vec<Sending> =
         senders.into_iter().map(|sender| Sending { sender, _line: line.clone() }).collect();
 
-    let mut line = to.open().await?;
     let credit = (CREDIT_BYTES / workload.body_bytes).min(CREDIT_MESSAGES);
-    let builder = Receiver::builder().name("receiver").source(to.address);
-    let builder = builder.credit_mode(CreditMode::Auto(credit as u32));
-    let receiver = Some(builder.attach(&mut line.session).await?);
-    let (unaccepted, run) = (Vec::new(), credit / 4);
-    let mut consumer =
-        Receiving { receiver, unaccepted, run, line, address: to.address, _helper: helper };
+    let mut consumer = Receiving::attach(to, credit).await?;
 
     producers[0].send("first".into()).await?.await?;
     let first = timeout(Duration::from_secs(60), consumer.next(|_| Ok(())));
@@ -125,11 +119,26 @@ impl Producer for Sending {
 pub struct Receiving {
     receiver: Option<Receiver>,
     unaccepted: Vec<DeliveryInfo>,
-    /// This many are accepted with one frame.
-    run: usize,
+    credit: usize,
     line: Line,
-    address: &'static str,
-    _helper: Option<Server>,
+    end: End,
+}
+
+impl Receiving {
+    async fn attach(end: End, credit: usize) -> anyhow::Result<Self> {
+        let mut line = end.open().await?;
+        let builder = Receiver::builder().name("receiver").source(end.address);
+        let builder = builder.credit_mode(CreditMode::Auto(credit as u32));
+        let receiver = Some(builder.attach(&mut line.session).await?);
+        Ok(Self { receiver, unaccepted: Vec::new(), credit, line, end })
+    }
+}
+
+impl Reconnect for Receiving {
+    fn disconnect(self) -> impl AsyncFnOnce() -> anyhow::Result<Self> {
+        let Self { end, credit, .. } = self;
+        async move || Self::attach(end, credit).await
+    }
 }
 
 impl Consumer for Receiving {
@@ -141,7 +150,7 @@ impl Consumer for Receiving {
         let (delivery, message) = receiver.recv::<Data>().await?.into_parts();
         check(&message.body.0)?;
         self.unaccepted.push(delivery);
-        if self.unaccepted.len() >= self.run {
+        if self.unaccepted.len() >= self.credit / ACCEPTS_PER_CREDIT {
             receiver.accept_all(self.unaccepted.drain(..)).await?;
         }
         Ok(())
@@ -156,7 +165,8 @@ impl Consumer for Receiving {
 
     /// AMQP has no count, so this says only whether there is one.
     async fn left_over(&mut self) -> anyhow::Result<u64> {
-        let mut receiver = Receiver::attach(&mut self.line.session, "rest", self.address).await?;
+        let mut receiver =
+            Receiver::attach(&mut self.line.session, "rest", self.end.address).await?;
         Ok(timeout(LEFT_OVER_TIME, receiver.recv::<Data>()).await.is_ok().into())
     }
 }

@@ -1,6 +1,7 @@
 //! The systems that can be timed.
 
 mod amqp;
+mod floor;
 mod nats;
 mod rabbitmq;
 pub mod waypost;
@@ -8,22 +9,25 @@ mod waypost_calls;
 mod waypost_cli;
 mod waypost_dotnet;
 mod waypost_http;
+mod waypost_many;
 
-use std::cell::OnceCell;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::sync::OnceLock;
 
+use anyhow::ensure;
 use clap::ValueEnum;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use self::nats::Mode;
-use crate::measure::{Run, measure};
+use crate::figures::Run;
+use crate::measure::{Trial, backlog, drain, flow};
 use crate::server::output_of;
-use crate::workload::Workload;
+use crate::slow_link::SlowLink;
+use crate::workload::{Shape, Usage, Workload};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum System {
     /// Default settings, through the Rust client
@@ -48,6 +52,8 @@ pub enum System {
     NatsSynced,
     /// Quorum queues and a shovel, through the same AMQP 1.0 client; from the PATH
     RabbitmqQuorum,
+    /// No queue at all: the same bytes are written and synced, carried, and written and synced
+    Floor,
 }
 
 #[derive(Clone, clap::Args)]
@@ -59,7 +65,7 @@ pub struct Programs {
     #[arg(long, value_name = "FILE", env = "NATS_SERVER", default_value = "nats-server")]
     nats_server: PathBuf,
     #[arg(skip)]
-    built: OnceCell<PathBuf>,
+    built: OnceLock<PathBuf>,
 }
 
 impl Programs {
@@ -79,7 +85,10 @@ impl System {
     }
 
     pub fn can_run(self, workload: &Workload) -> bool {
+        let is_for_all = matches!(workload.shape, Shape::Flow | Shape::Latency(_) | Shape::Soak);
         match self {
+            _ if workload.systems.contains(&self) => true,
+            _ if !is_for_all || workload.usage != Usage::Plain => false,
             Self::WaypostCli => workload.senders == 1 && workload.in_flight > 1,
             Self::WaypostDotnet => workload.senders == 1,
             _ => true,
@@ -98,62 +107,77 @@ impl System {
             Self::NatsFastest | Self::Nats | Self::NatsSynced => &programs.nats_server,
             Self::WaypostDotnet => return waypost_dotnet::version(),
             Self::RabbitmqQuorum => return rabbitmq::version(),
+            Self::Floor => return Ok(env!("CARGO_PKG_VERSION").into()),
         };
         output_of(Command::new(program).arg("--version"))
     }
 
-    /// Starts fresh servers in `folder`, and times one run.
-    pub async fn measure(
-        self,
-        programs: &Programs,
-        folder: &Path,
-        workload: &Workload,
-        time: Duration,
-    ) -> anyhow::Result<Run> {
+    /// Starts fresh servers, and measures one run.
+    pub async fn measure(self, programs: &Programs, trial: &Trial<'_>) -> anyhow::Result<Run> {
+        let Trial { folder, workload, .. } = *trial;
         let nats = |mode: Mode| nats::start(&programs.nats_server, folder, mode, workload);
         match self {
-            Self::Waypost => {
-                measure(
-                    waypost::start(programs.waypost()?, folder, workload).await?,
-                    workload,
-                    time,
-                )
-                .await
-            }
+            Self::Waypost => measure_waypost(programs.waypost()?, trial).await,
             Self::WaypostCalls => {
                 let route = waypost_calls::start(programs.waypost()?, folder, workload).await?;
-                measure(route, workload, time).await
+                flow::measure(route, trial).await
             }
             Self::WaypostCli => {
-                measure(waypost_cli::start(programs.waypost()?, folder).await?, workload, time)
-                    .await
+                flow::measure(waypost_cli::start(programs.waypost()?, folder).await?, trial).await
             }
             Self::WaypostHttp => {
                 let route = waypost_http::start(programs.waypost()?, folder, workload).await?;
-                measure(route, workload, time).await
+                flow::measure(route, trial).await
             }
             Self::WaypostAmqp => {
                 let route = amqp::start_waypost(programs.waypost()?, folder, workload).await?;
-                measure(route, workload, time).await
+                flow::measure(route, trial).await
             }
             Self::WaypostDotnet => {
                 let route = waypost_dotnet::start(programs.waypost()?, folder, workload).await?;
-                measure(route, workload, time).await
-            }
-            Self::RabbitmqQuorum => {
-                measure(rabbitmq::start(folder, workload).await?, workload, time).await
+                flow::measure(route, trial).await
             }
             Self::WaypostWatched => {
-                let route = waypost::start(programs.waypost()?, folder, workload).await?;
+                let route = waypost::start(None, programs.waypost()?, folder, workload).await?;
                 tokio::select! {
-                    run = measure(route, workload, time) => run,
+                    run = flow::measure(route, trial) => run,
                     cause = waypost_http::watch(folder) => Err(cause),
                 }
             }
-            Self::NatsFastest => measure(nats(Mode::Fastest).await?, workload, time).await,
-            Self::Nats => measure(nats(Mode::WorkQueue).await?, workload, time).await,
-            Self::NatsSynced => measure(nats(Mode::Synced).await?, workload, time).await,
+            Self::NatsFastest => flow::measure(nats(Mode::Fastest).await?, trial).await,
+            Self::Nats => flow::measure(nats(Mode::WorkQueue).await?, trial).await,
+            Self::NatsSynced => flow::measure(nats(Mode::Synced).await?, trial).await,
+            Self::RabbitmqQuorum => {
+                let route = rabbitmq::start(folder, workload).await?;
+                match workload.shape {
+                    Shape::Drain => drain::measure(route, trial).await,
+                    _ => flow::measure(route, trial).await,
+                }
+            }
+            Self::Floor => flow::measure(floor::start(folder, workload)?, trial).await,
         }
+    }
+}
+
+/// The Rust client runs every workload.
+async fn measure_waypost(program: &Path, trial: &Trial<'_>) -> anyhow::Result<Run> {
+    let Trial { folder, workload, .. } = *trial;
+    let start = |link| waypost::start(link, program, folder, workload);
+    let many =
+        |queues, consumers| waypost_many::start(program, folder, workload, queues, consumers);
+    match (workload.shape, workload.usage) {
+        (Shape::Drain, _) => drain::measure(start(None).await?, trial).await,
+        (Shape::Backlog, _) => backlog::measure(start(None).await?, trial).await,
+        (Shape::Link, _) => {
+            let link = SlowLink::bind().await?;
+            let route = waypost::start(Some(&link), program, folder, workload).await?;
+            let run = flow::measure(route, trial).await?;
+            ensure!(link.carried_bytes() >= trial.link_bytes(), "the nodes went round the link");
+            Ok(run)
+        }
+        (_, Usage::Queues(queues)) => flow::measure(many(queues, 1).await?, trial).await,
+        (_, Usage::Consumers(consumers)) => flow::measure(many(1, consumers).await?, trial).await,
+        _ => flow::measure(start(None).await?, trial).await,
     }
 }
 

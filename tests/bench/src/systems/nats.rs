@@ -14,7 +14,7 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 
-use crate::measure::{Consumer, Producer, Route};
+use crate::route::{Consumer, Producer, Route};
 use crate::server::{Server, free_ports};
 use crate::workload::Workload;
 
@@ -53,9 +53,9 @@ pub async fn start(
         });
         let file = folder.join(format!("{name}.conf"));
         fs::write(&file, format!("{settings:#}"))?;
-        let mut server =
-            Server::start(Command::new(program).arg("-c").arg(&file), &file.with_extension("log"))?;
-        server.await_output("Server is ready").await?;
+        let mut command = Command::new(program);
+        command.arg("-c").arg(&file);
+        let server = Server::start(command, &file.with_extension("log"), "Server is ready").await?;
         let mut context = jetstream::new(async_nats::connect(format!("127.0.0.1:{port}")).await?);
         context.set_timeout(Duration::from_secs(60));
         Ok((server, context))
@@ -79,7 +79,7 @@ pub async fn start(
     Ok(Route {
         producers: vec![Sending(a); workload.senders],
         consumer,
-        servers: [server_a, server_b],
+        servers: vec![server_a, server_b],
     })
 }
 

@@ -4,11 +4,10 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::amqp::{self, End, Receiving, Sending};
-use crate::measure::Route;
+use crate::route::Route;
 use crate::server::{Server, free_ports, output_of};
 use crate::workload::Workload;
 
@@ -30,8 +29,8 @@ pub async fn start(
 ) -> anyhow::Result<Route<Sending, Receiving>> {
     let [port_a, port_b, cluster_a, cluster_b, names] = free_ports()?;
     let mut epmd = Command::new("epmd");
-    epmd.args(["-address", "127.0.0.1", "-port", &names.to_string()]);
-    let epmd = Server::start(&mut epmd, &folder.join("epmd.log"))?;
+    epmd.args(["-d", "-address", "127.0.0.1", "-port", &names.to_string()]);
+    let epmd = Server::start(epmd, &folder.join("epmd.log"), "epmd running").await?;
     let serve = async |name: &str, ports: [u16; 2], shovels: Value| -> anyhow::Result<Server> {
         let home = folder.join(name);
         write_settings(&home, ports[0], &shovels)?;
@@ -48,9 +47,7 @@ pub async fn start(
             .env("RABBITMQ_ENABLED_PLUGINS_FILE", home.join("plugins"))
             .env("RABBITMQ_MNESIA_BASE", &home)
             .env("RABBITMQ_LOG_BASE", &home);
-        let mut server = Server::start(&mut command, &home.join("output.log"))?;
-        server.await_output("completed with").await.context("RabbitMQ did not start")?;
-        Ok(server)
+        Server::start(command, &home.join("output.log"), "completed with").await
     };
     let shovel = json!({
         "src-protocol": "amqp091", "src-uri": "amqp://", "src-queue": "queue",
@@ -68,7 +65,7 @@ pub async fn start(
         url: format!("amqp://guest:guest@127.0.0.1:{port}"),
         address: "/queues/queue",
     };
-    amqp::start([end(port_a), end(port_b)], [a, b], Some(epmd), workload).await
+    amqp::start([end(port_a), end(port_b)], vec![a, b, epmd], workload).await
 }
 
 fn write_settings(home: &Path, port: u16, shovels: &Value) -> anyhow::Result<()> {

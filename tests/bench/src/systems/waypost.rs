@@ -7,15 +7,16 @@ use std::time::Duration;
 use anyhow::Context;
 use bytes::Bytes;
 use futures_util::FutureExt;
-use futures_util::future::Map;
+use futures_util::future::{Either, LocalBoxFuture, Map};
 use serde_json::Value;
 use waypost_client::{
     Client, Destination, Message, PendingSend, QueueSettings, ReceiveOptions, Receiver, Sent,
 };
 
-use crate::measure::{Consumer, Producer, Route};
+use crate::route::{Consumer, Producer, Reconnect, Route};
 use crate::server::{Server, output_of};
-use crate::workload::Workload;
+use crate::slow_link::SlowLink;
+use crate::workload::{Usage, Workload};
 
 pub const QUEUE: &str = "in";
 pub const ADDRESS: &str = "net.msmq://b/private/in";
@@ -50,18 +51,29 @@ pub async fn start_nodes(
     program: &Path,
     folder: &Path,
 ) -> anyhow::Result<([Server; 2], [Client; 2])> {
+    start_nodes_over(None, program, folder).await
+}
+
+async fn start_nodes_over(
+    link: Option<&SlowLink>,
+    program: &Path,
+    folder: &Path,
+) -> anyhow::Result<([Server; 2], [Client; 2])> {
     let serve = async |node: &str, identity: [&str; 2]| -> anyhow::Result<Server> {
         let mut command = command(program, folder, node);
         command.current_dir(folder).args(["serve", "--listen", "127.0.0.1:0"]).args(identity);
         command.args(["--amqp", "127.0.0.1:0"]);
-        let mut server = Server::start(&mut command, &folder.join(format!("{node}.log")))?;
-        server.await_output("ready").await?;
-        Ok(server)
+        Server::start(command, &folder.join(format!("{node}.log")), "ready: ").await
     };
-    let b = serve("b", ["--name", "b"]).await?;
-    output_of(
-        command(program, folder, "b").args(["invite", "a", "--out"]).arg(folder.join("a.invite")),
-    )?;
+    let mut b = serve("b", ["--name", "b"]).await?;
+    let mut invite = command(program, folder, "b");
+    invite.args(["invite", "a", "--out"]).arg(folder.join("a.invite"));
+    if let Some(link) = link {
+        let rest = b.await_output("ready: b listens on ").await?;
+        let address = rest.split(' ').next().unwrap_or_default().parse()?;
+        invite.args(["--via", &link.lead_to(address)?.to_string()]);
+    }
+    output_of(&mut invite)?;
     let a = serve("a", ["--invite", "a.invite"]).await?;
 
     let (sender, receiver) =
@@ -73,38 +85,84 @@ pub async fn start_nodes(
     Ok(([a, b], [sender, receiver]))
 }
 
+/// In all of the node's queues.
 pub async fn left_over(client: &Client) -> anyhow::Result<u64> {
-    Ok(client.queue(QUEUE.parse()?).await?.messages)
+    Ok(client.queues().await?.iter().map(|queue| queue.messages).sum())
 }
 
 pub async fn start(
+    link: Option<&SlowLink>,
     program: &Path,
     folder: &Path,
     workload: &Workload,
 ) -> anyhow::Result<Route<Sending, Receiving>> {
-    let (servers, [sender, client]) = start_nodes(program, folder).await?;
-    let producers = vec![Sending { client: sender, to: ADDRESS.parse()? }; workload.senders];
-    let receiver = client.receiver(QUEUE.parse()?, ReceiveOptions::default());
-    Ok(Route { producers, consumer: Receiving { client, receiver }, servers })
+    let (servers, [sender, _]) = start_nodes_over(link, program, folder).await?;
+    let producers = vec![Sending::new(sender, vec![ADDRESS.parse()?], workload); workload.senders];
+    let consumer = Receiving::connect(folder.join("b")).await?;
+    Ok(Route { producers, consumer, servers: servers.into() })
+}
+
+pub type Confirmation = Map<PendingSend, fn(waypost_client::Result<Sent>) -> anyhow::Result<()>>;
+
+pub fn confirmation(send: PendingSend) -> Confirmation {
+    send.map(|sent| Ok(sent.map(drop)?))
 }
 
 #[derive(Clone)]
 pub struct Sending {
     client: Client,
-    to: Destination,
+    /// Each gets a message in turn.
+    destinations: Vec<Destination>,
+    sent: usize,
+    usage: Usage,
+}
+
+impl Sending {
+    pub fn new(client: Client, destinations: Vec<Destination>, workload: &Workload) -> Self {
+        Self { client, destinations, sent: 0, usage: workload.usage }
+    }
 }
 
 impl Producer for Sending {
-    type Confirmation = Map<PendingSend, fn(waypost_client::Result<Sent>) -> anyhow::Result<()>>;
+    type Confirmation = Either<Confirmation, LocalBoxFuture<'static, anyhow::Result<()>>>;
 
     async fn send(&mut self, body: Bytes) -> anyhow::Result<Self::Confirmation> {
-        Ok(self.client.send(&self.to, Message::new(body)).map(|sent| Ok(sent.map(drop)?)))
+        let to = &self.destinations[self.sent % self.destinations.len()];
+        self.sent += 1;
+        let mut message = Message::new(body);
+        if self.usage == Usage::Keys {
+            // As long as a UUID, and in no order.
+            message.properties_mut().key = Some(format!("{:036x}", fastrand::u128(..)));
+        }
+        if self.usage == Usage::OwnCommits {
+            let mut transaction = self.client.transaction();
+            transaction.send(to, message)?;
+            let committed = transaction.commit().map(|sent| Ok(sent.map(drop)?));
+            return Ok(Either::Right(committed.boxed_local()));
+        }
+        Ok(Either::Left(confirmation(self.client.send(to, message))))
     }
 }
 
 pub struct Receiving {
+    data: PathBuf,
     client: Client,
     receiver: Receiver,
+}
+
+impl Receiving {
+    async fn connect(data: PathBuf) -> anyhow::Result<Self> {
+        let client = Client::connect(&data).await?;
+        let receiver = client.receiver(QUEUE.parse()?, ReceiveOptions::default());
+        Ok(Self { data, client, receiver })
+    }
+}
+
+impl Reconnect for Receiving {
+    fn disconnect(self) -> impl AsyncFnOnce() -> anyhow::Result<Self> {
+        let data = self.data;
+        async move || Self::connect(data).await
+    }
 }
 
 impl Consumer for Receiving {

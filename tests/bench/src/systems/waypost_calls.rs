@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use bytes::Bytes;
-use futures_util::FutureExt;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinHandle;
 use waypost_client::{Address, Client, ServiceHost};
 
-use super::waypost::{ADDRESS, QUEUE, left_over, start_nodes};
-use crate::measure::{Consumer, Producer, Route};
+use super::waypost::{ADDRESS, Confirmation, QUEUE, confirmation, left_over, start_nodes};
+use crate::route::{Consumer, Producer, Route};
 use crate::workload::Workload;
 
 #[waypost_client::contract]
@@ -40,14 +39,18 @@ pub async fn start(
     let sink = SinkDispatcher(Forwarder(forward));
     let host = ServiceHost::new(client.clone()).serve(QUEUE.parse::<Address>()?, sink);
     let host = tokio::spawn(host.run_until(stop.clone().notified_owned()));
-    Ok(Route { producers, consumer: Hosting { client, texts, stop, host }, servers })
+    Ok(Route {
+        producers,
+        consumer: Hosting { client, texts, stop, host },
+        servers: servers.into(),
+    })
 }
 
 impl Producer for SinkClient {
-    type Confirmation = <super::waypost::Sending as Producer>::Confirmation;
+    type Confirmation = Confirmation;
 
     async fn send(&mut self, body: Bytes) -> anyhow::Result<Self::Confirmation> {
-        Ok(self.take(String::from_utf8(body.into())?).map(|sent| Ok(sent.map(drop)?)))
+        Ok(confirmation(self.take(String::from_utf8(body.into())?)))
     }
 }
 

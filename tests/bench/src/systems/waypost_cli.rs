@@ -12,7 +12,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use waypost_client::Client;
 
 use super::waypost::{self, ADDRESS, QUEUE};
-use crate::measure::{Consumer, Producer, Route};
+use crate::route::{Consumer, Producer, Route};
 use crate::server::Server;
 
 const PIPE_BYTES: usize = 64 << 10;
@@ -44,7 +44,7 @@ pub fn through_pipes(
     let input = send.stdin.take().map(|input| BufWriter::with_capacity(PIPE_BYTES, input));
     let output = BufReader::with_capacity(PIPE_BYTES, receive.stdout.take().context("no pipe")?);
     let consumer = Receiving { child: receive, output, line: Vec::new(), client };
-    Ok(Route { producers: vec![Sending { child: send, input }], consumer, servers })
+    Ok(Route { producers: vec![Sending { child: send, input }], consumer, servers: servers.into() })
 }
 
 async fn await_success(child: &mut Child) -> anyhow::Result<()> {
@@ -70,8 +70,13 @@ impl Producer for Sending {
         Ok(future::ready(Ok(())))
     }
 
+    async fn flush(&mut self) -> anyhow::Result<()> {
+        Ok(self.input.as_mut().context("no pipe")?.flush().await?)
+    }
+
     async fn finish(&mut self) -> anyhow::Result<()> {
-        self.input.take().context("no pipe")?.flush().await?;
+        self.flush().await?;
+        self.input = None;
         await_success(&mut self.child).await
     }
 }

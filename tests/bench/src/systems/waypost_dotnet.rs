@@ -8,19 +8,21 @@ use tokio::io::AsyncReadExt;
 
 use super::waypost::{self, ADDRESS, QUEUE};
 use super::waypost_cli::{Receiving, Sending, spawn, through_pipes};
-use crate::measure::Route;
+use crate::route::Route;
 use crate::server::output_of;
 use crate::workload::Workload;
 
+const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/dotnet");
 const DRIVER: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/../../target/dotnet/bin/BenchDriver/release/BenchDriver.dll"
 );
 const READY: &[u8; 6] = b"ready\n";
 
+/// Builds the driver too.
 pub fn version() -> anyhow::Result<String> {
-    let remedy = "run `dotnet build -c Release tests/bench/dotnet`";
-    ensure!(Path::new(DRIVER).exists(), "the .NET driver is not built; {remedy}");
+    let build = ["build", PROJECT, "--configuration=Release", "--disable-build-servers"];
+    output_of(Command::new("dotnet").args(build))?;
     Ok(format!(".NET {}", output_of(Command::new("dotnet").arg("--version"))?))
 }
 
@@ -40,7 +42,6 @@ pub async fn start(
         ensure!(line == *READY, "the .NET driver did not start");
         Ok(child)
     };
-    let (bytes, in_flight) = (workload.body_bytes.to_string(), workload.in_flight.to_string());
-    let send = drive("a", &["send", ADDRESS, &bytes, &in_flight]).await?;
+    let send = drive("a", &["send", ADDRESS, &workload.in_flight.to_string()]).await?;
     through_pipes(send, drive("b", &["receive", QUEUE]).await?, client, servers)
 }

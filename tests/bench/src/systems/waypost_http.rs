@@ -23,7 +23,7 @@ use tokio::task::{JoinHandle, spawn_local};
 use waypost_client::Client;
 
 use super::waypost::{self, ADDRESS, QUEUE};
-use crate::measure::{Consumer, Producer, Route};
+use crate::route::{Consumer, Producer, Route};
 use crate::workload::Workload;
 
 /// As in the console's `live.js` and `messages.js`.
@@ -117,7 +117,11 @@ pub async fn start(
     let settler = spawn_local(settle_batches(Connection::open(&folder.join("b")).await?, waiting));
     let connection = Connection::open(&folder.join("b")).await?;
     let (received, settling) = (VecDeque::new(), Some((leases, settler)));
-    Ok(Route { producers, consumer: Receiving { client, connection, received, settling }, servers })
+    Ok(Route {
+        producers,
+        consumer: Receiving { client, connection, received, settling },
+        servers: servers.into(),
+    })
 }
 
 /// Well below the limit of a commit.
@@ -153,8 +157,14 @@ impl Producer for Sending {
 async fn send_batches(mut connection: Connection, mut waiting: mpsc::UnboundedReceiver<Waiting>) {
     let mut batch = Vec::new();
     while let Some(first) = waiting.recv().await {
-        let more = std::iter::from_fn(|| waiting.try_recv().ok()).take(BATCH_BYTES / first.0.len());
-        batch.extend(std::iter::once(first).chain(more));
+        let mut bytes = first.0.len();
+        batch.push(first);
+        while bytes < BATCH_BYTES
+            && let Ok(next) = waiting.try_recv()
+        {
+            bytes += next.0.len();
+            batch.push(next);
+        }
         let text = batch.iter().map(|(body, _)| NewMessage { body: String::from_utf8_lossy(body) });
         let commit = Commit { to: Some(ADDRESS), messages: text.collect(), ..Commit::default() };
         let result = connection.commit(&commit).await.map_err(|cause| cause.to_string());

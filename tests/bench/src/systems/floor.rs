@@ -1,0 +1,151 @@
+//! The least that any store-and-forward route must do, as the measure of this machine.
+//!
+//! One thread writes and syncs all that waits, confirms it, and sends it over loopback TCP. Another
+//! writes and syncs it again. There is no encryption, checksum, index or acknowledgment, and the
+//! clients are in the same process. A thread that fails ends, which the clients notice.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::{sync, thread};
+
+use anyhow::Context;
+use bytes::{Buf, BufMut, Bytes};
+use futures_util::TryFutureExt;
+use futures_util::future::ErrInto;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::route::{Consumer, Producer, Route};
+use crate::workload::Workload;
+
+const BATCH_BYTES: usize = 4 << 20;
+const RING_BYTES: usize = 64 << 20;
+/// Larger writes would leave the file in large cache pages, which a small sync writes whole.
+const PAGE_BYTES: usize = 4096;
+
+/// A file that is written over and over, so that a sync has no metadata to write.
+struct Ring {
+    file: File,
+    offset: usize,
+}
+
+impl Ring {
+    fn create(path: &Path) -> io::Result<Self> {
+        let mut file = File::create(path)?;
+        (0..RING_BYTES / PAGE_BYTES).try_for_each(|_| file.write_all(&[0; PAGE_BYTES]))?;
+        file.sync_all()?;
+        Ok(Self { file, offset: 0 })
+    }
+
+    fn store(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.offset + bytes.len() > RING_BYTES {
+            self.offset = 0;
+        }
+        self.file.write_all_at(bytes, self.offset as u64)?;
+        self.offset += bytes.len();
+        self.file.sync_data()
+    }
+}
+
+type Waiting = (Bytes, oneshot::Sender<()>);
+
+pub fn start(folder: &Path, workload: &Workload) -> anyhow::Result<Route<Sending, Receiving>> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let (outgoing, (incoming, _)) =
+        (TcpStream::connect(listener.local_addr()?)?, listener.accept()?);
+    outgoing.set_nodelay(true)?;
+    let (a, b) = (Ring::create(&folder.join("a"))?, Ring::create(&folder.join("b"))?);
+    let ((bodies, waiting), (stored, batches)) = (sync::mpsc::channel(), mpsc::channel(16));
+    thread::spawn(move || store_and_forward(a, &waiting, outgoing));
+    thread::spawn(move || store_and_deliver(b, incoming, &stored));
+    let consumer = Receiving { batches, batch: Bytes::new() };
+    Ok(Route { producers: vec![Sending(bodies); workload.senders], consumer, servers: Vec::new() })
+}
+
+/// Each body follows its length.
+fn store_and_forward(
+    mut ring: Ring,
+    waiting: &sync::mpsc::Receiver<Waiting>,
+    mut link: TcpStream,
+) -> io::Result<()> {
+    let (mut batch, mut confirmations) = (Vec::new(), Vec::new());
+    while let Ok(first) = waiting.recv() {
+        for (body, confirm) in std::iter::once(first).chain(waiting.try_iter()) {
+            batch.put_u32(body.len() as u32);
+            batch.put_slice(&body);
+            confirmations.push(confirm);
+            if batch.len() >= BATCH_BYTES {
+                break;
+            }
+        }
+        ring.store(&batch)?;
+        // The last first, so that a sender wakes once for the whole batch.
+        confirmations.drain(..).rev().for_each(|confirm| _ = confirm.send(()));
+        link.write_all(&batch)?;
+        batch.clear();
+    }
+    Ok(())
+}
+
+fn store_and_deliver(
+    mut ring: Ring,
+    link: TcpStream,
+    stored: &mpsc::Sender<Bytes>,
+) -> anyhow::Result<()> {
+    let mut link = BufReader::with_capacity(BATCH_BYTES, link);
+    loop {
+        let mut batch = Vec::with_capacity(link.fill_buf()?.len());
+        while batch.is_empty() || !link.buffer().is_empty() && batch.len() < BATCH_BYTES {
+            let mut length = [0; 4];
+            link.read_exact(&mut length)?;
+            batch.put_slice(&length);
+            let start = batch.len();
+            batch.resize(start + u32::from_be_bytes(length) as usize, 0);
+            link.read_exact(&mut batch[start..])?;
+        }
+        ring.store(&batch)?;
+        stored.blocking_send(batch.into())?;
+    }
+}
+
+#[derive(Clone)]
+pub struct Sending(sync::mpsc::Sender<Waiting>);
+
+impl Producer for Sending {
+    type Confirmation = ErrInto<oneshot::Receiver<()>, anyhow::Error>;
+
+    async fn send(&mut self, body: Bytes) -> anyhow::Result<Self::Confirmation> {
+        let (confirm, confirmed) = oneshot::channel();
+        self.0.send((body, confirm))?;
+        Ok(confirmed.err_into())
+    }
+}
+
+pub struct Receiving {
+    batches: mpsc::Receiver<Bytes>,
+    batch: Bytes,
+}
+
+impl Consumer for Receiving {
+    async fn next(
+        &mut self,
+        check: impl FnOnce(&[u8]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        if self.batch.is_empty() {
+            self.batch = self.batches.recv().await.context("a write or a sync has failed")?;
+        }
+        let length = self.batch.get_u32() as usize;
+        check(&self.batch.split_to(length))
+    }
+
+    async fn finish(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Says only whether there is one.
+    async fn left_over(&mut self) -> anyhow::Result<u64> {
+        Ok((!self.batch.is_empty() || !self.batches.is_empty()).into())
+    }
+}
