@@ -171,10 +171,10 @@ const ALL: &[Workload] = &[
 ];
 
 impl Workload {
-    /// The workload whose floor counts for this one. A slow link is its own limit.
+    /// The workload whose floor counts for this one. Only a whole, unhindered route has one.
     pub fn floor(&self) -> Option<&'static str> {
         let name = if self.systems.contains(&Floor) { self.name } else { PLAIN.name };
-        (self.shape != Shape::Link).then_some(name)
+        (!matches!(self.shape, Shape::Link | Shape::Backlog)).then_some(name)
     }
 }
 

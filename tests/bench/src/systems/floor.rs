@@ -4,17 +4,20 @@
 //! writes and syncs it again. There is no encryption, checksum, index or acknowledgment, and the
 //! clients are in the same process. A thread that fails ends, which the clients notice.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 use std::{sync, thread};
 
 use anyhow::Context;
 use bytes::{Buf, BufMut, Bytes};
-use futures_util::TryFutureExt;
-use futures_util::future::ErrInto;
+use futures_util::future::{ErrInto, Shared};
+use futures_util::{FutureExt, TryFutureExt};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::route::{Consumer, Producer, Route};
@@ -49,7 +52,10 @@ impl Ring {
     }
 }
 
-type Waiting = (Bytes, oneshot::Sender<()>);
+/// Bodies, each after its length. The producers add to it until the thread takes it.
+type OpenBatch = Arc<Mutex<Option<Vec<u8>>>>;
+type Waiting = (OpenBatch, oneshot::Sender<()>);
+type Confirmation = Shared<oneshot::Receiver<()>>;
 
 pub fn start(folder: &Path, workload: &Workload) -> anyhow::Result<Route<Sending, Receiving>> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
@@ -57,34 +63,24 @@ pub fn start(folder: &Path, workload: &Workload) -> anyhow::Result<Route<Sending
         (TcpStream::connect(listener.local_addr()?)?, listener.accept()?);
     outgoing.set_nodelay(true)?;
     let (a, b) = (Ring::create(&folder.join("a"))?, Ring::create(&folder.join("b"))?);
-    let ((bodies, waiting), (stored, batches)) = (sync::mpsc::channel(), mpsc::channel(16));
+    let ((batches, waiting), (stored, delivered)) = (sync::mpsc::channel(), mpsc::channel(16));
     thread::spawn(move || store_and_forward(a, &waiting, outgoing));
     thread::spawn(move || store_and_deliver(b, incoming, &stored));
-    let consumer = Receiving { batches, batch: Bytes::new() };
-    Ok(Route { producers: vec![Sending(bodies); workload.senders], consumer, servers: Vec::new() })
+    let consumer = Receiving { batches: delivered, batch: Bytes::new() };
+    let producers = vec![Sending { batches, last: Rc::default() }; workload.senders];
+    Ok(Route { producers, consumer, servers: Vec::new() })
 }
 
-/// Each body follows its length.
 fn store_and_forward(
     mut ring: Ring,
     waiting: &sync::mpsc::Receiver<Waiting>,
     mut link: TcpStream,
-) -> io::Result<()> {
-    let (mut batch, mut confirmations) = (Vec::new(), Vec::new());
-    while let Ok(first) = waiting.recv() {
-        for (body, confirm) in std::iter::once(first).chain(waiting.try_iter()) {
-            batch.put_u32(body.len() as u32);
-            batch.put_slice(&body);
-            confirmations.push(confirm);
-            if batch.len() >= BATCH_BYTES {
-                break;
-            }
-        }
+) -> anyhow::Result<()> {
+    for (open, confirm) in waiting {
+        let batch = open.lock().ok().and_then(|mut open| open.take()).context("no batch")?;
         ring.store(&batch)?;
-        // The last first, so that a sender wakes once for the whole batch.
-        confirmations.drain(..).rev().for_each(|confirm| _ = confirm.send(()));
+        confirm.send(()).ok().context("the producers have ended")?;
         link.write_all(&batch)?;
-        batch.clear();
     }
     Ok(())
 }
@@ -111,15 +107,33 @@ fn store_and_deliver(
 }
 
 #[derive(Clone)]
-pub struct Sending(sync::mpsc::Sender<Waiting>);
+pub struct Sending {
+    batches: sync::mpsc::Sender<Waiting>,
+    last: Rc<RefCell<Option<(OpenBatch, Confirmation)>>>,
+}
+
+fn append(batch: &mut Vec<u8>, body: &[u8]) {
+    batch.put_u32(body.len() as u32);
+    batch.put_slice(body);
+}
 
 impl Producer for Sending {
-    type Confirmation = ErrInto<oneshot::Receiver<()>, anyhow::Error>;
+    type Confirmation = ErrInto<Confirmation, anyhow::Error>;
 
     async fn send(&mut self, body: Bytes) -> anyhow::Result<Self::Confirmation> {
-        let (confirm, confirmed) = oneshot::channel();
-        self.0.send((body, confirm))?;
-        Ok(confirmed.err_into())
+        let mut last = self.last.borrow_mut();
+        if let Some((open, confirmed)) = &*last
+            && let Ok(mut open) = open.lock()
+            && let Some(batch) = open.as_mut().filter(|batch| batch.len() < BATCH_BYTES)
+        {
+            append(batch, &body);
+            return Ok(confirmed.clone().err_into());
+        }
+        let (mut batch, (confirm, confirmed)) = (Vec::new(), oneshot::channel());
+        append(&mut batch, &body);
+        let (open, confirmed) = last.insert((Arc::new(Some(batch).into()), confirmed.shared()));
+        self.batches.send((open.clone(), confirm))?;
+        Ok(confirmed.clone().err_into())
     }
 }
 

@@ -6,19 +6,23 @@ use anyhow::Context;
 use futures_util::future::{join_all, try_join_all};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
+use waypost_client::api::limits;
 use waypost_client::{Client, QueueSettings, ReceiveOptions, Received, Receiver};
 
 use super::waypost::{ADDRESS, QUEUE, Sending, left_over, start_nodes};
 use crate::route::{Consumer, Producer, Route};
 use crate::workload::Workload;
 
-/// Each of the `connections` has a consumer on each of the `queues`.
+/// A node takes only so many open requests from one connection, and each consumer has one.
+const QUEUES_PER_CONNECTION: usize = limits::OPEN_REQUESTS / 2;
+
+/// Each of the `queues` gets this many `consumers`, no two of them on the same connection.
 pub async fn start(
     program: &Path,
     folder: &Path,
     workload: &Workload,
     queues: usize,
-    connections: usize,
+    consumers: usize,
 ) -> anyhow::Result<Route<Sending, Receiving>> {
     let (servers, [sender, owner]) = start_nodes(program, folder).await?;
     let (mut names, mut destinations) = (Vec::new(), Vec::new());
@@ -32,10 +36,11 @@ pub async fn start(
     try_join_all(names.iter().map(create)).await?;
 
     let (forward, received) = mpsc::unbounded_channel();
-    let mut consumer = Receiving { clients: Vec::new(), received, receivers: JoinSet::new() };
-    for _ in 0..connections {
+    let mut consumer =
+        Receiving { owner, clients: Vec::new(), received, receivers: JoinSet::new() };
+    for names in (0..consumers).flat_map(|_| names.chunks(QUEUES_PER_CONNECTION)) {
         let client = Client::connect(folder.join("b")).await?;
-        for name in &names {
+        for name in names {
             let receiver = client.receiver(name.parse()?, ReceiveOptions::default());
             consumer.receivers.spawn_local(receive(receiver, forward.clone()));
         }
@@ -69,6 +74,7 @@ async fn receive(mut receiver: Receiver, forward: mpsc::UnboundedSender<Outcome>
 
 /// Gathers what all the consumers receive, for the one check.
 pub struct Receiving {
+    owner: Client,
     clients: Vec<Client>,
     received: mpsc::UnboundedReceiver<Outcome>,
     receivers: JoinSet<()>,
@@ -93,6 +99,6 @@ impl Consumer for Receiving {
     }
 
     async fn left_over(&mut self) -> anyhow::Result<u64> {
-        left_over(&self.clients[0]).await
+        left_over(&self.owner).await
     }
 }
