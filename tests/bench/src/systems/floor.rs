@@ -20,13 +20,14 @@ use futures_util::future::{ErrInto, Shared};
 use futures_util::{FutureExt, TryFutureExt};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::pace::Pace;
 use crate::route::{Consumer, Producer, Route};
-use crate::workload::Workload;
+use crate::workload::{Shape, Workload};
 
 const BATCH_BYTES: usize = 4 << 20;
 const RING_BYTES: usize = 64 << 20;
-/// Larger writes would leave the file in large cache pages, which a small sync writes whole.
 const PAGE_BYTES: usize = 4096;
+const LARGE_PAGE_BYTES: usize = 1 << 20;
 
 /// A file that is written over and over, so that a sync has no metadata to write.
 struct Ring {
@@ -35,9 +36,14 @@ struct Ring {
 }
 
 impl Ring {
-    fn create(path: &Path) -> io::Result<Self> {
+    /// Linux caches a file in pieces as large as its first writes. Large ones sync large batches
+    /// twice as fast, and small batches more slowly.
+    fn create(path: &Path, workload: &Workload) -> io::Result<Self> {
+        let is_light =
+            workload.in_flight == 1 || matches!(workload.shape, Shape::Latency(Pace::Steady(_)));
+        let piece = vec![0; if is_light { PAGE_BYTES } else { LARGE_PAGE_BYTES }];
         let mut file = File::create(path)?;
-        (0..RING_BYTES / PAGE_BYTES).try_for_each(|_| file.write_all(&[0; PAGE_BYTES]))?;
+        (0..RING_BYTES / piece.len()).try_for_each(|_| file.write_all(&piece))?;
         file.sync_all()?;
         Ok(Self { file, offset: 0 })
     }
@@ -62,7 +68,8 @@ pub fn start(folder: &Path, workload: &Workload) -> anyhow::Result<Route<Sending
     let (outgoing, (incoming, _)) =
         (TcpStream::connect(listener.local_addr()?)?, listener.accept()?);
     outgoing.set_nodelay(true)?;
-    let (a, b) = (Ring::create(&folder.join("a"))?, Ring::create(&folder.join("b"))?);
+    let (a, b) =
+        (Ring::create(&folder.join("a"), workload)?, Ring::create(&folder.join("b"), workload)?);
     let ((batches, waiting), (stored, delivered)) = (sync::mpsc::channel(), mpsc::channel(16));
     thread::spawn(move || store_and_forward(a, &waiting, outgoing));
     thread::spawn(move || store_and_deliver(b, incoming, &stored));
