@@ -1,6 +1,7 @@
 //! `waypost run`
 
 use std::fs;
+use std::io::Read;
 
 use rustix::process::Signal;
 
@@ -40,6 +41,26 @@ fn a_command_that_cannot_start_charges_no_message() {
 }
 
 #[test]
+fn a_reader_that_has_gone_ends_the_run_and_charges_no_message() {
+    let hq = Node::hq();
+    // One dies of the signal, and the other reports the error itself.
+    for script in ["exec cat", "trap '' PIPE; cat 2>/dev/null || exit 1"] {
+        let mut run = hq.spawn("run orders -- sh -c", &[script]);
+        hq.send("orders a");
+        run.0.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        // Until it ends, since a process that another test is starting may briefly share the pipe.
+        wait_until("it has ended", || {
+            hq.send("orders b");
+            run.0.try_wait().unwrap().is_some()
+        });
+        run.finish().says(1, &["standard output", "No message was charged"]);
+        assert_eq!(hq.json("peek orders")["attempts"], 0);
+        assert_eq!([hq.count("orders", "retrying"), hq.count("orders", "poison")], [0, 0]);
+        hq.ok("queue purge orders");
+    }
+}
+
+#[test]
 fn the_time_limit_kills_the_command_and_what_it_started() {
     let hq = Node::hq();
     hq.ok("queue set orders --retries 0 --retry-cycles 0");
@@ -68,7 +89,7 @@ fn commands_run_side_by_side_and_finish_after_a_signal() {
     let run = hq.spawn("run orders --concurrency 3 -- sh -c", &[script]);
     wait_until("three run", || hq.read("begun").len() == 3);
     run.signal(Signal::TERM);
-    assert_eq!(hq.count("orders", "leased"), 3);
+    wait_until("it holds only those", || hq.count("orders", "leased") == 3);
     fs::write(hq.path("go"), "").unwrap();
     run.finish().exits(0);
     assert_eq!(hq.json("peek orders")["attempts"], 0);

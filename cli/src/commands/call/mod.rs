@@ -1,10 +1,10 @@
 //! `waypost call`: one call of a queued service, checked against its contract.
 
+mod arguments;
 mod check;
 
 use std::time::Duration;
 
-use serde_json::{Map, Value};
 use waypost_client::contract::{Contract, Encoding, short_name};
 use waypost_client::{Address, Client, Period};
 
@@ -45,9 +45,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     if short_name(label).is_empty() {
         Err(WrongCall("name an operation; `waypost contract show` lists them".into()))?;
     }
-    let values: Map<String, Value> = serde_json::from_str(json).map_err(|cause| {
-        WrongCall(format!("the arguments must be a JSON object, such as {{\"count\": 1}}: {cause}"))
-    })?;
+    let values = arguments::read(json)?;
     let client = context.client().await?;
     let contract = if arguments.no_check { None } else { contract(&client, &address).await };
     if let Some(contract) = &contract {

@@ -2,7 +2,6 @@
 
 mod generate;
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Context as _;
@@ -37,7 +36,7 @@ enum Action {
         /// The client's language
         #[arg(long, ignore_case = true, default_value = "rust")]
         lang: Language,
-        /// Write this file, replacing what it holds [default: standard output]
+        /// Write this file, unless it holds something that was not generated [default: standard output]
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
@@ -54,7 +53,8 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
         Action::Generate { address, lang, out } => {
             let source = lang.generate(&Model::of(&client.contract(address).await?)?)?;
             let Some(out) = out else { return write_out(source.as_bytes()) };
-            fs::write(&out, source).with_context(|| format!("cannot write {}", out.display()))?;
+            generate::save(&source, &out)
+                .with_context(|| format!("cannot write {}", out.display()))?;
             Ok(Outcome::Done)
         }
     }

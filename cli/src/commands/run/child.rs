@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::Context as _;
+use anyhow::{Context as _, bail};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::watch;
 use tokio::time;
 use waypost_client::{Address, Class, Delivery, Period, location};
 
+use super::reader::Reader;
 use crate::output::word;
 
 /// This much of the end of standard error is kept with a failure.
@@ -25,6 +26,7 @@ pub(super) struct Trigger {
     pub(super) timeout: Option<Period>,
     pub(super) queue: Address,
     pub(super) data: PathBuf,
+    pub(super) reader: Reader,
 }
 
 impl Trigger {
@@ -52,6 +54,7 @@ impl Trigger {
         let end = match ended {
             Ok(status) => match status.context("cannot wait for the command")? {
                 status if status.success() => return Ok(Ok(())),
+                _ if self.reader.has_gone() => bail!("nobody reads standard output any more"),
                 status => status.to_string(),
             },
             Err(_) => format!("killed at the time limit of {limit}"),

@@ -1,6 +1,7 @@
 //! `waypost run`: a trigger, which runs a command for each message.
 
 mod child;
+mod reader;
 
 use std::ffi::OsString;
 use std::num::NonZeroU16;
@@ -10,6 +11,7 @@ use tracing::Level;
 use waypost_client::{Address, ConsumeOptions, Delivery, Handled, Period, ReceiveOptions, Verdict};
 
 use self::child::Trigger;
+use self::reader::Reader;
 use crate::choosing::Matching;
 use crate::context::Context;
 use crate::outcome::{Outcome, WrongCall, notice};
@@ -51,13 +53,13 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     logs.without_time().with_level(false).with_target(false).with_ansi(false).init();
     let client = context.client().await?;
     let stop = signals::stop_token()?;
-    let trigger =
-        Arc::new(Trigger { command, timeout, queue: queue.clone(), data: context.data()? });
-    let cannot_start = Arc::new(OnceLock::new());
+    let (data, reader) = (context.data()?, Reader::watch());
+    let trigger = Arc::new(Trigger { command, timeout, queue: queue.clone(), data, reader });
+    let cannot_run = Arc::new(OnceLock::new());
 
-    let shared = (trigger, cannot_start.clone(), stop.clone());
+    let shared = (trigger, cannot_run.clone(), stop.clone());
     let handler = move |delivery: Delivery| {
-        let (trigger, cannot_start, stop) = shared.clone();
+        let (trigger, cannot_run, stop) = shared.clone();
         async move {
             match trigger.handle(&delivery).await {
                 Ok(Ok(())) => Handled::complete(),
@@ -70,7 +72,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
                 }
                 // No message is to blame, and going on would poison them all.
                 Err(cause) => {
-                    cannot_start.get_or_init(|| format!("{cause:#}"));
+                    cannot_run.get_or_init(|| format!("{cause:#}"));
                     stop.cancel();
                     Verdict::Release.into()
                 }
@@ -82,8 +84,10 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     let consumed = client.consume(queue, options, handler, stop.cancelled()).await;
     client.close().await;
     consumed?;
-    match cannot_start.get() {
-        Some(cause) => anyhow::bail!("{cause}; check the command. No message was charged for it"),
+    match cannot_run.get() {
+        Some(cause) => {
+            anyhow::bail!("{cause}; check the command line. No message was charged for it")
+        }
         None => Ok(Outcome::Done),
     }
 }

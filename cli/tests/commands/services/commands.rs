@@ -32,6 +32,8 @@ async fn a_call_is_checked_against_the_contract() -> Result {
     for (operation, json, cause) in [
         ("cancel", "{}", "it has place_order, pay, move"),
         ("move", "[]", "must be a JSON object"),
+        ("PlaceOrder", r#"{"lines": [], "lines": []}"#, "\"lines\" is given twice"),
+        ("PlaceOrder", &order(r#"{"itemName": "a", "count": 1, "count": 2}"#), "given twice"),
         ("move", r#"{"far": true}"#, "no argument \"far\""),
         ("PlaceOrder", r#"{"lines": []}"#, "argument due is missing"),
         ("PlaceOrder", r#"{"lines": [], "due": "Monday"}"#, "argument due"),
@@ -49,6 +51,7 @@ async fn a_call_is_checked_against_the_contract() -> Result {
 fn without_a_contract_a_call_is_stored_unchecked() {
     let (shop, mut hq) = Node::pair();
     hq.run("contract show orders").says(1, &["no service has published"]);
+    hq.run(r#"call orders ping {"a":[1.5,-1,null,true],"a":""}"#).says(2, &["given twice"]);
     hq.run("call orders ping").says(0, &["not checked"]);
     hq.kill();
     let ended = shop.run(&format!("call {ORDERS_AT_HQ} pong --key once"));

@@ -145,3 +145,17 @@ async fn a_contracts_text_never_becomes_code() -> Result {
     hq.run("contract generate orders").says(1, &["cannot be a name in Rust"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn only_a_generated_file_is_replaced() -> Result {
+    let (_shop, hq, _seen, _host) = depot().await?;
+    for language in ["rust", "csharp", "rust"] {
+        let generate = format!("contract generate orders --lang {language}");
+        hq.ok(&format!("{generate} --out client"));
+        assert_eq!(hq.read("client"), hq.ok(&generate));
+    }
+    std::fs::write(hq.path("main.rs"), "fn main() {}")?;
+    hq.run("contract generate orders --out main.rs").says(1, &["main.rs", "not generated"]);
+    assert_eq!(hq.read("main.rs"), "fn main() {}");
+    Ok(())
+}

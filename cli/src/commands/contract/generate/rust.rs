@@ -7,6 +7,7 @@ use anyhow::ensure;
 use heck::ToSnakeCase;
 use waypost_client::contract::same_name;
 
+use super::MARK;
 use super::model::{Definition, Field, Identifiers, Model, Shape, Type, Variant};
 
 /// Rust's keywords, and the generated client's own methods.
@@ -16,9 +17,7 @@ const RESERVED: &str = "abstract as async await become box break const continue 
     where while yield new with";
 
 pub(super) fn source(model: &Model) -> anyhow::Result<String> {
-    let mut out = String::from(
-        "// Written by `waypost contract generate`. It needs only the crate waypost-client.\n\n",
-    );
+    let mut out = format!("// {MARK} It needs only the crate waypost-client.\n\n");
     comment(&mut out, "", &model.description)?;
     writeln!(out, "#[waypost_client::contract]\npub trait {} {{", model.name)?;
     for operation in &model.operations {
