@@ -1,6 +1,6 @@
 //! `waypost group`: named groups of machines, for one send to many.
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use waypost_client::api::GroupView;
 use waypost_client::{Client, MachineName};
 
@@ -56,9 +56,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
             (name, members)
         }
         Action::Delete { name } => {
-            if members_of(&client, &name).await?.is_empty() {
-                bail!("there is no group {name}; see `waypost group list`");
-            }
+            existing(&client, &name).await?;
             (name, Vec::new())
         }
     };
@@ -73,11 +71,17 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     arguments.format.print_count(count, line)
 }
 
-/// Empty if there is no such group.
-pub(super) async fn members_of(
+pub(super) async fn existing(
     client: &Client,
     name: &MachineName,
 ) -> anyhow::Result<Vec<MachineName>> {
+    let members = members_of(client, name).await?;
+    ensure!(!members.is_empty(), "there is no group {name}; see `waypost group list`");
+    Ok(members)
+}
+
+/// Empty if there is no such group.
+async fn members_of(client: &Client, name: &MachineName) -> anyhow::Result<Vec<MachineName>> {
     let group = client.groups().await?.into_iter().find(|group| group.name == *name);
     Ok(group.map(|group| group.members).unwrap_or_default())
 }

@@ -1,6 +1,5 @@
 //! `waypost outgoing`: what waits for whom, since when and why, and what can be done about it.
 
-use anyhow::bail;
 use waypost_client::api::{self, LaneState, LaneView, Outgoing, Select, Source, Steer};
 use waypost_client::{Address, Host, MachineName, MessageId, Refusal};
 
@@ -125,10 +124,7 @@ async fn list(arguments: &Arguments, context: &Context) -> anyhow::Result<Outcom
     let mut lanes = client.outgoing().await?;
     lanes.retain(|lane| arguments.all || lane.messages > 0 || lane.state == LaneState::Paused);
     if let Some(name) = &arguments.group {
-        let members = group::members_of(&client, name).await?;
-        if members.is_empty() {
-            bail!("there is no group {name}; see `waypost group list`");
-        }
+        let members = group::existing(&client, name).await?;
         lanes.retain(|lane| members.iter().any(|member| member.as_str() == lane.to.host.name()));
     }
     arguments.format.print(lanes.as_slice(), describe)
