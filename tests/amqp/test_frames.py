@@ -112,9 +112,7 @@ class FramesTest(NodeTest):
         node = self.filled(1000, size=100_000)
         Client(node).open().receive(credit=1000)
         wait_for(lambda: node.leased("orders"))
-        out = self.folder / "out"
-        node.run("receive", "orders", "--count", "700", "--out-dir", out)
-        self.assertEqual(len(list(out.iterdir())), 700)
+        self.assertEqual(node.run("receive", "orders", "--count", "700").count("\n"), 700)
 
     def test_the_session_window_is_honoured(self):
         client = Client(self.filled(10)).open(window=3)

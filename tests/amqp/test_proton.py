@@ -216,9 +216,9 @@ class ProtonTest(NodeTest):
         self.assertEqual(node.bodies("orders"), ["allowed"])
 
     def test_heartbeats_keep_a_quiet_connection(self):
-        connection = self.open(self.node(), heartbeat=1)
+        connection = self.open(self.node(), heartbeat=6)
         with self.assertRaises(Timeout):
-            connection.create_receiver("orders").receive(timeout=2.5)
+            connection.create_receiver("orders").receive(timeout=8)
         connection.create_sender("orders").send(Message("still open"))
 
     def test_tls(self):

@@ -80,9 +80,9 @@ test("a backlog waits with its reason, drains, and a poison message is resent", 
   await sees(shop, "500 messages waiting for hq");
   await screenshot(shop, "overview");
   await shop.getByRole("link", { name: "500 messages waiting for hq" }).click();
+  await sees(shop.locator(".reason"), "unreachable");
   const [{ reason }] = await lab.shop.call("GET", "/v1/outgoing");
   await sees(shop.locator(".reason"), reason.slice(0, 20));
-  await sees(shop.locator(".reason"), "unreachable");
   await sees(shop, "1–50 of 500");
   await screenshot(shop, "outgoing");
 

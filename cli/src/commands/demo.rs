@@ -47,7 +47,7 @@ async fn play(out: &mut impl Write) -> waypost_testkit::Result<Vec<Message>> {
     cluster.restart("shop").await?;
     writeln!(out, "3. shop crashes, and starts again.")?;
     let shop = cluster.client("shop").await?;
-    for lane in shop.await_delivery(to, Duration::from_secs(3), true).await? {
+    for lane in shop.await_delivery(to, Duration::from_secs(30), true).await? {
         writeln!(out, "   {} messages wait: {}", lane.messages, lane.reason)?;
     }
 

@@ -1,4 +1,4 @@
-//! Runs the `console` examples of the manual's pages on queues, each page on two fresh nodes.
+//! Runs the `console` examples of the manual's pages on queues and commands, each page on two fresh nodes.
 //!
 //! `hq$ COMMAND` must succeed on that machine. The lines after it must be all that it prints, or,
 //! if they have `…` for any text, appear in order among its output and notices.
@@ -8,13 +8,18 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::node::{Node, PROGRAM, Process};
+use crate::node::{Ended, Node, PROGRAM, Process, wait_until};
+
+/// These show what another machine has answered, so they are asked until it has.
+const QUESTIONS: [&str; 2] = ["waypost trace", "waypost outgoing"];
 
 #[test]
-fn the_examples_on_queues_do_what_they_show() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/queues");
-    let pages: Vec<_> = fs::read_dir(folder).unwrap().map(|page| page.unwrap().path()).collect();
-    assert!(pages.len() > 5);
+fn the_manuals_examples_do_what_they_show() {
+    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
+    let on_queues = fs::read_dir(docs.join("queues")).unwrap().map(|page| page.unwrap().path());
+    let others = ["addresses.md", "command-line.md", "triggers.md"].map(|page| docs.join(page));
+    let pages: Vec<_> = on_queues.chain(others).collect();
+    assert!(pages.len() > 10);
     std::thread::scope(|threads| {
         pages.iter().for_each(|page| drop(threads.spawn(|| run_page(page))))
     });
@@ -35,48 +40,36 @@ fn run_page(page: &Path) {
         let (machine, line) = step[0].split_once("$ ").unwrap();
         let assignment =
             line.split_once("=$(").map(|(name, rest)| (name, rest.strip_suffix(')').unwrap()));
-        let path = format!(
-            "{}:{}",
-            Path::new(PROGRAM).parent().unwrap().display(),
-            std::env::var("PATH").unwrap()
-        );
-        let mut shell = Command::new("sh");
-        shell
-            .args(["-c", assignment.map_or(line, |(_, command)| command)])
-            .envs(&variables)
-            .env("PATH", path);
-        shell.env("WAYPOST_DATA", if machine == "hq" { hq.data() } else { shop.data() });
-        let ended = Process(
-            shell
-                .stdin(Stdio::null())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::piped())
-                .spawn()
-                .unwrap(),
-        )
-        .finish();
-        let context = format!(
-            "{}: {line}\n{}{}",
-            page.display(),
-            ended.errors,
-            String::from_utf8_lossy(&ended.output)
-        );
-        assert_eq!(ended.status, Some(0), "{context}");
-        let output = ended.exits(0);
-        variables.extend(assignment.map(|(name, _)| (name, output.trim().to_owned())));
-
-        let expected = step[1..].join("\n");
-        if expected.contains('…') {
-            let printed = format!("{}{output}", ended.errors);
-            let mut parts = expected.split(['…', '\n']);
-            assert!(
-                parts
-                    .try_fold(printed.as_str(), |rest, part| Some(rest.split_once(part)?.1))
-                    .is_some(),
-                "{context}"
-            );
-        } else if !expected.is_empty() {
-            assert_eq!(output.trim_end(), expected, "{context}");
+        let (command, expected) = (assignment.map_or(line, |(_, it)| it), step[1..].join("\n"));
+        let run = || shell(if machine == "hq" { &hq } else { &shop }, command, &variables);
+        if expected.contains('…') && QUESTIONS.iter().any(|start| line.starts_with(start)) {
+            wait_until(&format!("{line} shows {expected}"), || shows(&run(), &expected));
         }
+        let ended = run();
+        let output = String::from_utf8_lossy(&ended.output);
+        let context = format!("{}: {line}\n{}{output}", page.display(), ended.errors);
+        assert!(shows(&ended, &expected), "{context}");
+        variables.extend(assignment.map(|(name, _)| (name, output.trim().to_owned())));
     }
+}
+
+fn shell(node: &Node, command: &str, variables: &BTreeMap<&str, String>) -> Ended {
+    let folder = Path::new(PROGRAM).parent().unwrap().display();
+    let path = format!("{folder}:{}", std::env::var("PATH").unwrap());
+    let mut shell = Command::new("sh");
+    shell.args(["-c", command]).envs(variables).env("PATH", path).env("WAYPOST_DATA", node.data());
+    shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    Process(shell.spawn().unwrap()).finish()
+}
+
+fn shows(ended: &Ended, expected: &str) -> bool {
+    let output = String::from_utf8_lossy(&ended.output);
+    let fits = if expected.contains('…') {
+        let printed = format!("{}{output}", ended.errors);
+        let mut parts = expected.split(['…', '\n']);
+        parts.try_fold(printed.as_str(), |rest, part| Some(rest.split_once(part)?.1)).is_some()
+    } else {
+        expected.is_empty() || output.trim_end() == expected
+    };
+    fits && ended.status == Some(0)
 }

@@ -19,6 +19,7 @@ fn a_list_is_invited_as_it_was_saved_and_a_second_run_adds_only_the_new() {
     let mut shop = Node::new("fresh");
     shop.start(&[]);
     shop.feed("join -", first).says(0, &["now shop1"]);
+    shop.wait_for_link("hq");
     assert!(shop.ok("ping hq").contains("over QUIC"));
 }
 
@@ -50,11 +51,13 @@ fn the_network_s_key_moves_off_the_hub_and_still_invites_and_revokes() {
     let mut depot = Node::new("depot");
     hq.ok(&format!("invite depot --authority safe --out {}", depot.path("invitation")));
     depot.start(&["--invite", "invitation"]);
+    depot.wait_for_link("hq");
     depot.ok("ping hq");
     hq.run("revoke shpo --authority safe").says(1, &["never been invited"]);
     assert!(hq.run("revoke shop --authority safe").errors.contains("--signed"));
     depot.feed("revoke --signed -", hq.read("safe/revoked")).says(0, &["1 new revocation"]);
     wait_until("hq has learnt it", || hq.read("data/revoked").contains("shop"));
+    wait_until("shop is shut out", || shop.run("ping hq").errors.contains("has been revoked"));
     shop.run("ping hq").says(1, &["has been revoked"]);
 }
 
@@ -68,6 +71,7 @@ fn a_network_can_begin_with_its_key_on_no_node() {
     let invitation = hq.ok(&format!("invite shop --authority safe --via {} --out -", hq.listen));
     fs::write(shop.path("invitation"), invitation).unwrap();
     shop.start(&["--invite", "invitation"]);
+    shop.wait_for_link("hq");
     shop.ok("ping hq");
     hq.ok("status --check");
 }

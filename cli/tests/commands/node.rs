@@ -7,9 +7,10 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use serde_json::Value;
 use tempfile::TempDir;
+use waypost_testkit::HeldPort;
 
 pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_waypost");
 pub(crate) const ORDERS_AT_HQ: &str = "net.msmq://hq/private/orders";
@@ -88,13 +89,17 @@ pub(crate) struct Node {
     pub(crate) folder: TempDir,
     name: String,
     pub(crate) listen: String,
+    /// The first line of its last start.
+    pub(crate) ready: String,
+    held_port: Option<HeldPort>,
 }
 
 impl Node {
     /// Not started yet.
     pub(crate) fn new(name: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { process: None, folder, name: name.into(), listen: "127.0.0.1:0".into() }
+        let (name, listen) = (name.into(), "127.0.0.1:0".into());
+        Self { process: None, folder, name, listen, ready: String::new(), held_port: None }
     }
 
     /// `hq`, with the queue `orders`.
@@ -116,8 +121,19 @@ impl Node {
         let invitation = node.path("invitation");
         self.ok(&format!("invite {name} --via {} --out {invitation}", self.listen));
         node.start(&["--invite", &invitation]);
+        // First, so that the two do not dial each other and replace a link that a test is using.
+        node.wait_for_link(&self.name);
+        self.wait_for_link(name);
         self.ok(&format!("peer set {name} {}", node.listen));
         node
+    }
+
+    /// By QUIC, which takes over if a slow machine has let TCP win.
+    pub(crate) fn wait_for_link(&self, to: &str) {
+        let is_it = |peer: &Value| peer["name"] == to && peer["transport"] == "quic";
+        wait_until("the link is up", || {
+            self.json("peer list").as_array().unwrap().iter().any(is_it)
+        });
     }
 
     pub(crate) fn data(&self) -> PathBuf {
@@ -142,12 +158,13 @@ impl Node {
         BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let address = line.split_whitespace().find(|word| word.starts_with("127.0.0.1:"));
         self.listen = address.unwrap_or_else(|| panic!("{}", self.read("log"))).into();
-        self.process = Some(process);
+        (self.process, self.ready) = (Some(process), line);
     }
 
     /// With SIGKILL.
     pub(crate) fn kill(&mut self) {
         self.process = None;
+        self.held_port = Some(HeldPort::new(self.listen.parse().unwrap()));
     }
 
     pub(crate) fn restart(&mut self) {
@@ -157,6 +174,13 @@ impl Node {
 
     pub(crate) fn signal(&self, signal: Signal) {
         self.process.as_ref().unwrap().signal(signal);
+    }
+
+    /// Returns once it has stopped running. `Signal::CONT` thaws it.
+    pub(crate) fn freeze(&self) {
+        self.signal(Signal::STOP);
+        let pid = Pid::from_child(&self.process.as_ref().unwrap().0);
+        waitpid(Some(pid), WaitOptions::UNTRACED).unwrap();
     }
 
     #[cfg(target_os = "linux")]

@@ -38,7 +38,11 @@ fn a_message_that_waits_is_said_to_wait_and_why() {
     let (shop, mut hq) = Node::pair();
     let delivered = shop.run(&format!("send {ORDERS_AT_HQ} first --wait-delivered 20s"));
     assert_eq!((delivered.status, delivered.errors.as_str()), (Some(0), ""));
-    shop.run("send net.msmq://hq/private/ordres x").says(0, &["1 message waiting", "ordres"]);
+    // A send waits only briefly for the reason, and the second finds it known.
+    shop.send("net.msmq://hq/private/ordres x");
+    wait_until("hq has answered", || shop.json("outgoing")[0]["state"] == "queue_missing");
+    let again = shop.run("send net.msmq://hq/private/ordres y");
+    again.says(0, &["2 messages waiting", "no queue ordres"]);
 
     hq.kill();
     shop.run(&format!("send {ORDERS_AT_HQ} second --wait-delivered 100ms")).says(3, &["waiting"]);

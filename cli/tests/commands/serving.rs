@@ -101,7 +101,7 @@ fn a_folder_in_use_is_left_alone_under_any_name_and_a_kill_leaves_no_stale_lock(
     let mut hq = Node::hq();
     hq.send("orders one");
     symlink(hq.data(), hq.path("link")).unwrap();
-    hq.signal(Signal::STOP);
+    hq.freeze();
     let remembered = hq.read("data/listen");
     for line in ["serve", "--data link serve --listen 127.0.0.1:0", "--data link check --repair"] {
         hq.run(line).says(1, &["in use by a running node"]);

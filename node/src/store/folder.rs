@@ -15,7 +15,7 @@ pub(super) const BACKUP_LOCK: &str = "backup.lock";
 /// Keeps every other node out of a data folder. The system lifts it when the process ends.
 #[derive(Debug)]
 pub struct FolderLock {
-    _file: File,
+    file: File,
 }
 
 impl FolderLock {
@@ -25,10 +25,17 @@ impl FolderLock {
         let path = data.join(super::LOCK_FILE);
         let file = open_or_create(&path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Self { _file: file }),
+            Ok(()) => Ok(Self { file }),
             Err(TryLockError::WouldBlock) => Err(StoreError::Locked { data: data.to_owned() }),
             Err(TryLockError::Error(cause)) => Err(StoreError::Io { action: "lock", path, cause }),
         }
+    }
+}
+
+impl Drop for FolderLock {
+    /// Closing is not enough: a child that another thread is just starting shares the file.
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
     }
 }
 

@@ -49,6 +49,8 @@ async fn stampede(senders: usize) -> Result {
     for name in &names {
         cluster.add(name).await?;
         wait_for_link(&cluster, name, "hq", Some(Transport::Quic)).await?;
+        // A late dial of its own could replace a link, and pass for the flapper's doing.
+        set_peer(&cluster, "hq", name, NOWHERE).await?;
     }
     cluster.crash("hq").await?;
     for name in &names {

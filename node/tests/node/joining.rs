@@ -1,12 +1,11 @@
 //! Inviting, joining, and replacing a key.
 
 use std::fs;
-use std::path::Path;
 
 use waypost_client::Client;
 use waypost_client::api::{Command, LaneState, NodeCommand};
 use waypost_node::{Invitation, Node, NodeOptions, StoppedNode};
-use waypost_testkit::{Cluster, Result};
+use waypost_testkit::{Cluster, HeldPort, Result};
 
 use crate::impostor::invite;
 use crate::support::*;
@@ -15,18 +14,6 @@ async fn join(client: &Client, invitation: &Invitation, cloned: bool) -> Result 
     let invitation = invitation.to_text().into();
     client.call(Command::Node(NodeCommand::Join { invitation, cloned })).await?;
     Ok(())
-}
-
-fn copy_folder(from: &Path, to: &Path) {
-    fs::create_dir_all(to).unwrap();
-    for entry in fs::read_dir(from).unwrap().map(|entry| entry.unwrap()) {
-        let (kind, copy) = (entry.file_type().unwrap(), to.join(entry.file_name()));
-        if kind.is_dir() {
-            copy_folder(&entry.path(), &copy);
-        } else if kind.is_file() {
-            fs::copy(entry.path(), copy).unwrap();
-        }
-    }
 }
 
 #[tokio::test]
@@ -124,6 +111,7 @@ async fn name_and_address_are_remembered_and_another_name_is_refused() -> Result
     let first = Node::start(lone(folder.path(), "hq")).await?;
     let address = first.listen_address();
     first.crash().await?;
+    let _held = HeldPort::new(address);
     let second = Node::start(NodeOptions::new(folder.path())).await?;
     assert_eq!((second.name().as_str(), second.listen_address()), ("hq", address));
     second.stop().await?;

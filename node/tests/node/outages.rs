@@ -168,7 +168,14 @@ async fn two_nodes_that_dial_at_once_settle_on_one_connection() -> Result {
     cluster.create_queue("b", "orders").await?;
     tokio::try_join!(send(&cluster, "a", "b", 0..100), send(&cluster, "b", "a", 0..100))?;
     tokio::try_join!(expect(&cluster, "a", 0..100), expect(&cluster, "b", 0..100))?;
-    wait_for_link(&cluster, "a", "b", Some(Transport::Quic)).await?;
+    for (one, other) in [("a", "b"), ("b", "a")] {
+        wait_for_link(&cluster, one, other, Some(Transport::Quic)).await?;
+        // Two more round trips each, in which a handshake that was under way ends.
+        for _ in 0..2 {
+            send(&cluster, one, other, 0..1).await?;
+            cluster.wait_for_delivery(one).await?;
+        }
+    }
     let a = cluster.client("a").await?;
     let settled_at = peer(&a, "b").await?.unwrap().since;
     for round in 0..5 {
@@ -201,6 +208,8 @@ async fn crawl(conditions: impl Fn(&mut Conditions), large_bytes: usize, small: 
     cluster.set_patience(Duration::from_secs(3000));
     cluster.create_queue("hq", "orders").await?;
     cluster.create_queue("hq", "files").await?;
+    // Only shop dials, so that a second connection cannot pass for a broken link.
+    set_peer(&cluster, "hq", "shop", NOWHERE).await?;
     cluster.stop("shop").await?;
     cluster.shape("shop", "hq", conditions)?;
     cluster.restart("shop").await?;
@@ -211,10 +220,11 @@ async fn crawl(conditions: impl Fn(&mut Conditions), large_bytes: usize, small: 
     println!("connected after {:?}", started.elapsed());
 
     send(&cluster, "shop", "hq", 0..small).await?;
-    expect(&cluster, "hq", 0..small).await?;
+    cluster.wait_for_messages("hq", "orders", small as u64).await?;
     println!("{small} small messages after {:?}", started.elapsed());
     let hq = cluster.client("hq").await?;
     assert_eq!(hq.queue("files".parse()?).await?.messages, 0, "the small ones waited");
+    expect(&cluster, "hq", 0..small).await?;
     cluster.wait_for_messages("hq", "files", 1).await?;
     println!("{large_bytes} bytes after {:?}", started.elapsed());
     assert_eq!(peer(&shop, "hq").await?.unwrap().since, link.since, "the link broke");
@@ -223,7 +233,7 @@ async fn crawl(conditions: impl Fn(&mut Conditions), large_bytes: usize, small: 
 
 #[tokio::test]
 async fn small_messages_pass_a_large_one_on_a_narrow_link() -> Result {
-    crawl(|link| link.bits_per_second = Some(4_000_000), 3 << 20, 100).await
+    crawl(|link| link.bits_per_second = Some(4_000_000), 5 << 20, 100).await
 }
 
 const FAR: Duration = Duration::from_millis(750);

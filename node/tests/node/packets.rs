@@ -89,8 +89,8 @@ async fn where_udp_is_blocked_messages_go_by_tcp_and_later_by_quic_again() -> Re
     let cluster = pair().await?;
     cluster.shape("shop", "hq", |link| link.largest_udp_bytes = Some(0))?;
     send(&cluster, "shop", "hq", 0..100).await?;
-    hurried(&cluster, expect(&cluster, "hq", 0..100)).await?;
-    assert_eq!(transport(&cluster).await?, Some(Transport::Tcp));
+    hurried(&cluster, wait_for_link(&cluster, "shop", "hq", Some(Transport::Tcp))).await?;
+    expect(&cluster, "hq", 0..100).await?;
 
     cluster.heal("shop", "hq")?;
     cluster.advance(Duration::from_secs(600));

@@ -60,8 +60,7 @@ async fn a_malformed_request_ends_only_its_connection() -> Result {
         stream.write_all(bytes).await?;
         assert_eq!(timeout(Duration::from_secs(5), stream.read(&mut [0])).await??, 0);
     }
-    assert_eq!(bystander.status().await?.clients, 1);
-    Ok(())
+    cluster.wait_until("one is left", async || Ok(bystander.status().await?.clients == 1)).await
 }
 
 #[tokio::test]

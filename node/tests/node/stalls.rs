@@ -100,8 +100,9 @@ async fn check_stall(cluster: &Cluster, state: LaneState, words: &str) -> Result
         lane.messages > 0 && lane.oldest_at.is_some() && lane.last_progress.is_some(),
         "{lane:?}"
     );
-    let problems = cluster.client("shop").await?.status().await?.problems;
-    assert!(problems.iter().any(|problem| problem.contains(words)), "{problems:?}");
+    let shop = cluster.client("shop").await?;
+    let names_it = async || Ok(shop.status().await?.problems.concat().contains(words));
+    cluster.wait_until("the status names the cause", names_it).await?;
     timeout(Duration::from_secs(10), cluster.stop("shop")).await??;
     cluster.restart("shop").await
 }
@@ -139,7 +140,8 @@ async fn a_full_disk_is_named_at_the_sender() -> Result {
     send_from(&cluster.client("shop").await?, "hq", 1..300, 256 << 10).await?;
     check_stall(&cluster, LaneState::DiskFull, "disk").await?;
     set(Fault::None);
-    hurried(&cluster, expect(&cluster, "hq", 0..300)).await
+    hurried(&cluster, cluster.wait_for_delivery("shop")).await?;
+    expect(&cluster, "hq", 0..300).await
 }
 
 #[tokio::test]

@@ -8,6 +8,8 @@ use waypost_node::store::{FolderLock, LOG_FOLDER, Store, StoreError, StoreOption
 use waypost_proto::{Address, Destination, Message, MessageId, Properties};
 use waypost_testkit::Cluster;
 
+use crate::support::copy_folder;
+
 /// `hq` with the queue `orders`. A few hundred messages fill its segments and reach its tables.
 async fn small_hq() -> Cluster {
     let cluster = Cluster::empty().unwrap();
@@ -36,17 +38,6 @@ async fn send(cluster: &Cluster, numbers: std::ops::Range<u32>) -> Vec<(MessageI
     }
     client.close().await;
     sent
-}
-
-fn copy_folder(from: &Path, to: &Path) {
-    let _ = fs::remove_dir_all(to);
-    fs::create_dir_all(to).unwrap();
-    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-        match entry.path().is_dir() {
-            true => copy_folder(&entry.path(), &to.join(entry.file_name())),
-            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
-        }
-    }
 }
 
 fn alter(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {

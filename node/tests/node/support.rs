@@ -1,5 +1,6 @@
 //! What the tests share. Every message goes to the queue `orders` and carries a number.
 
+use std::fs;
 use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
@@ -18,6 +19,7 @@ pub(crate) async fn pair() -> Result<Cluster> {
     let cluster = Cluster::start(["hq", "shop"]).await?;
     cluster.create_queue("hq", "orders").await?;
     wait_for_link(&cluster, "shop", "hq", Some(Transport::Quic)).await?;
+    wait_for_link(&cluster, "hq", "shop", Some(Transport::Quic)).await?;
     Ok(cluster)
 }
 
@@ -109,6 +111,7 @@ pub(crate) async fn wait_for_reason(
 }
 
 /// Runs `work` while the nodes' clock goes ten times as fast, to shorten their time-outs.
+/// Leases run out as fast, so it is not for receiving.
 pub(crate) async fn hurried<T>(cluster: &Cluster, work: impl Future<Output = T>) -> T {
     let hurry = async {
         loop {
@@ -127,4 +130,18 @@ pub(crate) async fn assert_no_incidents(cluster: &Cluster) -> Result {
         assert_eq!(cluster.client(name.as_str()).await?.status().await?.incidents, []);
     }
     Ok(())
+}
+
+/// Replaces `to`. Sockets are left out.
+pub(crate) fn copy_folder(from: &Path, to: &Path) {
+    let _ = fs::remove_dir_all(to);
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(|entry| entry.unwrap()) {
+        let (kind, copy) = (entry.file_type().unwrap(), to.join(entry.file_name()));
+        if kind.is_dir() {
+            copy_folder(&entry.path(), &copy);
+        } else if kind.is_file() {
+            fs::copy(entry.path(), copy).unwrap();
+        }
+    }
 }

@@ -81,6 +81,7 @@ public sealed class ConnectionTests : Fixture
         shop.Kill();
         shop.Connection.Patience = TimeSpan.FromMilliseconds(300);
         Contains("not known", Fails(MessageQueueErrorCode.ServiceNotAvailable, () => queue.Send("x")));
+        shop.Connection.Patience = Patience;
         shop.Start();
         Fails(MessageQueueErrorCode.MessageAlreadyReceived, transaction.Commit);
         Equal("kept", queue.Receive(Patience).Body);

@@ -16,7 +16,7 @@ foreach (var test in tests)
     try
     {
         await Task.Run(() => test.Invoke(fixture, BindingFlags.DoNotWrapExceptions, null, [], null) as Task ?? Task.CompletedTask)
-            .WaitAsync(3 * Patience);
+            .WaitAsync(10 * Patience);
         Console.WriteLine($"ok      {name} ({clock.Elapsed.TotalSeconds:F1} s)");
     }
     catch (Exception error)

@@ -9,13 +9,15 @@ use std::time::Duration;
 use tempfile::TempDir;
 use tokio::runtime::{self, Runtime};
 use waypost_client::{Client, QueueSettings};
-use waypost_node::{Clock, HttpAccess, Invitation, Listen, Node, NodeOptions, StoppedNode};
+use waypost_node::{
+    Clock, HttpAccess, Invitation, Listen, Node, NodeError, NodeOptions, StoppedNode,
+};
 use waypost_proto::MachineName;
 use waypost_proto::api::{Command, NodeCommand, Reply};
 
 use crate::network::Plug;
 use crate::wires::Wires;
-use crate::{Error, Result, lock};
+use crate::{Error, HeldPort, Result, lock};
 
 /// Small, so that a node takes little disk and starts quickly.
 const SEGMENT_BYTES: u64 = 1 << 20;
@@ -27,6 +29,7 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
 pub struct Cluster {
     members: Mutex<BTreeMap<MachineName, Member>>,
     founder: Mutex<Option<MachineName>>,
+    held_ports: Mutex<BTreeMap<SocketAddr, HeldPort>>,
     pub(crate) wires: Arc<Mutex<Wires>>,
     pub(crate) clock: Clock,
     pub(crate) patience: Duration,
@@ -57,6 +60,7 @@ impl Cluster {
         Ok(Self {
             members: Mutex::default(),
             founder: Mutex::default(),
+            held_ports: Mutex::default(),
             wires: Arc::default(),
             clock: Clock::default(),
             patience: DEFAULT_PATIENCE,
@@ -111,14 +115,25 @@ impl Cluster {
 
     /// Stops a node cleanly, as SIGTERM does. One that is not running stays so.
     pub async fn stop(&self, name: &str) -> Result {
-        let Some(node) = self.member(name, |member| member.node.take())? else { return Ok(()) };
-        Ok(node.stop().await?)
+        self.end(name, Node::stop).await
     }
 
     /// Ends a node at once, as SIGKILL does: it writes nothing more and tells no peer.
     pub async fn crash(&self, name: &str) -> Result {
+        self.end(name, Node::crash).await
+    }
+
+    async fn end<Ending>(&self, name: &str, how: fn(Node) -> Ending) -> Result
+    where
+        Ending: Future<Output = std::result::Result<(), NodeError>>,
+    {
         let Some(node) = self.member(name, |member| member.node.take())? else { return Ok(()) };
-        Ok(node.crash().await?)
+        let http = node.http().and_then(|http| http.url.strip_prefix("http://")?.parse().ok());
+        let addresses = [node.listen_address()].into_iter().chain(http);
+        let ended = how(node).await;
+        let held = addresses.map(|address| (address, HeldPort::new(address)));
+        lock(&self.held_ports).extend(held);
+        Ok(ended?)
     }
 
     /// Starts a node on its folder again. If it is running, it is stopped first.

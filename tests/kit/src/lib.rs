@@ -7,6 +7,7 @@
 mod cluster;
 mod network;
 mod outages;
+mod ports;
 mod waiting;
 mod wires;
 
@@ -14,6 +15,7 @@ use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use cluster::Cluster;
+pub use ports::HeldPort;
 pub use waypost_client::{self as client, Client, Message};
 pub use waypost_node::{self as node, NodeOptions};
 pub use wires::Conditions;

@@ -121,6 +121,7 @@ async fn a_consumer_rides_out_a_restart() {
         for text in ["before", "after"] {
             client.send(&to_orders(), Message::new(text)).await.unwrap();
             assert_eq!(seen.recv().await.unwrap(), text);
+            while client.queue(orders().queue.name).await.unwrap().messages > 0 {}
             client.flush().await;
             hq.restart();
         }

@@ -58,9 +58,9 @@ async fn cancelled_waits_lose_and_charge_nothing() {
 #[tokio::test]
 async fn a_lease_is_renewed_while_the_message_is_held() {
     let (_hq, client) = filled(1).await;
-    let options = ReceiveOptions { lease: Period(900), ..Default::default() };
+    let options = ReceiveOptions { lease: Period::seconds(4), ..Default::default() };
     let message = client.receiver(orders(), options).next().await.unwrap();
-    assert!(client.receive(&orders(), Duration::from_secs(2)).await.unwrap().is_none());
+    assert!(client.receive(&orders(), Duration::from_secs(5)).await.unwrap().is_none());
     message.complete().await.unwrap();
 }
 

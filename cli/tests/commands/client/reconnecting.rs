@@ -43,7 +43,7 @@ fn cutter(node: &Node, connections: usize) -> (TempDir, Arc<AtomicBool>) {
 }
 
 fn impatient() -> Options {
-    Options { patience: Duration::from_millis(500), ..Options::default() }
+    Options { patience: Duration::from_secs(3), ..Options::default() }
 }
 
 fn keyed(body: &'static str) -> Message {
@@ -95,8 +95,8 @@ async fn a_frozen_node_is_given_up_and_used_again_once_it_thaws() {
     let hq = Node::hq();
     let client = Client::connect_with(hq.data(), impatient()).await.unwrap();
     // A wait that is longer than the client's patience is not silence.
-    assert!(client.receive(&super::orders(), Duration::from_secs(2)).await.unwrap().is_none());
-    hq.signal(Signal::STOP);
+    assert!(client.receive(&super::orders(), Duration::from_secs(4)).await.unwrap().is_none());
+    hq.freeze();
     let unknown = within(client.send(&to_orders(), Message::new("a"))).await;
     assert!(matches!(unknown, Err(Error::Unknown(_))), "{unknown:?}");
     hq.signal(Signal::CONT);

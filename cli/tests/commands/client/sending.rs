@@ -34,7 +34,7 @@ async fn a_refusal_touches_no_other_send_of_its_commit() {
 #[tokio::test]
 async fn a_sender_that_runs_ahead_is_held_back_and_in_the_end_refused() {
     let (hq, client) = filled(0).await;
-    hq.signal(rustix::process::Signal::STOP);
+    hq.freeze();
     let message = Message::new(vec![0; 16 << 20]);
     drop(client.send(&to_orders(), message.clone()));
     assert!(tokio::time::timeout(Duration::from_millis(50), client.ready()).await.is_err());

@@ -119,8 +119,7 @@ fn an_address_that_is_taken_or_in_the_clear_is_refused() {
 fn tls_serves_old_and_new_clients_and_leaves_local_programs_a_plain_port() {
     let mut hq = Node::new("hq");
     let own = rcgen::generate_simple_self_signed(["hq".to_owned()]).unwrap();
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let settings = format!("[http]\nlisten = '{port}'\ncertificate = 'hq.crt'\nkey = 'hq.key'");
+    let settings = "[http]\nlisten = '127.0.0.1:0'\ncertificate = 'hq.crt'\nkey = 'hq.key'";
     fs::write(hq.path("settings"), settings).unwrap();
     fs::write(hq.path("hq.crt"), format!("\u{feff}{}", own.cert.pem().replace('\n', "\r\n")))
         .unwrap();
@@ -130,7 +129,8 @@ fn tls_serves_old_and_new_clients_and_leaves_local_programs_a_plain_port() {
     hq.start(&["--config", "settings"]);
 
     Api::of(&hq).json("POST /v1/queues", json!({"name": "orders"})).ok();
-    let api = Api { address: port.to_string(), ..Api::limited(&hq, "app") };
+    let address = hq.ready.trim().split_once("https://").unwrap().1.into();
+    let api = Api { address, ..Api::limited(&hq, "app") };
     let mut roots = rustls::RootCertStore::empty();
     roots.add(own.cert.der().clone()).unwrap();
     for version in [&TLS12, &TLS13] {

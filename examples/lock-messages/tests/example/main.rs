@@ -31,6 +31,10 @@ async fn type_lines(cluster: &Cluster, machine: &str, lines: &[&str]) -> Result 
 async fn log_up_to(cluster: &Cluster, last: &str) -> Result<Vec<String>> {
     let read = || std::fs::read_to_string(cluster.folder().join("log.txt"));
     cluster.wait_until("it is logged", async || Ok(read()?.contains(last))).await?;
+    // The line's second call may still be on its way.
+    for machine in cluster.names() {
+        cluster.wait_for_delivery(machine.as_str()).await?;
+    }
     cluster.wait_for_messages(SERVER, "mojakolejka", 0).await?;
     let text = |line: &str| {
         assert!(line.contains("\treceived 2") && line.contains("\tsent 2"), "{line}");

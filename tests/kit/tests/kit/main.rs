@@ -97,6 +97,19 @@ async fn moving_the_clock_ends_a_delay() -> Result {
     cluster.wait_for_messages("hq", "orders", 1).await
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_stopped_node_s_port_is_kept_for_it() -> Result {
+    let cluster = Cluster::start(["hq"]).await?;
+    let address = cluster.address("hq")?;
+    cluster.crash("hq").await?;
+    assert!(tokio::net::TcpSocket::new_v4()?.bind(address).is_err());
+    assert!(std::net::TcpStream::connect(address).is_err());
+    cluster.restart("hq").await?;
+    assert_eq!(cluster.address("hq")?, address);
+    Ok(())
+}
+
 #[tokio::test]
 async fn clusters_with_the_same_names_run_side_by_side_and_leave_nothing() -> Result {
     let (one, other) = tokio::try_join!(pair(), pair())?;
