@@ -1,17 +1,16 @@
 //! Reaches the keys, wherever they are: in a running node, a stopped one, or a folder apart.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, ensure};
+use anyhow::Context as _;
 use waypost_client::{Client, Error};
-use waypost_node::{Keys, REVOKED_FILE};
+use waypost_node::{Keys, REVOKED_FILE, read_within};
 use waypost_proto::api::{Command, NodeCommand, Reply};
 
 use crate::context::Context;
 use crate::outcome::notice;
-use crate::output::size;
 
 const LONGEST_INPUT_BYTES: u64 = 4 << 20;
 
@@ -32,11 +31,7 @@ impl Place {
         if let Some(folder) = &self.authority {
             return Ok(Holder::Folder(Keys::of_authority(folder)?));
         }
-        let data = context.data()?;
-        Ok(match Client::connect(&data).await {
-            Err(Error::NotRunning(_)) => Holder::Folder(Keys::of_node(&data)?),
-            client => Holder::Node(client?),
-        })
+        Holder::of_node(context).await
     }
 
     /// A revocation that is signed apart from the nodes does nothing until one of them has it.
@@ -51,6 +46,15 @@ impl Place {
 }
 
 impl Holder {
+    /// The node if it runs, and else its folder.
+    pub(crate) async fn of_node(context: &Context) -> anyhow::Result<Self> {
+        let data = context.data()?;
+        Ok(match Client::connect(&data).await {
+            Err(Error::NotRunning(_)) => Self::Folder(Keys::of_node(&data)?),
+            client => Self::Node(client?),
+        })
+    }
+
     pub(crate) async fn call(&mut self, command: NodeCommand) -> anyhow::Result<Reply> {
         Ok(match self {
             Self::Node(client) => client.call(Command::Node(command)).await?,
@@ -61,17 +65,9 @@ impl Holder {
 
 /// A small file that the user has named, or with `-` standard input.
 pub(crate) fn read_input(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let read = || {
-        let source: Box<dyn Read> = if path == Path::new("-") {
-            Box::new(io::stdin())
-        } else {
-            Box::new(File::open(path)?)
-        };
-        let mut bytes = Vec::new();
-        source.take(LONGEST_INPUT_BYTES + 1).read_to_end(&mut bytes)?;
-        let fits = bytes.len() as u64 <= LONGEST_INPUT_BYTES;
-        ensure!(fits, "it is over {}; is it the right file?", size(LONGEST_INPUT_BYTES));
-        Ok(bytes)
+    let read = match path == Path::new("-") {
+        true => read_within(io::stdin(), LONGEST_INPUT_BYTES),
+        false => File::open(path).and_then(|file| read_within(file, LONGEST_INPUT_BYTES)),
     };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    read.with_context(|| format!("cannot read {}", path.display()))
 }

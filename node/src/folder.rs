@@ -33,6 +33,15 @@ impl Folder {
         Ok(folder)
     }
 
+    /// Like [`Self::prepare`], for a folder that must be new or empty.
+    pub(crate) fn prepare_empty(path: &Path) -> Result<Self, NodeError> {
+        if fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some()) {
+            let cause = format!("{} is not empty; name a new folder", path.display());
+            return Err(NodeError::Invalid(cause));
+        }
+        Self::prepare(path)
+    }
+
     pub(crate) fn lock(path: &Path) -> Result<Self, NodeError> {
         Ok(Self { _lock: FolderLock::acquire(path)?, path: path.to_owned() })
     }

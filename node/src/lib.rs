@@ -22,6 +22,7 @@ pub mod backup;
 mod clock;
 mod driver;
 mod error;
+mod files;
 mod folder;
 mod framing;
 mod handle;
@@ -36,8 +37,9 @@ mod trust;
 
 pub use clock::Clock;
 pub use error::NodeError;
+pub use files::read_within;
 pub use link::{Duplex, Network, SystemNetwork};
-pub use node::{Node, NodeOptions, Pulse, StoppedNode};
+pub use node::{Node, NodeOptions, Pulse};
 /// [`Network::udp`] speaks its types.
 pub use quinn;
 pub use serve::http::{HTTP_FILE, HttpAccess, MessageView};

@@ -10,7 +10,7 @@ use tracing::Instrument;
 use waypost_client::Client;
 use waypost_proto::api::{Caller, Command, NodeCommand, Reply};
 use waypost_proto::io::{Config, Tuning};
-use waypost_proto::{Error, ErrorCode, Host, MachineName};
+use waypost_proto::{Error, ErrorCode, MachineName};
 
 use crate::driver::{Driver, Keeper, OpenStore};
 use crate::folder::Folder;
@@ -242,38 +242,5 @@ impl Pulse {
     /// Returns once the node has answered. A refusal counts: a restart would not mend its disk.
     pub async fn beat(&self) {
         let _ = self.0.call(Caller::Local("the watchdog".into()), Command::WhoAmI).await;
-    }
-}
-
-/// The folder of a node that is not running. It stays locked while this lives.
-pub struct StoppedNode(Folder);
-
-impl StoppedNode {
-    pub fn open(data: &Path) -> Result<Self, NodeError> {
-        // Before the lock, so that a mistyped folder is left as it was.
-        Identity::require(data)?;
-        Folder::lock(data).map(Self)
-    }
-
-    /// Whether the folder's node has its identity from an invitation.
-    pub fn was_invited(data: &Path) -> bool {
-        Identity::load(data).is_ok_and(|identity| identity.is_some_and(|it| it.inviter.is_some()))
-    }
-
-    /// As [`NodeCommand::Invite`].
-    pub fn invite(
-        &mut self,
-        name: MachineName,
-        via: Option<Host>,
-        replace: bool,
-    ) -> Result<Invitation, NodeError> {
-        let purpose = if replace { trust::Purpose::Replace } else { trust::Purpose::Admit };
-        let now = Clock::default().now().wall;
-        Ok(trust::Authority::of(&self.0)?.invite(name, via, purpose, now)?.0)
-    }
-
-    /// As [`NodeCommand::Join`].
-    pub fn join(&mut self, invitation: &Invitation, cloned: bool) -> Result<(), NodeError> {
-        Identity::require(self.0.path())?.join(&self.0, invitation, cloned).map(drop)
     }
 }

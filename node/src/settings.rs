@@ -1,7 +1,6 @@
 //! The optional settings file.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::Path;
@@ -12,6 +11,7 @@ use toml::Spanned;
 use waypost_proto::api::{Machines, OnError, QueueSettings, limits};
 use waypost_proto::{MachineName, Period, QueueName};
 
+use crate::files::{read_up_to, resolve_beside};
 use crate::{ListenerSettings, NodeError, SiteTrust};
 
 /// Read from the data folder, unless another file is named.
@@ -96,12 +96,14 @@ impl Settings {
         let text = String::from_utf8(bytes).map_err(|_| {
             NodeError::Invalid(format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
         })?;
-        let settings = Self::parse(&text).map_err(|(span, cause)| {
+        let mut settings = Self::parse(&text).map_err(|(span, cause)| {
             let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
             NodeError::Invalid(format!("{}, line {line}: {cause}", path.display()))
         })?;
-        let settings = Self { trust: settings.trust.map(|trust| trust.beside(path)), ..settings };
-        Ok(Self { http: settings.http.beside(path), amqp: settings.amqp.beside(path), ..settings })
+        let listeners = [&mut settings.http, &mut settings.amqp];
+        resolve_beside(path, listeners.into_iter().flat_map(ListenerSettings::files));
+        resolve_beside(path, settings.trust.iter_mut().flat_map(SiteTrust::files));
+        Ok(settings)
     }
 
     fn parse(text: &str) -> Result<Self, Mistake> {
@@ -183,18 +185,4 @@ fn checked<T>(
         Some(value) if !is_good(value.get_ref()) => Err((value.span(), rule.to_owned())),
         _ => Ok(value.map(Spanned::into_inner)),
     }
-}
-
-/// Reads a file that a user has named, which may be anything.
-pub(crate) fn read_up_to(path: &Path, limit_bytes: u64) -> Result<Vec<u8>, NodeError> {
-    let read = || {
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)?.take(limit_bytes + 1).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > limit_bytes {
-            let cause = format!("it is over {}; is it the right file?", ByteSize(limit_bytes));
-            return Err(io::Error::other(cause));
-        }
-        Ok(bytes)
-    };
-    read().map_err(NodeError::file("read", path))
 }

@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use waypost_client::{Client, Error};
-use waypost_node::{Invitation, StoppedNode};
-use waypost_proto::api::{Command, NodeCommand};
+use waypost_node::Invitation;
+use waypost_proto::api::NodeCommand;
 
 use crate::context::Context;
-use crate::keys::read_input;
+use crate::keys::{Holder, read_input};
 use crate::outcome::{Outcome, notice};
 
 #[derive(clap::Args)]
@@ -21,14 +20,8 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
     let (invitation, cloned) = (Invitation::parse(&read_input(&arguments.file)?)?, arguments.clone);
-    let data = context.data()?;
-    match Client::connect(&data).await {
-        Err(Error::NotRunning(_)) => StoppedNode::open(&data)?.join(&invitation, cloned)?,
-        client => {
-            let join = NodeCommand::Join { invitation: invitation.to_text().into(), cloned };
-            client?.call(Command::Node(join)).await?;
-        }
-    }
+    let join = NodeCommand::Join { invitation: invitation.to_text().into(), cloned };
+    Holder::of_node(context).await?.call(join).await?;
     let (name, (inviter, address)) = (invitation.name(), invitation.inviter());
     notice(format!("this node is now {name}, in the network of {inviter} at {address}"));
     Ok(Outcome::Done)

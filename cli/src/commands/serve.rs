@@ -10,7 +10,7 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::MakeWriter;
 use waypost_client::location::default_serve_data;
 use waypost_node::platform;
-use waypost_node::{Invitation, Listen, Node, NodeOptions, Settings, StoppedNode};
+use waypost_node::{Invitation, Keys, Listen, Node, NodeOptions, Settings};
 use waypost_proto::MachineName;
 
 use crate::context::Context;
@@ -99,7 +99,7 @@ fn options(arguments: Arguments, data: PathBuf) -> anyhow::Result<NodeOptions> {
     };
     let invitation = match &arguments.invite {
         // The secret should be deleted after use, and a service's command line stays as it was.
-        Some(path) if !path.exists() && StoppedNode::was_invited(&data) => None,
+        Some(path) if !path.exists() && Keys::are_from_invitation(&data) => None,
         path => path.as_deref().map(Invitation::read).transpose()?,
     };
     let mut options = NodeOptions::new(data);

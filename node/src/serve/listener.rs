@@ -70,10 +70,8 @@ pub struct ListenerSettings {
 }
 
 impl ListenerSettings {
-    /// With its paths read as relative to the settings file.
-    pub(crate) fn beside(self, file: &Path) -> Self {
-        let resolve = |path: PathBuf| file.parent().unwrap_or(file).join(path);
-        Self { certificate: self.certificate.map(resolve), key: self.key.map(resolve), ..self }
+    pub(crate) fn files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.certificate.iter_mut().chain(&mut self.key)
     }
 
     /// Refuses to go without TLS beyond loopback. `table` names these settings in messages.
@@ -101,10 +99,6 @@ fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, NodeError> {
             NodeError::Invalid(format!("cannot use {key} as the key of {certificate}: {cause}"))
         })?;
     Ok(Arc::new(config).into())
-}
-
-pub(crate) fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
 pub(crate) struct Listener {

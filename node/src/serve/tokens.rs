@@ -10,7 +10,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use tokio::time::Instant;
 use waypost_proto::api::{Caller, TokenHash};
 
-use super::listener::without_byte_order_mark;
+use crate::files::without_byte_order_mark;
 use crate::{NodeError, trust};
 
 /// Lets scanners for leaked secrets know one.

@@ -26,7 +26,7 @@ const KIND: &str = "AUTHORITY";
 type Invited = BTreeMap<MachineName, u64>;
 
 /// The network's key, and the folder with the record of what it has signed.
-pub(crate) struct Authority<'a> {
+pub(super) struct Authority<'a> {
     folder: &'a Folder,
     secret: Secret,
 }
@@ -42,7 +42,7 @@ struct Secret {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Purpose {
+pub(super) enum Purpose {
     Admit,
     /// The former key works until the new one is used.
     Renew,
@@ -104,7 +104,7 @@ impl From<rcgen::Error> for NodeError {
 
 impl<'a> Authority<'a> {
     /// Calls for one folder must not overlap.
-    pub(crate) fn of(folder: &'a Folder) -> Result<Self, NodeError> {
+    pub(super) fn of(folder: &'a Folder) -> Result<Self, NodeError> {
         if let Some(text) = folder.read(AUTHORITY)? {
             let secret = armor::read(KIND, text.as_bytes()).map_err(|flaw| {
                 let path = folder.path().join(AUTHORITY);
@@ -135,7 +135,7 @@ impl<'a> Authority<'a> {
     }
 
     /// Also gives the revocation of the name's former keys, if it makes one.
-    pub(crate) fn invite(
+    pub(super) fn invite(
         &self,
         name: MachineName,
         via: Option<Host>,

@@ -28,7 +28,7 @@ pub(super) struct Content {
 
 impl Invitation {
     pub fn read(path: &Path) -> Result<Self, NodeError> {
-        let text = crate::settings::read_up_to(path, LONGEST_FILE_BYTES)?;
+        let text = crate::files::read_up_to(path, LONGEST_FILE_BYTES)?;
         Self::parse(&text)
             .map_err(|error| NodeError::Invalid(format!("{}: {error}", path.display())))
     }

@@ -1,6 +1,5 @@
 //! Commands on keys, in a running node's folder, a stopped node's, or the authority's own.
 
-use std::fs;
 use std::path::Path;
 
 use waypost_proto::api::{NodeCommand, Reply};
@@ -17,8 +16,14 @@ pub struct Keys(Folder);
 
 impl Keys {
     pub fn of_node(data: &Path) -> Result<Self, NodeError> {
+        // Before the lock, so that a mistyped folder is left as it was.
         Identity::require(data)?;
         Folder::lock(data).map(Self)
+    }
+
+    /// Whether the node in `data` has its identity from an invitation.
+    pub fn are_from_invitation(data: &Path) -> bool {
+        Identity::load(data).is_ok_and(|identity| identity.is_some_and(|it| it.inviter.is_some()))
     }
 
     pub fn of_authority(folder: &Path) -> Result<Self, NodeError> {
@@ -37,28 +42,25 @@ impl Keys {
         hub: MachineName,
         via: Host,
     ) -> Result<Invitation, NodeError> {
-        authority::found_apart(&empty_folder(folder)?, hub, via)
+        authority::found_apart(&Folder::prepare_empty(folder)?, hub, via)
     }
 
     /// Moves the network's key from this node to `folder`. New members will call the node at `via`.
     pub fn export_authority(&mut self, folder: &Path, via: Option<Host>) -> Result<(), NodeError> {
         let (identity, authority) = (Identity::require(self.0.path())?, Authority::of(&self.0)?);
-        authority.copy_to(&empty_folder(folder)?, via)?;
+        authority.copy_to(&Folder::prepare_empty(folder)?, via)?;
         identity.forget_authority_key(&self.0)
     }
 
-    /// Invites, renews, revokes or takes revocations, as a running node would.
+    /// Invites, joins, renews, revokes or takes revocations, as a running node would.
     pub fn call(&mut self, command: NodeCommand) -> Result<Reply, NodeError> {
+        if let NodeCommand::Join { invitation, cloned } = command {
+            let invitation = Invitation::parse(&invitation)?;
+            Identity::require(self.0.path())?.join(&self.0, &invitation, cloned)?;
+            return Ok(Reply::Done);
+        }
         Ok(carry_out(&self.0, command, Clock::default().now().wall)?.0)
     }
-}
-
-fn empty_folder(path: &Path) -> Result<Folder, NodeError> {
-    if fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some()) {
-        let cause = format!("{} is not empty; name a new folder", path.display());
-        return Err(NodeError::Invalid(cause));
-    }
-    Folder::prepare(path)
 }
 
 /// Also returns the revocations that it has added to the folder's list.

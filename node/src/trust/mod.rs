@@ -10,7 +10,7 @@ pub(crate) mod revocations;
 mod site;
 mod tls;
 
-pub(crate) use authority::{Authority, Purpose};
+use authority::{Authority, Purpose};
 pub(crate) use identity::{Identity, note_first_link};
 pub use invitation::Invitation;
 pub use keys::Keys;

@@ -6,8 +6,7 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
 use crate::NodeError;
-use crate::serve::listener::without_byte_order_mark;
-use crate::settings::read_up_to;
+use crate::files::{read_up_to, without_byte_order_mark};
 
 /// A site's revocation list is the longest.
 const LONGEST_FILE_BYTES: u64 = 16 << 20;

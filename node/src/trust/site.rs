@@ -38,13 +38,10 @@ pub(super) struct Site {
 }
 
 impl SiteTrust {
-    /// With its paths read as relative to the settings file.
-    pub(crate) fn beside(mut self, file: &Path) -> Self {
-        let paths = [&mut self.authority, &mut self.certificate, &mut self.key];
-        for path in paths.into_iter().chain(&mut self.revoked) {
-            *path = file.parent().unwrap_or(file).join(&*path);
-        }
-        self
+    pub(crate) fn files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        [&mut self.authority, &mut self.certificate, &mut self.key]
+            .into_iter()
+            .chain(&mut self.revoked)
     }
 
     pub(super) fn hub(&self) -> Result<Option<(MachineName, Host)>, NodeError> {

@@ -12,7 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::{TlsAcceptor, TlsConnector, client::TlsStream};
 use waypost_client::api::{Command, NodeCommand, Reply};
-use waypost_node::Invitation;
+use waypost_node::{Invitation, Keys};
 use waypost_testkit::{Cluster, Result};
 
 pub(crate) async fn invite(
@@ -21,8 +21,12 @@ pub(crate) async fn invite(
     name: &str,
     replace: bool,
 ) -> Result<Invitation> {
-    let command = Command::Node(NodeCommand::Invite { name: name.parse()?, via: None, replace });
-    let Reply::Invitation(text) = cluster.client(by).await?.call(command).await? else { panic!() };
+    let command = NodeCommand::Invite { name: name.parse()?, via: None, replace };
+    let reply = match cluster.is_running(by)? {
+        true => cluster.client(by).await?.call(Command::Node(command)).await?,
+        false => Keys::of_node(&cluster.data(by)?)?.call(command)?,
+    };
+    let Reply::Invitation(text) = reply else { panic!("{reply:?}") };
     Ok(Invitation::parse(&text)?)
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use waypost_client::Client;
 use waypost_client::api::{Command, LaneState, NodeCommand};
-use waypost_node::{Invitation, Node, NodeOptions, StoppedNode};
+use waypost_node::{Invitation, Node, NodeOptions};
 use waypost_testkit::{Cluster, HeldPort, Result};
 
 use crate::impostor::invite;
@@ -59,8 +59,7 @@ async fn a_clone_takes_its_own_identity_keeps_its_messages_and_reaches_the_origi
     cluster.add_with("copy", as_it_is).await?;
     send(&cluster, "copy", "hq", 0..5).await?;
 
-    let hq = cluster.data("hq")?;
-    let invitation = StoppedNode::open(&hq)?.invite("copy".parse()?, None, true)?;
+    let invitation = invite(&cluster, "hq", "copy", true).await?;
     join(&cluster.client("copy").await?, &invitation, true).await?;
     cluster.restart("hq").await?;
     cluster.restart("shop").await?;
@@ -79,7 +78,7 @@ async fn a_new_key_keeps_the_backlog_in_order_and_shuts_out_the_old_one() -> Res
     cluster.stop("hq").await?;
     send(&cluster, "shop", "hq", 5..10).await?;
 
-    let new_key = StoppedNode::open(&cluster.data("hq")?)?.invite("shop".parse()?, None, true)?;
+    let new_key = invite(&cluster, "hq", "shop", true).await?;
     join(&cluster.client("shop").await?, &new_key, false).await?;
     cluster.restart("hq").await?;
     expect(&cluster, "hq", 0..10).await?;

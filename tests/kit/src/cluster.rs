@@ -9,9 +9,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 use tokio::runtime::{self, Runtime};
 use waypost_client::{Client, QueueSettings};
-use waypost_node::{
-    Clock, HttpAccess, Invitation, Listen, Node, NodeError, NodeOptions, StoppedNode,
-};
+use waypost_node::{Clock, HttpAccess, Invitation, Keys, Listen, Node, NodeError, NodeOptions};
 use waypost_proto::MachineName;
 use waypost_proto::api::{Command, NodeCommand, Reply};
 
@@ -101,13 +99,13 @@ impl Cluster {
 
     async fn invite(&self, founder: &MachineName, name: MachineName) -> Result<Invitation> {
         // By name, so that it is found even if it has to take another port.
-        let (via, replace) = (Some(founder.clone().into()), false);
-        if !self.is_running(founder.as_str())? {
-            let data = self.data(founder.as_str())?;
-            return Ok(StoppedNode::open(&data)?.invite(name, via, replace)?);
-        }
-        let command = Command::Node(NodeCommand::Invite { name, via, replace });
-        match self.client(founder.as_str()).await?.call(command).await? {
+        let command =
+            NodeCommand::Invite { name, via: Some(founder.clone().into()), replace: false };
+        let reply = match self.is_running(founder.as_str())? {
+            true => self.client(founder.as_str()).await?.call(Command::Node(command)).await?,
+            false => Keys::of_node(&self.data(founder.as_str())?)?.call(command)?,
+        };
+        match reply {
             Reply::Invitation(text) => Ok(Invitation::parse(&text)?),
             other => Err(Error(format!("{founder} answered {other:?} instead of an invitation"))),
         }

@@ -15,7 +15,7 @@ use serde_path_to_error::Segment;
 use waypost_proto::ErrorCode;
 
 use super::problem::{Answer, Problem};
-use crate::serve::listener::without_byte_order_mark;
+use crate::files::without_byte_order_mark;
 use crate::tasks::blocking;
 
 /// Longer JSON is parsed on another thread, so that the engine goes on meanwhile.

@@ -11,6 +11,7 @@ mod extract;
 mod gate;
 mod inputs;
 mod local;
+mod members;
 mod metrics;
 mod monitoring;
 mod network;

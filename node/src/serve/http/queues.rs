@@ -13,7 +13,7 @@ use super::asker::{Asker, ask, wrong_reply};
 use super::extract::{Json, Path, Query, Raw, object, parse};
 use super::problem::{Answer, Count, Problem, json};
 use super::receiving::source;
-use crate::serve::listener::without_byte_order_mark;
+use crate::files::without_byte_order_mark;
 
 /// List the queues that the token may see
 #[utoipa::path(get, path = "/v1/queues", tag = "queues",

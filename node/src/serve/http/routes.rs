@@ -23,7 +23,7 @@ use waypost_proto::{
 use super::asker::Asker;
 use super::draft::VerdictKind;
 use super::problem::{Answer, PROBLEM_JSON, Problem, json};
-use super::{Server, console, monitoring, network, queues, receiving, sending, tokens};
+use super::{Server, console, members, monitoring, network, queues, receiving, sending, tokens};
 
 /// The largest commit, with its bodies in Base64.
 const COMMIT_JSON_BYTES: usize = limits::COMMIT_BYTES / 2 * 3;
@@ -57,9 +57,9 @@ fn api() -> OpenApiRouter<Arc<Server>> {
         .routes(routes!(network::list_groups))
         .routes(routes!(network::set_group, network::delete_group))
         .routes(routes!(network::ping))
-        .routes(routes!(network::revoke_keys))
-        .routes(routes!(network::invite))
-        .routes(routes!(network::join))
+        .routes(routes!(members::revoke_keys))
+        .routes(routes!(members::invite))
+        .routes(routes!(members::join))
         .routes(routes!(tokens::list_tokens, tokens::create_token))
         .routes(routes!(tokens::revoke_token))
         .routes(routes!(tokens::who_am_i))

@@ -1,0 +1,132 @@
+//! Putting a backup in the place of a node's data, and telling the node at its next start.
+
+use std::fs;
+use std::path::Path;
+
+use waypost_proto::api::IncidentKind;
+use waypost_proto::engine::Recovered;
+
+use super::{Copied, RESTORED, copy, dated, small_files, write_new};
+use crate::folder::{Folder, IDENTITY};
+use crate::platform::give_to_folders_owner;
+use crate::store::{self, LOG_FOLDER, StoreError, TABLES_FOLDER};
+use crate::trust::Identity;
+use crate::{NodeError, platform};
+
+/// Where a restore gathers its files, until they are all there and checked.
+const RESTORING: &str = "restoring";
+
+/// Makes `data` a copy of `backup`. A store that is there is refused, or with `replace` moved aside.
+pub fn restore(backup: &Path, data: &Path, replace: bool) -> Result<Copied, NodeError> {
+    if !backup.join(IDENTITY).exists() || !backup.join(LOG_FOLDER).join(store::ANCHOR).exists() {
+        return Err(NodeError::Invalid(format!(
+            "{} is not a whole backup; name a folder that `waypost backup` has finished",
+            backup.display()
+        )));
+    }
+    // A backup that is the folder of a running node would change while it is read.
+    let _unused = backup
+        .join(store::LOCK_FILE)
+        .exists()
+        .then(|| Folder::lock(backup))
+        .filter(is_taken)
+        .transpose()?;
+    let folder = Folder::prepare(data)?;
+    let data = folder.path();
+    if !replace && (folder.has(LOG_FOLDER) || folder.has(IDENTITY)) {
+        return Err(NodeError::Invalid(format!(
+            "{} already holds a node; add --replace to move that one aside, or give another \
+             folder with --data",
+            data.display()
+        )));
+    }
+    let staging = data.join(RESTORING);
+    if staging.exists() {
+        fs::remove_dir_all(&staging).map_err(NodeError::file("remove", &staging))?;
+    }
+    make_folder(&staging)?;
+    let mut copied = stage(backup, &staging).inspect_err(|_| drop(fs::remove_dir_all(&staging)))?;
+    let small_files = small_files(&staging)?;
+    let parts = || {
+        [RESTORED, LOG_FOLDER, TABLES_FOLDER]
+            .into_iter()
+            .chain(small_files.iter().map(String::as_str))
+    };
+    if parts().any(|part| folder.has(part)) {
+        let aside = copied.replaced.insert(dated(data, "replaced"));
+        make_folder(aside)?;
+        move_parts(parts(), data, aside)?;
+    }
+    move_parts(parts(), &staging, data)?;
+    fs::remove_dir(&staging).map_err(NodeError::file("remove", &staging))?;
+    Ok(copied)
+}
+
+fn stage(backup: &Path, staging: &Path) -> Result<Copied, NodeError> {
+    let copied = match copy(backup, staging) {
+        Ok(copied) if copied.findings.damage.is_empty() => copied,
+        Ok(_) | Err(NodeError::Store(StoreError::Damaged { .. })) => {
+            return Err(NodeError::Invalid(format!(
+                "{0} is damaged, and nothing was restored; use another backup, or run `waypost \
+                 --data {0} check --repair` first",
+                backup.display()
+            )));
+        }
+        Err(error) => return Err(error),
+    };
+    Identity::require(backup)?;
+    let source = std::path::absolute(backup).map_err(NodeError::file("find", backup))?;
+    write_new(&staging.join(RESTORED), source.to_string_lossy().as_bytes())?;
+    Ok(copied)
+}
+
+/// Tells a starting node what became of its store while it was stopped.
+pub(crate) fn report_losses(
+    folder: &Folder,
+    has_run: bool,
+    recovered: &mut Recovered,
+) -> Result<(), NodeError> {
+    if has_run && recovered.is_new() {
+        let text = format!(
+            "this node has run before, but {} was missing or empty, so it started with a new store; \
+             whatever it held is lost unless a backup is restored",
+            folder.path().join(LOG_FOLDER).display()
+        );
+        recovered.report(IncidentKind::DataLost, text);
+    }
+    if let Some(backup) = folder.read(RESTORED)? {
+        let text = format!(
+            "this node was restored from {backup:?}; messages stored after that backup are missing, \
+             and those settled after it come again"
+        );
+        recovered.report(IncidentKind::Rollback, text);
+        let path = folder.path().join(RESTORED);
+        fs::remove_file(&path).map_err(NodeError::file("remove", &path))?;
+    }
+    Ok(())
+}
+
+/// A backup on a read-only medium cannot be locked, and needs no lock.
+fn is_taken(locked: &Result<Folder, NodeError>) -> bool {
+    matches!(locked, Ok(_) | Err(NodeError::Store(StoreError::Locked { .. })))
+}
+
+fn move_parts<'a>(
+    parts: impl Iterator<Item = &'a str>,
+    from: &Path,
+    to: &Path,
+) -> Result<(), NodeError> {
+    for path in parts.map(|part| from.join(part)).filter(|path| path.exists()) {
+        let moved = fs::rename(&path, to.join(path.file_name().unwrap_or_default()));
+        moved.map_err(NodeError::file("move", &path))?;
+    }
+    [to, from].into_iter().try_for_each(|folder| {
+        platform::sync_folder(folder).map_err(NodeError::file("sync", folder))
+    })
+}
+
+fn make_folder(path: &Path) -> Result<(), NodeError> {
+    platform::create_folder(path).map_err(NodeError::file("create the folder", path))?;
+    give_to_folders_owner(path);
+    Ok(())
+}
