@@ -14,7 +14,7 @@ const ROW_HEIGHT: u32 = 24;
 const MARGIN: u32 = 16;
 const AXIS_HEIGHT: u32 = 48;
 /// Where the subject, the target and the measured value are written, and where the bars begin.
-const COLUMNS: [i32; 4] = [16, 240, 570, 600];
+const COLUMNS: [i32; 4] = [16, 255, 590, 620];
 /// The axis ends at this many doublings on each side of the target.
 const DOUBLINGS: f64 = 3.0;
 const HOLDS: RGBColor = RGBColor(0x2a, 0x78, 0xb5);
@@ -43,7 +43,7 @@ pub fn draw(verdicts: &[Verdict], file: &Path) -> anyhow::Result<()> {
             times if *doublings < 0.0 => format!("1/{times}"),
             times => format!("{times}"),
         })
-        .x_desc("times as good as the target")
+        .x_desc("times as good as the target, cut off at the ends")
         .label_style(font.clone())
         .draw()?;
 

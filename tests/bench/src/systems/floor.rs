@@ -11,7 +11,6 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex};
 use std::{sync, thread};
 
 use anyhow::Context;
@@ -58,9 +57,12 @@ impl Ring {
     }
 }
 
-/// Bodies, each after its length. The producers add to it until the thread takes it.
-type OpenBatch = Arc<Mutex<Option<Vec<u8>>>>;
-type Waiting = (OpenBatch, oneshot::Sender<()>);
+struct Batch {
+    /// Each body follows its length.
+    bytes: Vec<u8>,
+    confirm: oneshot::Sender<()>,
+}
+
 type Confirmation = Shared<oneshot::Receiver<()>>;
 
 pub fn start(folder: &Path, workload: &Workload) -> anyhow::Result<Route<Sending, Receiving>> {
@@ -74,20 +76,28 @@ pub fn start(folder: &Path, workload: &Workload) -> anyhow::Result<Route<Sending
     thread::spawn(move || store_and_forward(a, &waiting, outgoing));
     thread::spawn(move || store_and_deliver(b, incoming, &stored));
     let consumer = Receiving { batches: delivered, batch: Bytes::new() };
-    let producers = vec![Sending { batches, last: Rc::default() }; workload.senders];
+    let producers = vec![Sending { batches, open: Rc::default() }; workload.senders];
     Ok(Route { producers, consumer, servers: Vec::new() })
 }
 
 fn store_and_forward(
     mut ring: Ring,
-    waiting: &sync::mpsc::Receiver<Waiting>,
+    waiting: &sync::mpsc::Receiver<Batch>,
     mut link: TcpStream,
 ) -> anyhow::Result<()> {
-    for (open, confirm) in waiting {
-        let batch = open.lock().ok().and_then(|mut open| open.take()).context("no batch")?;
-        ring.store(&batch)?;
-        confirm.send(()).ok().context("the producers have ended")?;
-        link.write_all(&batch)?;
+    while let Ok(Batch { mut bytes, confirm }) = waiting.recv() {
+        let mut confirms = vec![confirm];
+        while bytes.len() < BATCH_BYTES
+            && let Ok(more) = waiting.try_recv()
+        {
+            bytes.extend_from_slice(&more.bytes);
+            confirms.push(more.confirm);
+        }
+        ring.store(&bytes)?;
+        for confirm in confirms {
+            confirm.send(()).ok().context("the producers have ended")?;
+        }
+        link.write_all(&bytes)?;
     }
     Ok(())
 }
@@ -115,32 +125,48 @@ fn store_and_deliver(
 
 #[derive(Clone)]
 pub struct Sending {
-    batches: sync::mpsc::Sender<Waiting>,
-    last: Rc<RefCell<Option<(OpenBatch, Confirmation)>>>,
+    batches: sync::mpsc::Sender<Batch>,
+    /// All the producers add to it, until it is full or they all wait.
+    open: Rc<RefCell<Option<(Batch, Confirmation)>>>,
 }
 
-fn append(batch: &mut Vec<u8>, body: &[u8]) {
-    batch.put_u32(body.len() as u32);
-    batch.put_slice(body);
+impl Sending {
+    async fn submit_when_quiet(self) {
+        let size = || self.open.borrow().as_ref().map(|(batch, _)| batch.bytes.len());
+        let mut before = None;
+        while size().is_some() && size() != before {
+            before = size();
+            tokio::task::yield_now().await;
+        }
+        self.submit();
+    }
+
+    fn submit(&self) {
+        if let Some((batch, _)) = self.open.take() {
+            // If the thread has ended, the confirmation fails.
+            let _ = self.batches.send(batch);
+        }
+    }
 }
 
 impl Producer for Sending {
     type Confirmation = ErrInto<Confirmation, anyhow::Error>;
 
     async fn send(&mut self, body: Bytes) -> anyhow::Result<Self::Confirmation> {
-        let mut last = self.last.borrow_mut();
-        if let Some((open, confirmed)) = &*last
-            && let Ok(mut open) = open.lock()
-            && let Some(batch) = open.as_mut().filter(|batch| batch.len() < BATCH_BYTES)
-        {
-            append(batch, &body);
-            return Ok(confirmed.clone().err_into());
+        let mut open = self.open.borrow_mut();
+        let (batch, confirmed) = open.get_or_insert_with(|| {
+            let (later, (confirm, confirmed)) = (self.clone(), oneshot::channel());
+            tokio::task::spawn_local(later.submit_when_quiet());
+            (Batch { bytes: Vec::new(), confirm }, confirmed.shared())
+        });
+        batch.bytes.put_u32(body.len() as u32);
+        batch.bytes.put_slice(&body);
+        let (is_full, confirmed) = (batch.bytes.len() >= BATCH_BYTES, confirmed.clone());
+        drop(open);
+        if is_full {
+            self.submit();
         }
-        let (mut batch, (confirm, confirmed)) = (Vec::new(), oneshot::channel());
-        append(&mut batch, &body);
-        let (open, confirmed) = last.insert((Arc::new(Some(batch).into()), confirmed.shared()));
-        self.batches.send((open.clone(), confirm))?;
-        Ok(confirmed.clone().err_into())
+        Ok(confirmed.err_into())
     }
 }
 
