@@ -4,7 +4,7 @@
 
 const TOKEN = "waypost-token";
 
-export class Problem extends Error {
+class Problem extends Error {
   /** @param {string} code @param {string} detail */
   constructor(code, detail) {
     super(detail);

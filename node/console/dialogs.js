@@ -11,7 +11,7 @@ const TOAST_MS = 6000;
 export const toasts = h("div", { class: "toasts", role: "status" });
 
 /** @param {string} text */
-export function toast(text, tone = "good") {
+function toast(text, tone = "good") {
   if (!text) return;
   const note = h("p", { class: tone }, prose(text));
   toasts.replaceChildren(note);

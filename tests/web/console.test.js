@@ -160,10 +160,11 @@ test("destructive actions ask first, singly and in bulk", async () => {
   await follow(page, "parked");
   await press(page, "Settings");
   await question(page).getByLabel("Machines that may read").fill("shop");
+  lab.hq.run(["queue", "set", "parked", "--retries", "9"]);
   await press(page, "Save");
   await sees(page, "Saved the settings");
   const { settings } = await lab.hq.call("GET", "/v1/queues/parked");
-  assert.deepEqual(settings.allow_read, { only: ["shop"] });
+  assert.deepEqual([settings.allow_read, settings.retries], [{ only: ["shop"] }, 9]);
   await press(page, "Delete queue");
   await sees(question(page), "the 2 messages");
   await press(question(page), "Delete queue");

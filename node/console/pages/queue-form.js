@@ -119,7 +119,12 @@ export const editQueue = ({ name, settings }) =>
     content: inputs(settings),
     verb: "Save",
     async work(fields) {
-      await call("PATCH", queuePath(name), { json: read(fields) });
+      // Only what was edited, so that a change made elsewhere while the form was open stays.
+      const shown = new Map(Object.entries(settings));
+      const edited = Object.entries(read(fields)).filter(
+        ([setting, value]) => JSON.stringify(value) !== JSON.stringify(shown.get(setting)),
+      );
+      await call("PATCH", queuePath(name), { json: Object.fromEntries(edited) });
       return `Saved the settings of ${name}.`;
     },
   });
