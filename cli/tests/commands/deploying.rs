@@ -1,7 +1,7 @@
 //! What packages, service managers and monitoring rely on.
 
 use std::collections::BTreeSet;
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixDatagram;
 use std::process::Stdio;
@@ -19,7 +19,13 @@ fn systemd_hears_of_readiness_of_life_and_of_the_stop() {
     systemd.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
     let hear = || {
         let mut text = [0; 1024];
-        let length = systemd.recv(&mut text).unwrap();
+        // A read with a time-out is not restarted after a signal.
+        let length = loop {
+            match systemd.recv(&mut text) {
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+                result => break result.unwrap(),
+            }
+        };
         String::from_utf8_lossy(&text[..length]).into_owned()
     };
     // The watchdog names the process that it watches, which only a shell can know beforehand.

@@ -50,6 +50,30 @@ async fn groups_run_side_by_side_and_each_keeps_its_order_through_failures() {
 }
 
 #[tokio::test]
+async fn a_slow_handler_does_not_keep_an_idle_consumer_from_fetching() {
+    let (_hq, client) = filled(1).await;
+    let both = Arc::new(Barrier::new(2));
+    let handler = move |_| {
+        let both = both.clone();
+        async move {
+            both.wait().await;
+            Handled::complete()
+        }
+    };
+    let send_late = async {
+        loop {
+            let queue = client.queue(orders().queue.name).await.unwrap();
+            if (queue.leased, queue.waiting_consumers) == (1, 1) {
+                break client.send(&to_orders(), Message::new("late")).await;
+            }
+        }
+    };
+    let consuming = client.consume(orders(), until_idle(2), handler, future::pending());
+    within(async { tokio::try_join!(consuming, send_late) }).await.unwrap();
+    assert_eq!(client.queue(orders().queue.name).await.unwrap().messages, 0);
+}
+
+#[tokio::test]
 async fn a_handlers_sends_commit_with_its_settle_and_a_panic_fails_only_its_message() {
     let (hq, client) = filled(500).await;
     hq.ok("queue set orders --retries 0 --retry-cycles 0");

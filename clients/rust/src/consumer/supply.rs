@@ -22,6 +22,15 @@ pub(super) enum Job {
     Sequence(Vec<Received>),
 }
 
+/// A consumer that stops when idle goes through these in turn, for as long as each finds nothing.
+#[derive(Clone, Copy, PartialEq)]
+enum Look {
+    Usual,
+    /// For as long as any handler runs, since it may put its message back or free its group.
+    WhileBusy,
+    Last,
+}
+
 /// Proof of being at work. `None` only if the semaphore were closed, which it never is.
 pub(super) type Permit = Option<OwnedSemaphorePermit>;
 
@@ -95,7 +104,7 @@ impl Supply {
     /// Waits until there is a job, and lets the caller work. `None` once the consumer stops.
     pub(super) async fn await_job(&self) -> Result<Option<(Job, Permit)>> {
         let mut fetching = self.fetching.lock().await;
-        let mut is_last_look = false;
+        let mut look = Look::Usual;
         // Nothing is fetched while a message is handled alone.
         let mut permit = self.activity.clone().acquire_owned().await.ok();
         while !self.is_stopping() {
@@ -103,8 +112,7 @@ impl Supply {
                 return Ok(Some((job, permit)));
             }
             drop(permit);
-            let idle = if is_last_look { Some(Duration::ZERO) } else { self.options.until_idle };
-            let mut messages = match self.fetch(&mut fetching, idle).await {
+            let mut messages = match self.fetch(&mut fetching, look).await {
                 Ok(messages) => messages,
                 Err(error) => {
                     self.wait_out(error, &mut fetching).await?;
@@ -113,46 +121,50 @@ impl Supply {
                 }
             };
             (fetching.trouble, fetching.troubled_since) = (None, None);
-            match messages.first() {
-                None if is_last_look => self.stop(),
-                // A handler that still runs may put its message back.
-                None => drop(self.be_alone().await),
-                Some(first) => {
-                    // After a lost connection, these may be the very messages still being handled.
-                    let generation = Some(first.lease.generation());
-                    if fetching.generation != generation {
-                        fetching.generation = generation;
-                        self.be_alone().await;
-                    }
-                }
+            // After a lost connection, these may be the very messages still being handled.
+            if let Some(generation) = messages.first().map(|first| first.lease.generation())
+                && fetching.generation.replace(generation) != Some(generation)
+            {
+                self.be_alone().await;
             }
             if messages.iter().any(|message| message.alone) {
                 messages.truncate(1);
                 return Ok(Some((Job::Sequence(messages), self.be_alone().await)));
             }
-            is_last_look = messages.is_empty() && self.options.until_idle.is_some();
+            match look {
+                _ if !messages.is_empty() || self.options.until_idle.is_none() => {
+                    look = Look::Usual
+                }
+                Look::Usual => look = Look::WhileBusy,
+                Look::WhileBusy => look = Look::Last,
+                Look::Last => self.stop(),
+            }
             self.share_out(messages, fetching.ordered);
             permit = self.activity.clone().acquire_owned().await.ok();
         }
         Ok(None)
     }
 
-    async fn fetch(
-        &self,
-        fetching: &mut Fetching,
-        wait: Option<Duration>,
-    ) -> Result<Vec<Received>> {
+    async fn fetch(&self, fetching: &mut Fetching, look: Look) -> Result<Vec<Received>> {
         if fetching.generation != Some(self.client.generation()) {
             let Some(ordered) = self.stopped.run_until_cancelled(self.is_ordered()).await else {
                 return Ok(Vec::new());
             };
             fetching.ordered = ordered?;
         }
-        let (size, wait) = (lock(&self.pace).size(), wait.map_or(Period::MAX, Period::from));
+        let wait = match look {
+            Look::Usual => self.options.until_idle.map_or(Period::MAX, Period::from),
+            Look::WhileBusy => Period::MAX,
+            Look::Last => Period::ZERO,
+        };
+        let size = lock(&self.pace).size();
         let take = self.options.receive.take(&self.queue, size, wait);
         let mut taking = self.client.prefetch(take, Arc::default());
-        if let Some(answer) = self.stopped.run_until_cancelled(&mut taking).await {
-            return answer;
+        tokio::select! {
+            biased;
+            answer = &mut taking => return answer,
+            () = self.stopped.cancelled() => {}
+            _ = self.be_alone(), if look == Look::WhileBusy => {}
         }
         taking.cancel();
         taking.await
