@@ -84,7 +84,9 @@ impl Tls {
         credentials: &Credentials,
         site: Option<&Site>,
     ) -> Result<Self, Box<dyn std::error::Error>> {
-        let provider = Arc::new(provider());
+        // If P-384 is offered rustls takes it, and it costs a millisecond for each call.
+        let kx_groups = vec![rustls::crypto::ring::kx_group::X25519];
+        let provider = Arc::new(CryptoProvider { kx_groups, ..provider() });
         let mut roots = RootCertStore::empty();
         roots.add(credentials.authority.clone().into())?;
         let clock: Arc<dyn TimeProvider> =

@@ -19,6 +19,10 @@ const WINDOWS: (u64, u64) = (8 << 10, 8 << 20);
 const LARGEST_PART: u64 = 320 << 10;
 /// Queueing beyond twice the round trip and this shrinks the window.
 const QUEUEING_MS: u64 = 250;
+/// A window this small bears more queueing, and is cut into fewer parts. At a busy hub the queue
+/// is of other machines' parts, and smaller batches would only slow it further.
+const SMALL_WINDOW: u64 = 128 << 10;
+const SMALL_WINDOW_QUEUEING_MS: u64 = 1500;
 /// Smaller pieces are copied together before they go to the network.
 const COPIED_BYTES: usize = 8 << 10;
 
@@ -52,6 +56,10 @@ pub(crate) struct Channel {
 impl Channel {
     fn window(&self) -> u64 {
         FIRST_WINDOW.saturating_add_signed(self.growth)
+    }
+
+    fn part_size(&self) -> u64 {
+        (self.window() / 4).clamp(self.window().min(SMALL_WINDOW) / 2, LARGEST_PART)
     }
 
     /// Follows a longer round trip slowly, since it may be only queueing.
@@ -156,7 +164,7 @@ impl Engine {
             }
             let Some(turn) = channel.turns.pop_front() else { break };
             channel.has_turn.remove(&turn);
-            let size = (channel.window() / 4).min(LARGEST_PART);
+            let size = channel.part_size();
             let parcel = match channel.sending.remove(&turn) {
                 Some(rest) => Ok(Some(rest)),
                 None if turn == CALLS => {
@@ -206,7 +214,8 @@ impl Engine {
         while let Some((_, at)) = channel.parts.pop_front_if(|(sent, _)| *sent <= total) {
             sent_at = at;
         }
-        let is_queueing = now - sent_at > 2 * channel.round_trip.unwrap_or(0) + QUEUEING_MS;
+        let borne = if window <= SMALL_WINDOW { SMALL_WINDOW_QUEUEING_MS } else { QUEUEING_MS };
+        let is_queueing = now - sent_at > 2 * channel.round_trip.unwrap_or(0) + borne;
         let window = if is_queueing {
             window.saturating_sub(newly / 2)
         } else {
