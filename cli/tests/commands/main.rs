@@ -17,5 +17,6 @@ mod sending;
 mod services;
 mod serving;
 mod storage;
+mod thousands;
 mod triggers;
 mod volumes;

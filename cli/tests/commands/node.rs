@@ -188,9 +188,9 @@ impl Node {
         self.process.as_ref().unwrap().0.id()
     }
 
-    /// `line` is split at spaces.
+    /// `line` is split at spaces. The variable `WAYPOST` may name another build of the program.
     pub(crate) fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(PROGRAM);
+        let mut command = Command::new(std::env::var_os("WAYPOST").unwrap_or(PROGRAM.into()));
         command.current_dir(self.folder.path()).env("WAYPOST_DATA", self.data());
         command.args(line.split_whitespace());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

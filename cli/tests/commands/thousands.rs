@@ -1,0 +1,203 @@
+//! One hub with a thousand machines, and what idleness costs. They print their figures:
+//!
+//!     cargo test --release -p waypost --test commands thousands -- --ignored --nocapture --test-threads 1
+//!
+//! The thousand run in the test's own process, and the hub in another.
+
+#![cfg(target_os = "linux")]
+
+use std::collections::HashMap;
+use std::fs;
+use std::net::UdpSocket;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, stream};
+use waypost_client::api::{Command, NodeCommand, Outgoing, Reply, Steer};
+use waypost_client::{Client, Message, ReceiveOptions};
+use waypost_node::{Invitation, Listen, NodeOptions};
+
+use crate::node::{Node, ORDERS_AT_HQ};
+
+const MACHINES: usize = 1000;
+const MESSAGES: usize = 4_000_000;
+const BODY_BYTES: usize = 256;
+const AT_ONCE: usize = 16;
+
+/// `VmRSS` is now, and `VmHWM` the peak.
+fn mebibytes(node: &Node, field: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{}/status", node.pid())).unwrap();
+    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+}
+
+fn cpu_seconds(node: &Node) -> f64 {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let stat = fs::read_to_string(format!("/proc/{}/stat", node.pid())).unwrap();
+    let user_and_system = stat.split(' ').skip(13).take(2);
+    user_and_system.map(|ticks| ticks.parse::<f64>().unwrap() / TICKS_PER_SECOND).sum()
+}
+
+async fn percent_of_a_core(node: &Node, seconds: u64) -> f64 {
+    let before = cpu_seconds(node);
+    tokio::time::sleep(Duration::from_secs(seconds)).await;
+    100.0 * (cpu_seconds(node) - before) / seconds as f64
+}
+
+async fn wait_for(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !condition().await {
+        assert!(Instant::now() < deadline, "waited in vain until {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+async fn wait_for_links(hub: &Node, count: usize) {
+    let client = Client::connect(hub.data()).await.unwrap();
+    let linked =
+        async || client.peers().await.unwrap().iter().filter(|it| it.transport.is_some()).count();
+    wait_for("all are linked", async || linked().await == count).await;
+}
+
+/// In memory, since real branches do not share the hub's disk.
+fn branch_disks() -> tempfile::TempDir {
+    tempfile::tempdir_in("/dev/shm").unwrap()
+}
+
+async fn branch(hub: &Client, folder: &Path, number: usize) -> waypost_node::Node {
+    let name = format!("shop{number}");
+    let invite = NodeCommand::Invite { name: name.parse().unwrap(), via: None, replace: false };
+    let Reply::Invitation(text) = hub.call(Command::Node(invite)).await.unwrap() else { panic!() };
+    let mut options = NodeOptions::new(folder.join(name));
+    options.invitation = Some(Invitation::parse(&text).unwrap());
+    options.settings.listen = Some("127.0.0.1:0".parse().unwrap());
+    options.settings.http.listen = Some(Listen::Off);
+    // Only the single sender has the disk for segments of the usual size.
+    if number > 0 {
+        options.store.segment_bytes = 1 << 20;
+    }
+    waypost_node::Node::start(options).await.unwrap()
+}
+
+async fn fill(branch: &waypost_node::Node, count: usize) {
+    let (client, to) = (branch.client().await.unwrap(), ORDERS_AT_HQ.parse().unwrap());
+    for first in (0..count).step_by(1000) {
+        let numbers = first..count.min(first + 1000);
+        let messages = numbers.map(|number| Message::new(format!("{number:BODY_BYTES$}")));
+        let results = client.send_batch(&to, messages.collect()).await;
+        assert!(results.iter().all(Result::is_ok));
+    }
+    client.close().await;
+}
+
+/// Each branch gathers its share while the hub is dead. Returns them, and the hub's rate.
+async fn backlogs_arrive(
+    hub: &mut Node,
+    folder: &Path,
+    count: usize,
+) -> (Vec<waypost_node::Node>, f64) {
+    let client = Client::connect(hub.data()).await.unwrap();
+    let starts = stream::iter(0..count).map(|number| branch(&client, folder, number));
+    let branches: Vec<_> = starts.buffered(AT_ONCE).collect().await;
+    wait_for_links(hub, count).await;
+    client.close().await;
+    hub.kill();
+    stream::iter(&branches).for_each_concurrent(AT_ONCE, |it| fill(it, MESSAGES / count)).await;
+
+    hub.start(&[]);
+    let (start, client) = (Instant::now(), Client::connect(hub.data()).await.unwrap());
+    let outgoing = Outgoing { host: "hq".parse().unwrap(), queue: None };
+    let retry = Command::Steer { outgoing, steer: Steer::Retry };
+    futures_util::future::try_join_all(branches.iter().map(|it| it.call(retry.clone())))
+        .await
+        .unwrap();
+    let queued = async || client.queue("orders".parse().unwrap()).await.unwrap().messages;
+    wait_for("all have arrived", async || queued().await >= MESSAGES as u64).await;
+    let (seconds, peak) = (start.elapsed().as_secs_f64(), mebibytes(hub, "VmHWM"));
+    let (rate, cpu) = (MESSAGES as f64 / seconds, cpu_seconds(hub));
+    println!(
+        "{count} sending: {seconds:.1} s, {rate:.0} a second; hub: {peak:.0} MiB, {cpu:.1} s of CPU"
+    );
+
+    let mut queue = client.receiver("orders".parse().unwrap(), ReceiveOptions::default());
+    let (mut received, mut before_last_newcomer) = (HashMap::new(), 0);
+    for place in 0..MESSAGES {
+        let order = queue.next().await.unwrap();
+        let next: &mut usize = received.entry(order.from.clone()).or_default();
+        assert_eq!(str::from_utf8(&order.message.body).unwrap().trim().parse(), Ok(*next));
+        before_last_newcomer = if *next == 0 { place } else { before_last_newcomer };
+        *next += 1;
+        drop(order.complete());
+    }
+    queue.close().await;
+    assert_eq!((received.len(), queued().await), (count, 0));
+    let peak = mebibytes(hub, "VmHWM");
+    println!(
+        "each had been heard after {before_last_newcomer} messages; {peak:.0} MiB after receiving all"
+    );
+    assert!(peak < 512.0);
+    (branches, rate)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "takes two minutes, 8 GiB of memory and 4 GiB in /dev/shm"]
+async fn a_thousand_backlogs_reach_one_restarted_hub() {
+    waypost_node::platform::raise_descriptor_limit().unwrap();
+    let alone = {
+        let folder = branch_disks();
+        backlogs_arrive(&mut Node::hq(), folder.path(), 1).await.1
+    };
+    let (mut hub, folder) = (Node::hq(), branch_disks());
+    let (_branches, rate) = backlogs_arrive(&mut hub, folder.path(), MACHINES).await;
+    println!("together they have {:.0}% of one sender's rate", 100.0 * rate / alone);
+
+    hub.restart();
+    let start = Instant::now();
+    wait_for_links(&hub, MACHINES).await;
+    println!("without backlogs, all are linked again after {:.1?}", start.elapsed());
+    percent_of_a_core(&hub, 5).await;
+    let cpu = percent_of_a_core(&hub, 20).await;
+    println!("{MACHINES} idle links: {:.0} MiB, {cpu:.1}% of a core", mebibytes(&hub, "VmRSS"));
+}
+
+#[tokio::test]
+#[ignore = "takes seven minutes"]
+async fn a_thousand_dead_machines_cost_little() {
+    let hub = Node::hq();
+    let client = Client::connect(hub.data()).await.unwrap();
+    let silent = UdpSocket::bind("127.0.0.1:0").unwrap();
+    for number in 0..MACHINES {
+        let address = silent.local_addr().unwrap().to_string().parse().unwrap();
+        client.set_peer(format!("shop{number}").parse().unwrap(), Some(address)).await.unwrap();
+        let to = format!("net.msmq://shop{number}/private/prices").parse().unwrap();
+        client.send(&to, Message::new("waits")).await.unwrap();
+    }
+    for seconds in [60, 120, 240] {
+        let (cpu, memory) = (percent_of_a_core(&hub, seconds).await, mebibytes(&hub, "VmRSS"));
+        println!(
+            "{MACHINES} dead machines, the next {seconds} s: {cpu:.2}% of a core, {memory:.0} MiB"
+        );
+    }
+    assert_eq!(client.status().await.unwrap().outgoing, MACHINES as u64);
+}
+
+#[tokio::test]
+#[ignore = "measures a release build"]
+async fn an_idle_node_is_small() {
+    let hq = Node::hq();
+    let mut shop = hq.invite("shop");
+    let mut starts: Vec<Duration> = Vec::new();
+    for _ in 0..11 {
+        shop.kill();
+        let start = Instant::now();
+        shop.start(&[]);
+        starts.push(start.elapsed());
+    }
+    starts.sort();
+    wait_for_links(&shop, 1).await;
+    let cpu = percent_of_a_core(&shop, 10).await;
+    let [own, resident] = ["RssAnon", "VmRSS"].map(|field| mebibytes(&shop, field));
+    println!("ready in {:?}, at most {:?}; {cpu:.1}% of a core", starts[5], starts[10]);
+    println!("{own:.1} MiB of its own, {resident:.1} MiB with the pages of the program's file");
+    assert!(resident < 15.0);
+}
