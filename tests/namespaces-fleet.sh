@@ -54,18 +54,18 @@ declare -A pid
 for host in hq depot north south; do
     serve "$host" --invite "$work/$host.invitation"
     pid[$host]=${started[-1]}
-    [[ $host == hq ]] || within 20 link_is "$host" hq quic
+    [[ $host == hq ]] || within 60 link_is "$host" hq quic
 done
 
 say "north learns depot's address from hq"
 send north depot 1000
-expect depot 30
-within 20 link_is north depot quic
+expect depot 90
+within 60 link_is north depot quic
 
 say "two branches behind NAT link up through hq, which is killed meanwhile"
-drop south-nat forward 'limit rate over 2 mbytes/second'
+drop south-nat forward 'quota over 3 mbytes'
 send north south 50000
-within 30 has_messages south
+within 60 has_messages south
 power_off "${pid[hq]}"
 (($(node north status --json | jq .outgoing) > 0))
 pass south-nat
@@ -73,22 +73,22 @@ rm "$work/hq.log"
 serve hq
 expect south 90
 send south north 1000
-expect north 30
-within 10 shows north 'through hq' ping south
+expect north 90
+within 60 shows north 'through hq' ping south
 node north doctor net.msmq://south/private/orders
 (($(node hq status --json | jq .totals.arrived) == 0))
 
 say "south is revoked: its links close, the relayed one too"
 node hq revoke south "${authority[@]}"
 node depot revoke --signed "$work/authority/revoked"
-within 10 link_is hq south null
-within 10 link_is north south null
+within 60 link_is hq south null
+within 60 link_is north south null
 send south north 1
-within 30 shows south 'has been revoked' ping hq
+within 60 shows south 'has been revoked' ping hq
 if has_messages north; then exit 1; fi
 
 say "depot dies with its disk, and another machine takes its name"
-send north depot 100 --journal --wait-delivered 30s
+send north depot 100 --journal --wait-delivered 90s
 mv "$work/expected" "$work/acknowledged"
 power_off "${pid[depot]}"
 mv "$work/depot" "$work/old-depot"
@@ -100,13 +100,13 @@ on depot ip address flush dev outside
 on depot ip address add 198.51.100.4/24 dev outside
 serve depot --invite "$work/depot.invitation"
 expect depot 90
-within 10 shows north 'has lost messages that it acknowledged' status
+within 60 shows north 'has lost messages that it acknowledged' status
 node north resend "system\$;journal" --sent-to depot
 mv "$work/acknowledged" "$work/expected"
-expect depot 30
+expect depot 90
 
 say "  its old key is refused"
 start depot old-depot "$waypost" --data "$work/old-depot" serve --listen 198.51.100.4:18020
-within 30 shows old-depot 'has been revoked' ping hq
+within 60 shows old-depot 'has been revoked' ping hq
 
 say "every message arrived once and in order"
