@@ -33,6 +33,7 @@ struct Call {
     command: Command,
     /// `None` until there is a link to send it on.
     link: Option<LinkId>,
+    /// Until when it waits for a link, or for another after one has broken.
     deadline: u64,
 }
 
@@ -203,6 +204,15 @@ impl Engine {
 
     pub(super) fn fail_calls(&mut self, link: LinkId, name: &MachineName) {
         for id in self.calls_where(|call| call.link == Some(link)) {
+            // When both machines have dialled, the first link gives way to the second at once.
+            if let Some(call) = self.peers.calls.open.get_mut(&id)
+                && call.deadline > self.now.steady
+                && !matches!(call.command, Command::Commit(_) | Command::Renew { .. })
+            {
+                call.link = None;
+                self.schedule.now(Task::Peer(name.clone()));
+                continue;
+            }
             let text = format!(
                 "the link to {name} broke before it answered; a message that was not settled there is delivered again"
             );
@@ -273,7 +283,9 @@ impl Engine {
                 id: 0,
                 command: Box::new(Command::Cancel { request: id }),
             };
-            match self.peers.calls.open[&id].link {
+            let Some(call) = self.peers.calls.open.get_mut(&id) else { continue };
+            call.deadline = 0;
+            match call.link {
                 Some(link) => self.send_parcel(link, &cancel),
                 None => self.end_call(id, Ok(Reply::Messages(Vec::new()))),
             }

@@ -1,7 +1,8 @@
-use waypost_proto::ErrorCode;
 use waypost_proto::api::{
-    Command, Commit, CommitMode, Machines, QueueSettings, Reply, Sending, Settle, Take, Verdict,
+    Command, Commit, CommitMode, Machines, Peek, QueueSettings, Reply, Sending, Settle, Source,
+    Take, Verdict,
 };
+use waypost_proto::{ErrorCode, Period};
 use waypost_sim::{address, bodies, destination, minutes, seconds};
 
 use super::with_queue;
@@ -80,4 +81,18 @@ fn a_transaction_cannot_span_two_nodes() {
     );
     assert_eq!(refusal.unwrap_err().code, ErrorCode::Invalid);
     assert_eq!((world.queue(shore, "orders").leased, world.status(ship).totals.sent), (1, 0));
+}
+
+#[test]
+fn a_question_is_asked_again_when_its_link_gives_way_to_another() {
+    let (mut world, ship, shore) = with_queue(readable());
+    world.send(shore, "orders", "A");
+    assert_eq!(bodies(&world.peek(ship, "orders@shore")), ["A"]);
+    world.set_network_delay(Period(100));
+    let reader = world.connect(ship);
+    let peek = Peek::first(Source::Queue(address("orders@shore")));
+    let asked = world.request(reader, Command::Peek(peek));
+    world.run_for(Period(50));
+    world.reset_link(ship, shore);
+    assert!(matches!(world.wait(asked), Ok(Reply::Messages(found)) if bodies(&found) == ["A"]));
 }
