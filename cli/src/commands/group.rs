@@ -1,6 +1,6 @@
 //! `waypost group`: named groups of machines, for one send to many.
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use waypost_client::api::GroupView;
 use waypost_client::{Client, MachineName};
 
@@ -40,30 +40,21 @@ struct Members {
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
     let client = context.client().await?;
-    let (name, mut members) = match arguments.action.unwrap_or(Action::List) {
+    let (changed, name) = match arguments.action.unwrap_or(Action::List) {
         Action::List => return arguments.format.print(client.groups().await?.as_slice(), list),
-        Action::Set(Members { name, machines }) => (name, machines),
+        Action::Set(Members { name, machines }) => {
+            (client.set_group(name.clone(), machines).await, name)
+        }
         Action::Add(Members { name, machines }) => {
-            let members = members_of(&client, &name).await?;
-            (name, [members, machines].concat())
+            (client.change_group(name.clone(), machines, Vec::new()).await, name)
         }
         Action::Remove(Members { name, machines }) => {
-            let mut members = members_of(&client, &name).await?;
-            if let Some(stranger) = machines.iter().find(|machine| !members.contains(machine)) {
-                bail!("{stranger} is not in the group {name}; see `waypost group list`");
-            }
-            members.retain(|member| !machines.contains(member));
-            (name, members)
+            (client.change_group(name.clone(), Vec::new(), machines).await, name)
         }
-        Action::Delete { name } => {
-            existing(&client, &name).await?;
-            (name, Vec::new())
-        }
+        Action::Delete { name } => (client.set_group(name.clone(), Vec::new()).await, name),
     };
-    members.sort();
-    members.dedup();
-    let count = members.len() as u64;
-    client.set_group(name.clone(), members).await?;
+    changed?;
+    let count = members_of(&client, &name).await?.len() as u64;
     let line = match count {
         0 => format!("deleted the group {name}"),
         _ => format!("the group {name} has {}", counted(count, "machine")),

@@ -120,3 +120,14 @@ fn an_alias_reaches_a_peer_and_a_block_holds_its_messages() {
     shop.ok("peer alias 127.0.0.9 --remove");
     assert!(!shop.ok("peer list").contains("127.0.0.9"));
 }
+
+#[test]
+fn machines_that_are_added_to_a_group_at_the_same_time_are_all_in_it() {
+    let hq = Node::hq();
+    let adding: Vec<_> =
+        (0..16).map(|till| hq.spawn(&format!("group add tills till-{till}"), &[])).collect();
+    adding.into_iter().for_each(|process| drop(process.finish().exits(0)));
+    assert_eq!(hq.json("group list")[0]["members"].as_array().map(Vec::len), Some(16));
+    hq.run("group remove tills till-3,other").says(1, &["other is not in the group"]);
+    assert!(hq.ok("group remove tills till-3").contains("15 machines"));
+}

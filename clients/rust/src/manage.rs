@@ -128,6 +128,16 @@ impl Client {
         self.change(Command::SetGroup { name, members }).await
     }
 
+    /// Adds and removes members in one step, so that changes made at the same time all hold.
+    pub async fn change_group(
+        &self,
+        name: MachineName,
+        add: Vec<MachineName>,
+        remove: Vec<MachineName>,
+    ) -> Result<()> {
+        self.change(Command::ChangeGroup { name, add, remove }).await
+    }
+
     pub async fn groups(&self) -> Result<Vec<GroupView>> {
         expect!(self, Command::ListGroups, Groups)
     }

@@ -72,6 +72,8 @@ pub enum Command {
     ListPeers,
     /// Replaces a group's members; without any, deletes it. [`Reply::Done`]
     SetGroup { name: MachineName, members: Vec<MachineName> },
+    /// Adds and removes members in one step. [`Reply::Done`]
+    ChangeGroup { name: MachineName, add: Vec<MachineName>, remove: Vec<MachineName> },
     /// [`Reply::Groups`]
     ListGroups,
     /// Publishes the JSON description of the service behind a queue. [`Reply::Done`]

@@ -107,6 +107,9 @@ impl Engine {
             Command::SetGroup { name, members } => {
                 (format!("set group {name}"), Some(self.set_group(name, members)?))
             }
+            Command::ChangeGroup { name, add, remove } => {
+                (format!("change group {name}"), Some(self.change_group(name, add, remove)?))
+            }
             Command::PublishContract { queue, contract } => (
                 format!("publish the contract of {queue}"),
                 Some(self.publish_contract(queue, contract)?),

@@ -320,6 +320,22 @@ impl Engine {
         Ok(Reply::Done)
     }
 
+    pub(crate) fn change_group(
+        &mut self,
+        name: &MachineName,
+        add: &[MachineName],
+        remove: &[MachineName],
+    ) -> Result<Reply, Error> {
+        let before = self.state.groups.get(name).into_iter().flatten();
+        let mut members: BTreeSet<&MachineName> = before.chain(add).collect();
+        let unwanted: BTreeSet<&MachineName> = remove.iter().collect();
+        if let Some(stranger) = unwanted.into_iter().find(|machine| !members.remove(machine)) {
+            let text = format!("{stranger} is not in the group {name}; see `waypost group list`");
+            return Err(Error::new(ErrorCode::NotFound, text));
+        }
+        self.set_group(name, &members.into_iter().cloned().collect::<Vec<_>>())
+    }
+
     pub(crate) fn list_groups(&self) -> Vec<GroupView> {
         self.state
             .groups
