@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::Ipv6Addr;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
@@ -27,7 +28,7 @@ pub struct Address {
 /// The machine in an address: a name or an IP address, perhaps with a port.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Host {
-    name: String,
+    name: Arc<str>,
     port: Option<u16>,
 }
 
@@ -305,7 +306,7 @@ fn read_queue(text: &str) -> Result<QueuePath, String> {
 fn read_host(text: &str) -> Result<Host, String> {
     let text = trimmed(text).to_ascii_lowercase();
     if let Ok(bare) = text.parse::<Ipv6Addr>() {
-        return Ok(Host { name: format!("[{bare}]"), port: None });
+        return Ok(Host { name: format!("[{bare}]").into(), port: None });
     }
     let (name, port) = match text.rsplit_once(':') {
         Some((name, port)) if !text.ends_with(']') => {
@@ -330,5 +331,5 @@ fn read_host(text: &str) -> Result<Host, String> {
         check_host_name(name)?;
         name.into()
     };
-    Ok(Host { name, port })
+    Ok(Host { name: name.into(), port })
 }

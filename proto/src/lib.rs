@@ -34,3 +34,7 @@ pub use time::{Period, Timestamp};
 
 /// The UDP and TCP port on which nodes listen for each other.
 pub const PEER_PORT: u16 = 18010;
+
+/// For what is looked up with each message. Its order follows from its history, not from hashes.
+pub(crate) type Map<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;
+pub(crate) type Set<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

@@ -16,6 +16,7 @@ use crate::{Address, Error, Period, QueueName};
 pub struct Message {
     // Boxed, so that a plain message is small to move and one byte to encode.
     pub(crate) properties: Option<Box<Properties>>,
+    /// A received body shares its memory with the others of its batch. Copy one to keep it for long.
     pub body: Bytes,
 }
 

@@ -1,5 +1,6 @@
 //! Names of machines, queues and subqueues. All ignore case, and are kept in lower case.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -32,9 +33,12 @@ macro_rules! name {
             type Err = Error;
 
             fn from_str(text: &str) -> Result<Self, Error> {
-                let name = trimmed(text).to_lowercase();
+                let name = match trimmed(text) {
+                    name if name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) => Cow::Borrowed(name),
+                    name => Cow::Owned(name.to_lowercase()),
+                };
                 match $check(&name) {
-                    Ok(()) => Ok(Self(name.into())),
+                    Ok(()) => Ok(Self(name.as_ref().into())),
                     Err(cause) => Err(Error::new(ErrorCode::BadAddress, cause)),
                 }
             }

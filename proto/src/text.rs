@@ -11,7 +11,7 @@ macro_rules! serde_as_text {
 
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                deserializer.deserialize_str($crate::text::Parser(std::marker::PhantomData))
             }
         }
     };
@@ -33,7 +33,7 @@ macro_rules! serde_as_text_for_people {
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 if deserializer.is_human_readable() {
-                    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                    deserializer.deserialize_str($crate::text::Parser(std::marker::PhantomData))
                 } else {
                     serde::Deserialize::deserialize(deserializer).map(Self)
                 }
@@ -43,6 +43,21 @@ macro_rules! serde_as_text_for_people {
 }
 
 pub(crate) use {serde_as_text, serde_as_text_for_people};
+
+/// Parses the text where it lies. Each delivery has a name, and a `String` for it would show.
+pub(crate) struct Parser<T>(pub(crate) std::marker::PhantomData<T>);
+
+impl<T: std::str::FromStr<Err: std::fmt::Display>> serde::de::Visitor<'_> for Parser<T> {
+    type Value = T;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("a string")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+}
 
 /// Quotes a user's text for a one-line message: control characters escaped, long text cut.
 pub(crate) fn quoted(text: &str) -> String {

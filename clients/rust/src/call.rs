@@ -87,6 +87,11 @@ impl Call {
         )
     }
 
+    /// Whether the node may keep it unanswered for long.
+    pub(crate) fn waits(&self) -> bool {
+        matches!(self.command, Command::Take(_) | Command::Peek(_) | Command::AwaitDelivery { .. })
+    }
+
     /// Takes the time that has passed off the command's wait.
     pub(crate) fn shorten_wait(&mut self) {
         let wait = match &mut self.command {

@@ -144,7 +144,7 @@ impl Client {
 
     /// Waits until every send and settle made so far has its result.
     pub async fn flush(&self) {
-        let last = lock(&self.shared.outbox).last_answer.clone();
+        let last = lock(&self.shared.outbox).last_answer.upgrade();
         if let Some(answer) = last {
             // The result belongs to those who made the commit.
             let _ = Waiter::new(answer).wait().await;

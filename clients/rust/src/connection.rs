@@ -4,19 +4,19 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use bytes::{Buf, Bytes};
 use futures_util::StreamExt;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 use waypost_proto::api::{Command, Reply};
-use waypost_proto::wire::client::{FRAME_BYTES, Hello, Request, Response, VERSION, Welcome};
+use waypost_proto::wire::Pieces;
+use waypost_proto::wire::client::{
+    Carrier, FRAME_BYTES, Hello, Request, Response, VERSION, Welcome,
+};
 use waypost_proto::{SessionId, wire};
 
 use crate::{Error, ErrorCode, Options, Refusal, Result, location};
 
-/// What the buffer for writing keeps after a large message.
-const KEPT_BYTES: usize = 4 << 20;
 /// A greeting gets this long even from a client without patience.
 const SHORTEST_GREETING: Duration = Duration::from_secs(1);
 
@@ -36,18 +36,15 @@ impl Connection {
         let opening = async {
             let mut frames = Frames::new(location::connect(data).await?);
             let hello = Hello { version: VERSION, program: options.program.clone() };
-            let welcome: std::result::Result<Welcome, Refusal> = frames.ask(&hello).await?;
+            let welcome = frames.greet(&hello).await?;
             Ok(match (welcome, session) {
                 (Err(refusal), _) => Err(refusal.into()),
                 (Ok(welcome), Some(session)) => Ok(Self { frames, welcome, session }),
-                (Ok(welcome), None) => {
-                    let request = Request { id: 1, command: Command::OpenSession };
-                    match frames.ask::<Response>(&request).await?.result {
-                        Ok(Reply::Session(session)) => Ok(Self { frames, welcome, session }),
-                        Ok(_) => Err(Error::unexpected_reply()),
-                        Err(refusal) => Err(refusal.into()),
-                    }
-                }
+                (Ok(welcome), None) => match frames.open_session().await?.result {
+                    Ok(Reply::Session(session)) => Ok(Self { frames, welcome, session }),
+                    Ok(_) => Err(Error::unexpected_reply()),
+                    Err(refusal) => Err(refusal.into()),
+                },
             })
         };
         let opened = tokio::time::timeout(options.patience.max(SHORTEST_GREETING), opening).await;
@@ -80,8 +77,7 @@ fn explain(data: &Path, cause: &io::Error) -> Error {
 pub(crate) struct Frames {
     reader: FramedRead<ReadHalf<location::Stream>, LengthDelimitedCodec>,
     writer: WriteHalf<location::Stream>,
-    unwritten: Vec<u8>,
-    written: usize,
+    unwritten: Pieces,
 }
 
 impl Frames {
@@ -90,49 +86,53 @@ impl Frames {
         let mut format = LengthDelimitedCodec::builder();
         let codec = format.little_endian().max_frame_length(FRAME_BYTES).new_codec();
         let reader = FramedRead::with_capacity(reader, codec, 64 << 10);
-        Self { reader, writer, unwritten: Vec::new(), written: 0 }
+        Self { reader, writer, unwritten: Pieces::default() }
     }
 
-    pub(crate) fn put(&mut self, frame: &impl Serialize) {
-        wire::put_frame(&mut self.unwritten, frame);
+    pub(crate) fn put(&mut self, request: &mut Request) {
+        request.put(&mut self.unwritten);
     }
 
-    /// The bytes put since all were last written.
-    pub(crate) fn buffered(&self) -> usize {
-        self.unwritten.len()
+    pub(crate) fn unwritten_bytes(&self) -> usize {
+        self.unwritten.remaining()
     }
 
-    /// Writes while it waits for a frame. Returns `None` when the last byte is written.
+    /// Writes while it waits for a response. Returns `None` when the last byte is written.
     /// Nothing is lost if this is cancelled.
-    pub(crate) async fn exchange<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
-        loop {
-            let rest = &self.unwritten[self.written..];
-            tokio::select! {
-                biased;
-                frame = self.reader.next() => {
-                    let frame = frame.ok_or_else(|| io::Error::other("it closed the connection"))??;
-                    return wire::decode(&frame).map(Some).map_err(io::Error::other);
-                }
-                count = self.writer.write(rest), if !rest.is_empty() => match count? {
-                    0 => return Err(io::ErrorKind::WriteZero.into()),
-                    count => self.written += count,
-                },
+    pub(crate) async fn exchange(&mut self) -> io::Result<Option<Response>> {
+        let frame = self.exchange_bytes().await?;
+        frame.map(|frame| Response::decode(&frame)).transpose().map_err(io::Error::other)
+    }
+
+    async fn exchange_bytes(&mut self) -> io::Result<Option<Bytes>> {
+        let is_writing = self.unwritten.has_remaining();
+        tokio::select! {
+            biased;
+            frame = self.reader.next() => {
+                let frame = frame.ok_or_else(|| io::Error::other("it closed the connection"))??;
+                Ok(Some(frame.freeze()))
             }
-            if self.written == self.unwritten.len() {
-                self.unwritten.clear();
-                self.unwritten.shrink_to(KEPT_BYTES);
-                self.written = 0;
-                return Ok(None);
+            written = self.writer.write_all_buf(&mut self.unwritten), if is_writing => {
+                written.map(|()| None)
             }
         }
     }
 
-    async fn ask<T: DeserializeOwned>(&mut self, frame: &impl Serialize) -> io::Result<T> {
-        self.put(frame);
+    async fn next_frame(&mut self) -> io::Result<Bytes> {
         loop {
-            if let Some(answer) = self.exchange().await? {
-                return Ok(answer);
+            if let Some(frame) = self.exchange_bytes().await? {
+                return Ok(frame);
             }
         }
+    }
+
+    async fn greet(&mut self, hello: &Hello) -> io::Result<std::result::Result<Welcome, Refusal>> {
+        wire::put_frame(self.unwritten.end(), hello);
+        wire::decode(&self.next_frame().await?).map_err(io::Error::other)
+    }
+
+    async fn open_session(&mut self) -> io::Result<Response> {
+        self.put(&mut Request { id: 1, command: Command::OpenSession });
+        Response::decode(&self.next_frame().await?).map_err(io::Error::other)
     }
 }

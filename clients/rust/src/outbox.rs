@@ -4,7 +4,7 @@
 //! is busy shares one frame and one sync.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use waypost_proto::api::{Commit, CommitMode, Sending, Settle, limits};
 use waypost_proto::wire::client::Welcome;
@@ -14,7 +14,7 @@ use crate::call::Call;
 use crate::{Address, Destination, Error, ErrorCode, Message, Options, Result, Verdict};
 
 /// A commit takes no more once it is this large, so that the node can start on it.
-const FULL_BYTES: usize = 1 << 20;
+const FULL_BYTES: usize = 150 << 10;
 const FULL_ITEMS: usize = 8192;
 /// Sends are refused while this much has no answer.
 const MOST_UNANSWERED_BYTES: usize = 2 * limits::COMMIT_BYTES;
@@ -108,8 +108,8 @@ pub(crate) struct Outbox {
     pub(crate) entries: VecDeque<Entry>,
     /// Of the commits that are queued or in flight.
     pub(crate) unanswered_bytes: usize,
-    /// Answers are given out in order, so this one is the last to come.
-    pub(crate) last_answer: Option<Arc<Answer>>,
+    /// Answers are given out in order, so this one is the last to come. It is gone once it has.
+    pub(crate) last_answer: Weak<Answer>,
     pub(crate) welcome: Welcome,
     /// A send of an in-order client has failed, so no later one may be stored.
     pub(crate) send_failed: bool,
@@ -128,7 +128,7 @@ impl Outbox {
         Self {
             entries: VecDeque::new(),
             unanswered_bytes: 0,
-            last_answer: None,
+            last_answer: Weak::new(),
             welcome,
             send_failed: false,
             closing: false,
@@ -230,7 +230,7 @@ impl Outbox {
 
     fn push_batch(&mut self, batch: Batch) {
         self.unanswered_bytes += batch.draft.bytes;
-        self.last_answer = Some(batch.answer.clone());
+        self.last_answer = Arc::downgrade(&batch.answer);
         self.push(Entry::Commit(batch));
     }
 }

@@ -21,7 +21,7 @@ use std::time::Duration;
 pub(crate) use network::Port;
 pub use network::{Duplex, Network, SystemNetwork};
 use rustls::pki_types::CertificateDer;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 use waypost_proto::api::Transport;
@@ -47,7 +47,7 @@ pub(crate) struct Link {
     pub(crate) tls: Arc<Tls>,
     speaks_our_protocol: bool,
     reader: Box<dyn AsyncRead + Send + Unpin>,
-    writer: Box<dyn AsyncWrite + Send + Unpin>,
+    writer: Box<dyn pump::Outflow>,
     quic: Option<quinn::Connection>,
     _descriptor: Option<OwnedSemaphorePermit>,
 }

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
+use futures_util::future::BoxFuture;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, WriteHalf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 use waypost_proto::{MachineName, wire};
@@ -18,7 +19,6 @@ use crate::framing::Frames;
 const WAITING_READS: usize = 16;
 /// Flow control keeps far less queued; a peer that asks without reading does not.
 const SEND_QUEUE_BYTES: usize = 512 << 20;
-const WRITE_BYTES: usize = 64 << 10;
 /// How often the driver hears of a frame that is still arriving.
 const SIGN_OF_LIFE: Duration = Duration::from_secs(1);
 
@@ -28,6 +28,29 @@ pub(crate) enum Arrival {
     /// What `status` should say about the link, or with `None` that it is well again.
     Trouble(Option<String>),
     Closed(String),
+}
+
+/// The writing half of a link.
+pub(super) trait Outflow: AsyncWrite + Send + Unpin {
+    fn send<'a>(&'a mut self, pieces: &'a mut [Bytes]) -> BoxFuture<'a, io::Result<()>>;
+}
+
+impl<T: AsyncWrite + Send> Outflow for WriteHalf<T> {
+    fn send<'a>(&'a mut self, pieces: &'a mut [Bytes]) -> BoxFuture<'a, io::Result<()>> {
+        Box::pin(async {
+            for piece in pieces {
+                self.write_all(piece).await?;
+            }
+            self.flush().await
+        })
+    }
+}
+
+/// QUIC keeps the pieces until they are acknowledged, instead of a copy.
+impl Outflow for quinn::SendStream {
+    fn send<'a>(&'a mut self, pieces: &'a mut [Bytes]) -> BoxFuture<'a, io::Result<()>> {
+        Box::pin(async { Ok(self.write_all_chunks(pieces).await?) })
+    }
 }
 
 /// The driver's end. Dropping it closes the link, after a moment for what is queued.
@@ -65,7 +88,7 @@ pub(crate) fn pump(
         };
         let trouble = |text| report(Arrival::Trouble(text));
         let ending = tokio::select! {
-            result = write(&mut link.writer, &mut queue, &queued_bytes) => result,
+            result = write(&mut *link.writer, &mut queue, &queued_bytes) => result,
             result = read(&mut link.reader, &link.peer.name, &*network, &report) => result,
             () = losses::watch(link.quic.as_ref(), &link.peer.name, trouble) => return,
             () = lingered => return,
@@ -80,22 +103,15 @@ pub(crate) fn pump(
 
 /// Ends well when the driver has let go and all is written.
 async fn write(
-    writer: &mut (impl AsyncWrite + Unpin),
+    writer: &mut dyn Outflow,
     queue: &mut mpsc::UnboundedReceiver<Vec<Bytes>>,
     queued_bytes: &AtomicUsize,
 ) -> io::Result<()> {
-    while let Some(first) = queue.recv().await {
-        // Made for each burst, so that a quiet link holds no buffer.
-        let mut writer = BufWriter::with_capacity(WRITE_BYTES, &mut *writer);
-        let mut next = Some(first);
-        while let Some(pieces) = next {
-            for piece in pieces {
-                writer.write_all(&piece).await?;
-                queued_bytes.fetch_sub(piece.len(), Ordering::Relaxed);
-            }
-            next = queue.try_recv().ok();
-        }
-        writer.flush().await?;
+    while let Some(mut pieces) = queue.recv().await {
+        pieces.extend(std::iter::from_fn(|| queue.try_recv().ok()).flatten());
+        let bytes = pieces.iter().map(Bytes::len).sum();
+        writer.send(&mut pieces).await?;
+        queued_bytes.fetch_sub(bytes, Ordering::Relaxed);
     }
     Ok(())
 }

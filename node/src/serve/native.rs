@@ -6,13 +6,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Buf;
 use interprocess::local_socket::tokio::prelude::*;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use waypost_client::location::Stream;
 use waypost_proto::api::{Caller, limits};
-use waypost_proto::wire::client::{FRAME_BYTES, HELLO_BYTES, Hello, Request, VERSION, Welcome};
+use waypost_proto::wire::client::{
+    Carrier, FRAME_BYTES, HELLO_BYTES, Hello, Request, VERSION, Welcome,
+};
 use waypost_proto::{Error, ErrorCode, wire};
 
 use crate::NodeError;
@@ -127,13 +130,13 @@ async fn answer_hello(mut stream: &Stream, answer: Result<Welcome, Error>) -> io
 async fn relay(stream: &Stream, mut frames: Frames, mut connection: Connection) -> io::Result<()> {
     let (mut reader, mut writer) = (stream, stream);
     let mut open = OpenRequests::default();
-    let (mut output, mut written) = (Vec::new(), 0);
+    let mut output = wire::Pieces::default();
     loop {
         let mut requests = Vec::new();
         while open.has_room()
             && let Some(frame) = frames.next(FRAME_BYTES)?
         {
-            let request: Request = wire::decode(&frame)
+            let request = Request::decode(&frame)
                 .map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
             open.add(request.id, frame.len());
             requests.push(request);
@@ -141,21 +144,17 @@ async fn relay(stream: &Stream, mut frames: Frames, mut connection: Connection) 
         if !requests.is_empty() {
             connection.send(requests);
         }
+        let is_writing = output.has_remaining();
         let may_read = open.has_room() || frames.buffered_bytes() < READ_AHEAD_BYTES;
         tokio::select! {
             biased;
-            count = writer.write(&output[written..]), if !output.is_empty() => {
-                written += count?;
-                if written == output.len() {
-                    (output, written) = (Vec::new(), 0);
-                }
-            }
-            first = connection.next(), if output.is_empty() => {
+            count = writer.write_buf(&mut output), if is_writing => drop(count?),
+            first = connection.next(), if !is_writing => {
                 let Some(mut response) = first else { return Ok(()) };
                 loop {
                     open.remove(response.id);
-                    wire::put_frame(&mut output, &response);
-                    match (output.len() < WRITE_BYTES).then(|| connection.try_next()).flatten() {
+                    response.put(&mut output);
+                    match (output.remaining() < WRITE_BYTES).then(|| connection.try_next()).flatten() {
                         Some(next) => response = next,
                         None => break,
                     }

@@ -13,6 +13,7 @@ use waypost_proto::io::{
 };
 
 use super::Segments;
+use super::key_filter::KeyFilter;
 
 /// Rows read at a time.
 const SCAN_ROWS: usize = 256;
@@ -79,6 +80,7 @@ pub struct Indexer {
     segments: Arc<Segments>,
     state: State,
     digest: Digest,
+    keys: KeyFilter,
     /// The sweep goes on after this key.
     swept_to: Vec<u8>,
     stopping: Arc<AtomicBool>,
@@ -91,8 +93,8 @@ impl Indexer {
         segments: Arc<Segments>,
         stopping: Arc<AtomicBool>,
     ) -> Self {
-        let (digest, swept_to) = Default::default();
-        Self { tables, segments, state: State::Unchecked, digest, swept_to, stopping }
+        let (digest, keys, swept_to) = Default::default();
+        Self { tables, segments, state: State::Unchecked, digest, keys, swept_to, stopping }
     }
 
     pub fn run(&mut self, job: TablesJob) -> StoreEvent {
@@ -111,6 +113,7 @@ impl Indexer {
         }
         let prefix = match query {
             Query::Prefix(prefix) => prefix,
+            Query::Exact(key) if !self.keys.may_have(key) => return Ok(Vec::new()),
             Query::Exact(key) => {
                 let value = self.on_tables(|tables| tables.get(key))?;
                 return Ok(value
@@ -141,7 +144,9 @@ impl Indexer {
             self.state = State::At(target);
             return Ok(());
         }
-        if self.state == State::Unchecked {
+        if self.state == State::Unchecked
+            || self.state != State::Doubtful && self.keys.is_worn(self.digest.rows)
+        {
             self.state = self.check(job).unwrap_or_else(|cause| {
                 tracing::warn!("building the look-up tables again: {cause}");
                 State::Doubtful
@@ -184,10 +189,11 @@ impl Indexer {
             return Err("they belong to another state of the log".to_owned());
         }
         let mut from = after(SEAL_KEY);
+        (self.digest, self.keys) = Default::default();
         loop {
             self.check_running()?;
             let rows = self.tables.scan(&from, SCAN_ROWS)?;
-            rows.iter().for_each(|row| self.digest.add(&row.key, &row.value));
+            rows.iter().for_each(|row| self.count(row));
             match rows.last() {
                 Some(last) if self.digest.rows <= seal.digest.rows => from = after(&last.key),
                 _ if self.digest == seal.digest => return Ok(State::At(seal.stamp)),
@@ -208,9 +214,17 @@ impl Indexer {
             if let Some(old) = self.on_tables(|tables| tables.insert(row))? {
                 self.digest.subtract(&row.key, &old);
             }
-            self.digest.add(&row.key, &row.value);
+            self.count(row);
+        }
+        if source.page.is_none() && !self.keys.may_have_expired(job.clock) {
+            return Ok(());
         }
         self.sweep(job, rows.len() * SWEPT_PER_ROW)
+    }
+
+    fn count(&mut self, row: &Row) {
+        self.digest.add(&row.key, &row.value);
+        self.keys.add(row);
     }
 
     /// Checks the next `count` rows, and removes those that nothing needs.
@@ -230,7 +244,8 @@ impl Indexer {
     }
 
     fn clear(&mut self) -> Result<(), String> {
-        (self.state, self.digest) = (State::Doubtful, Digest::default());
+        self.state = State::Doubtful;
+        (self.digest, self.keys) = Default::default();
         self.tables.clear()
     }
 

@@ -11,6 +11,7 @@ mod error;
 mod folder;
 mod frame;
 mod indexer;
+mod key_filter;
 mod recovery;
 mod remains;
 mod repair;

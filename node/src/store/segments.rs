@@ -16,6 +16,8 @@ use super::disk::write_zeros;
 use super::{Disk, DiskFile, StoreError};
 
 const OPEN_FILES: usize = 16;
+/// Synced at a time, so that the writer's syncs never wait behind more.
+const PREWRITE_BYTES: usize = 256 << 10;
 /// The end of the name of a file that is not a segment yet.
 pub(super) const SPARE: &str = ".spare";
 
@@ -148,8 +150,9 @@ impl Segments {
         let prepare = || {
             let file = self.disk.create(&spare)?;
             file.allocate(self.segment_bytes)?;
-            if prewrite {
-                write_zeros(&*file, 0, self.segment_bytes)?;
+            for from in (0..self.segment_bytes).step_by(PREWRITE_BYTES).filter(|_| prewrite) {
+                write_zeros(&*file, from, self.segment_bytes.min(from + PREWRITE_BYTES as u64))?;
+                file.sync()?;
             }
             file.sync()
         };

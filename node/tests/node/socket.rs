@@ -10,7 +10,7 @@ use waypost_client::location::{self, Stream};
 use waypost_client::{ErrorCode, Period, Refusal};
 use waypost_node::Node;
 use waypost_proto::wire;
-use waypost_proto::wire::client::{Hello, Request, Response, VERSION, Welcome};
+use waypost_proto::wire::client::{Carrier, Hello, Request, Response, VERSION, Welcome};
 use waypost_testkit::{Cluster, Result};
 
 use crate::support::*;
@@ -23,17 +23,17 @@ fn frame(value: &impl serde::Serialize) -> Vec<u8> {
     bytes
 }
 
-async fn read<T: serde::de::DeserializeOwned>(stream: &mut Stream) -> Result<T> {
+async fn read(stream: &mut Stream) -> Result<bytes::Bytes> {
     let mut bytes =
         vec![0; timeout(Duration::from_secs(10), stream.read_u32_le()).await?? as usize];
     stream.read_exact(&mut bytes).await?;
-    Ok(wire::decode(&bytes)?)
+    Ok(bytes.into())
 }
 
 async fn open(data: &Path, first: &[u8]) -> Result<(Stream, Greeting)> {
     let mut stream = location::connect(data).await?;
     stream.write_all(first).await?;
-    let greeting = read(&mut stream).await?;
+    let greeting = wire::decode(&read(&mut stream).await?)?;
     Ok((stream, greeting))
 }
 
@@ -70,14 +70,18 @@ async fn requests_beyond_the_limit_wait_their_turn_and_a_hang_up_is_still_notice
     let hq = cluster.client("hq").await?;
     let (mut stream, _) = open(&cluster.data("hq")?, &hello(VERSION)).await?;
     let take = Take { wait: Period::MAX, ..Take::one("orders".parse()?) };
-    let request = |id| frame(&Request { id, command: Command::Take(take.clone()) });
+    let request = |id| {
+        let mut output = wire::Pieces::default();
+        Request { id, command: Command::Take(take.clone()) }.put(&mut output);
+        output.into_vec().concat()
+    };
     let most = limits::OPEN_REQUESTS as u32;
     stream.write_all(&(0..u64::from(most) + 10).flat_map(request).collect::<Vec<_>>()).await?;
     let waiting = async |count| Ok(hq.queue("orders".parse()?).await?.waiting_consumers == count);
     cluster.wait_until("the limit is reached", async || waiting(most).await).await?;
 
     send(&cluster, "hq", "hq", 0..1).await?;
-    assert_eq!(read::<Response>(&mut stream).await?.id, 0);
+    assert_eq!(Response::decode(&read(&mut stream).await?)?.id, 0);
     cluster.wait_until("one more is taken", async || waiting(most).await).await?;
     drop(stream);
     cluster.wait_until("the takes have ended", async || waiting(0).await).await

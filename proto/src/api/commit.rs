@@ -12,6 +12,8 @@ pub struct Commit {
     pub mode: CommitMode,
     /// Answer before the sync. A power cut can then lose what was confirmed.
     pub express: bool,
+    /// Nobody waits for the answer, so the commit may wait a moment to share a sync.
+    pub unawaited: bool,
     pub sends: Vec<Sending>,
     pub settles: Vec<Settle>,
 }

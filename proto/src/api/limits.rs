@@ -29,7 +29,7 @@ pub const CONTRACT_BYTES: usize = 1 << 20;
 /// Commits of one session whose answers the client has not confirmed.
 pub const UNCONFIRMED_COMMITS: usize = 4096;
 /// Unanswered requests on one connection.
-pub const OPEN_REQUESTS: usize = 8192;
+pub const OPEN_REQUESTS: usize = 65_536;
 pub const DEFAULT_LEASE: Period = Period::seconds(60);
 /// How long a node remembers a session that stores nothing more.
 pub const SESSION_LIFETIME: Period = Period::seconds(86_400);

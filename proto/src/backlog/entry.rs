@@ -178,14 +178,14 @@ impl Entry {
         let Self {
             position, message, body_len, arrived, from, tag, block, group, unit_offset, ..
         } = *self;
-        let small = [message.len, body_len, from.0, tag, block, group, unit_offset].map(u64::from);
+        let small = [tag, message.len, body_len, from.0, block, group, unit_offset].map(u64::from);
         let [a, b, c, d, e, f, g] = small;
         [position, message.at, arrived.0, a, b, c, d, e, f, g]
     }
 
     pub(super) fn from_numbers(numbers: [u64; 10], extra: Option<Box<Extra>>) -> Self {
         let [position, at, arrived, small @ ..] = numbers;
-        let [len, body_len, from, tag, block, group, unit_offset] =
+        let [tag, len, body_len, from, block, group, unit_offset] =
             small.map(|number| number as u32);
         let (message, arrived, from) = (Span { at, len }, Timestamp(arrived), Sender(from));
         Self {

@@ -17,7 +17,7 @@ use crate::{Address, Host, Priority, QueueName, QueuePath, Subqueue, Timestamp};
 
 const NUMBER_BITS: u32 = 48;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct BacklogId(pub(crate) u32);
 
 /// A backlog and the key of one of its pages.
@@ -179,12 +179,14 @@ impl Backlog {
         last: u64,
         mut removed: impl FnMut(&Entry),
     ) -> bool {
-        let Some(mut page) = self.pages.remove(&key) else { return false };
-        let worn = page.remove(key, first, last, |entry| {
-            self.uncount(entry);
-            removed(entry);
+        let mut pages = std::mem::take(&mut self.pages);
+        let worn = pages.get_mut(&key).is_some_and(|page| {
+            page.remove(key, first, last, |entry| {
+                self.uncount(entry);
+                removed(entry);
+            })
         });
-        self.pages.insert(key, page);
+        self.pages = pages;
         worn
     }
 

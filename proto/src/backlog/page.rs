@@ -10,8 +10,12 @@ use crate::io::Span;
 use crate::record::blob;
 use crate::{Error, Timestamp};
 
-/// Each entry as its difference from the one before, which is mostly one byte a field.
-type Stored<E> = Vec<([i64; 10], Option<E>)>;
+/// The numbers, and the extras of the entries that have some. Each of an entry's fields is a step
+/// from the entry before, mostly the same step again. So an entry is a mask of the steps that have
+/// changed, and then those.
+type Stored<E> = (Vec<i64>, Vec<E>);
+/// In a mask, above the bits of the fields.
+const HAS_EXTRA: i64 = 1 << 10;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Page {
@@ -155,14 +159,20 @@ impl Page {
     /// Appends the stored form to `buffer`, whose end is at log position `at`.
     pub(crate) fn store(&mut self, buffer: &mut Vec<u8>, at: u64) -> Span {
         let entries = self.cache.entries.take().expect("a dirty page is loaded");
-        let mut before = [0; 10];
-        let mut stored: Stored<&Extra> = Vec::with_capacity(entries.len());
+        let (mut before, mut steps) = ([0; 10], [0; 10]);
+        let mut stored: Stored<&Extra> = (Vec::with_capacity(3 * entries.len()), Vec::new());
         for (index, entry) in entries.iter().enumerate() {
             self.summarize(entry, index == 0);
-            let numbers = entry.numbers();
-            let steps =
-                std::array::from_fn(|field| numbers[field].wrapping_sub(before[field]) as i64);
-            stored.push((steps, entry.extra.as_deref()));
+            let (numbers, mask) = (entry.numbers(), stored.0.len());
+            stored.0.push(if entry.extra.is_some() { HAS_EXTRA } else { 0 });
+            for (field, old_step) in steps.iter_mut().enumerate() {
+                let step = numbers[field].wrapping_sub(before[field]) as i64;
+                if std::mem::replace(old_step, step) != step {
+                    stored.0[mask] |= 1 << field;
+                    stored.0.push(step);
+                }
+            }
+            stored.1.extend(entry.extra.as_deref());
             before = numbers;
         }
         let start = buffer.len();
@@ -189,11 +199,19 @@ impl Page {
 
 /// The entries of a stored page, removed ones too.
 pub(crate) fn decode(span: Span, bytes: &[u8]) -> Result<Vec<Entry>, Error> {
-    let stored: Stored<Box<Extra>> = blob::open("an index page", span.at, bytes)?;
-    let mut numbers = [0u64; 10];
-    let entries = stored.into_iter().map(|(steps, extra)| {
-        numbers = std::array::from_fn(|field| numbers[field].wrapping_add_signed(steps[field]));
-        Entry::from_numbers(numbers, extra)
+    let (numbers, extras): Stored<Box<Extra>> = blob::open("an index page", span.at, bytes)?;
+    let (mut stored, mut extras) = (numbers.into_iter(), extras.into_iter());
+    let (mut numbers, mut steps) = ([0u64; 10], [0; 10]);
+    let entries = std::iter::from_fn(|| {
+        let mask = stored.next()?;
+        for (field, step) in steps.iter_mut().enumerate() {
+            if mask & 1 << field != 0 {
+                *step = stored.next()?;
+            }
+            numbers[field] = numbers[field].wrapping_add_signed(*step);
+        }
+        let extra = if mask & HAS_EXTRA != 0 { extras.next() } else { None };
+        Some(Entry::from_numbers(numbers, extra))
     });
     Ok(entries.collect())
 }

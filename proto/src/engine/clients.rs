@@ -1,6 +1,6 @@
 //! Clients' connections. Each one's requests are taken in the order sent.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::{Engine, Stall, Step, Task};
@@ -24,8 +24,8 @@ pub(crate) struct Client {
     pub(crate) guest_of: Option<LinkId>,
     /// The first leases of its grants.
     pub(crate) grants: BTreeSet<u64>,
-    /// The queues on which it may have takes or peeks waiting.
-    pub(crate) waits_on: BTreeSet<QueuePath>,
+    /// By request, the queues on which its takes and peeks wait.
+    pub(crate) waits_on: BTreeMap<u64, QueuePath>,
     /// The machines that it has read from.
     pub(crate) visited: BTreeSet<MachineName>,
     requests: VecDeque<(u64, Command)>,
@@ -84,7 +84,7 @@ impl Engine {
         client.requests.retain(|(_, command)| {
             matches!(command, Command::Commit(_) | Command::CloseSession(_))
         });
-        for path in std::mem::take(&mut client.waits_on) {
+        for path in std::mem::take(&mut client.waits_on).into_values().collect::<BTreeSet<_>>() {
             self.drop_waiters(&path, |asker| asker.client == id);
         }
         self.lanes.drop_watchers(id);
@@ -126,6 +126,7 @@ impl Engine {
             return;
         };
         client.unanswered = client.unanswered.saturating_sub(1);
+        client.waits_on.remove(&asker.id);
         match client.guest_of {
             Some(link) => self.answer_guest(link, asker.id, result),
             None => {

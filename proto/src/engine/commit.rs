@@ -8,6 +8,14 @@ use crate::{Error, ErrorCode, LeaseId};
 
 impl Engine {
     pub(super) fn commit(&mut self, asker: Asker, commit: &mut Commit) -> Step<()> {
+        if commit.unawaited {
+            self.without_hurry(|engine| engine.commit_and_answer(asker, commit))
+        } else {
+            self.commit_and_answer(asker, commit)
+        }
+    }
+
+    fn commit_and_answer(&mut self, asker: Asker, commit: &mut Commit) -> Step<()> {
         let earlier = commit.numbering.and_then(|numbering| self.earlier_answer(numbering));
         let (answer, foreign) = match earlier {
             Some(earlier) => (earlier, Default::default()),

@@ -264,6 +264,7 @@ impl Engine {
             Task::Watchers => self.answer_watchers(),
             Task::Sessions => self.expire_sessions(),
             Task::Upkeep => self.upkeep(),
+            Task::Hurry => self.hurry_if_due(),
             Task::Prove => self.prove(),
             // The end of the turn does it.
             Task::Tables => {}
@@ -301,6 +302,7 @@ impl Engine {
     }
 
     fn finish_stopping(&mut self) {
+        self.hurry();
         self.seal();
         self.checkpoint_if_due();
         self.prove();

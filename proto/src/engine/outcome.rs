@@ -74,12 +74,10 @@ impl Engine {
     pub(crate) fn open_backlog(&mut self, place: Place) -> BacklogId {
         let known = match &place {
             Place::Queue(path) => self.state.backlog_of(path),
-            Place::Lane(key) => self
-                .state
-                .derived
-                .lanes
-                .get(&key.host)
-                .and_then(|lanes| lanes.get(key)?.last().copied()),
+            Place::Lane(key) => {
+                let mut lanes = self.state.lanes_beside(key).iter();
+                lanes.rfind(|(priority, _)| *priority == key.priority).map(|(_, lane)| *lane)
+            }
         };
         known.unwrap_or_else(|| {
             let backlog = BacklogId(self.state.next_backlog);

@@ -3,11 +3,11 @@
 //! The engine never waits. Work that lacks something from the store asks for it, changes nothing
 //! that it cannot keep, and returns [`Stall::Wait`]. Its task runs again at the store's next answer.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
 use crate::backlog::BacklogId;
 use crate::io::{ClientId, LinkId};
-use crate::{Error, MachineName, QueuePath};
+use crate::{Error, MachineName, Map, QueuePath, Set};
 
 pub(crate) type Step<T> = Result<T, Stall>;
 
@@ -35,7 +35,7 @@ impl Stall {
 }
 
 /// Each task looks at how things stand, so running one too often does no harm.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Task {
     Timers,
     Leases,
@@ -55,6 +55,7 @@ pub(crate) enum Task {
     Sessions,
     Reclaim,
     Upkeep,
+    Hurry,
     Prove,
     Tables,
 }
@@ -62,13 +63,13 @@ pub(crate) enum Task {
 #[derive(Default)]
 pub(crate) struct Schedule {
     due: VecDeque<Task>,
-    is_due: BTreeSet<Task>,
+    is_due: Set<Task>,
     stalled: Vec<Task>,
     /// Stalled without a share of the reads. They go first next time.
     starved: Vec<Task>,
-    is_stalled: BTreeSet<Task>,
+    is_stalled: Set<Task>,
     alarms: BTreeSet<(u64, Task)>,
-    alarm_of: BTreeMap<Task, u64>,
+    alarm_of: Map<Task, u64>,
 }
 
 impl Schedule {
@@ -105,14 +106,14 @@ impl Schedule {
     pub(super) fn wake(&mut self, steady: u64) {
         while self.alarms.first().is_some_and(|(at, _)| *at <= steady) {
             let Some((_, task)) = self.alarms.pop_first() else { break };
-            self.alarm_of.remove(&task);
+            self.alarm_of.swap_remove(&task);
             self.now(task);
         }
     }
 
     pub(super) fn take(&mut self) -> Option<Task> {
         let task = self.due.pop_front()?;
-        self.is_due.remove(&task);
+        self.is_due.swap_remove(&task);
         Some(task)
     }
 

@@ -78,13 +78,13 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            page_entries: 512,
-            cached_pages: 64,
-            cached_bytes: 8 << 20,
+            page_entries: 1024,
+            cached_pages: 48,
+            cached_bytes: 7 << 20,
             checkpoint_bytes: 32 << 20,
-            checkpoint_entries: 160_000,
+            checkpoint_entries: 64_000,
             checkpoint_keys: 16_384,
-            lane_credit: 8 << 20,
+            lane_credit: 4 << 20,
             remembered_epochs: 16,
         }
     }

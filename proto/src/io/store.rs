@@ -87,7 +87,7 @@ pub struct IndexJob {
     pub lineage: Vec<Stamp>,
     pub sources: Vec<RowSource>,
     pub(crate) live_pages: BTreeSet<(u32, u64)>,
-    pub(crate) clock: u64,
+    pub clock: u64,
 }
 
 /// A stretch of the log from which [`RowSource::rows`] makes rows.
@@ -96,7 +96,8 @@ pub struct RowSource {
     pub span: Span,
     /// The log position at which it last gained rows.
     pub since: u64,
-    pub(crate) page: Option<(u32, u64)>,
+    /// `None` for a block of facts.
+    pub page: Option<(u32, u64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,7 +1,5 @@
 //! Making a lane's next batch. The envelopes go out as they lie in the log.
 
-use bytes::Bytes;
-
 use super::outbound::{Flight, Phase};
 use crate::api::History;
 use crate::backlog::{BacklogId, Entry};
@@ -9,11 +7,8 @@ use crate::engine::{Engine, Stall, Step, Task};
 use crate::io::LinkId;
 use crate::log::AfterSync;
 use crate::state::Mark;
-use crate::wire;
 use crate::wire::link::{Batch, Need, Parcel, UNANNOUNCED_BYTES};
-
-/// Smaller envelopes are copied together, so that a batch is a few pieces.
-const COPIED_BYTES: usize = 16 << 10;
+use crate::wire::{self, Pieces};
 
 /// One transaction's messages on a lane, or one message.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,8 +30,7 @@ pub(super) struct Building {
     position: u64,
     count: u32,
     histories: Vec<(u32, History)>,
-    pieces: Vec<Bytes>,
-    copied: Vec<u8>,
+    envelopes: Pieces,
 }
 
 impl Unit {
@@ -129,7 +123,7 @@ impl Engine {
         lane: BacklogId,
         size: u64,
         may_be_large: bool,
-    ) -> Step<Option<Vec<Bytes>>> {
+    ) -> Step<Option<Pieces>> {
         let made =
             self.plan_batch(link, lane, size, may_be_large).and_then(|()| self.fill_batch(lane));
         Ok(Stall::sift(made)?.unwrap_or_else(|error| {
@@ -156,12 +150,16 @@ impl Engine {
         {
             return Ok(());
         }
-        let room = credit.saturating_sub(outbound.flights.iter().map(|flight| flight.bytes).sum());
+        let in_flight = outbound.flights.iter().map(|flight| flight.bytes).sum();
+        let room = credit.saturating_sub(in_flight);
         let (announced, is_quiet, next) = (
             outbound.announced,
             outbound.flights.is_empty() && outbound.stored.is_empty(),
             outbound.next,
         );
+        if self.gathers(lane, in_flight) {
+            return Ok(());
+        }
         let (clock, progress) = (self.time.clock(), self.state.progress[&lane].clone());
         let epoch_of = |position: u64| progress.ranges().find(|(_, range)| position < range.end);
 
@@ -203,16 +201,17 @@ impl Engine {
             mark: Mark { epoch, position: batch.last, tag: batch.tag },
             bytes: batch.need.bytes,
         };
-        let (histories, pieces, copied) = Default::default();
+        let histories = Vec::new();
+        let envelopes = Pieces::with_room_for(batch.count as usize, batch.need.bytes as usize);
         let outbound = self.outbound(lane);
         (outbound.announced, outbound.next) = (None, batch.last + 1);
         outbound.building =
-            Some(Building { flight, position: batch.first, count: 0, histories, pieces, copied });
+            Some(Building { flight, position: batch.first, count: 0, histories, envelopes });
         self.wake_siblings(lane);
         Ok(())
     }
 
-    fn fill_batch(&mut self, lane: BacklogId) -> Step<Option<Vec<Bytes>>> {
+    fn fill_batch(&mut self, lane: BacklogId) -> Step<Option<Pieces>> {
         let Some(mut building) = self.outbound(lane).building.take() else { return Ok(None) };
         if let Err(stall) = self.read_batch(lane, &mut building) {
             self.read_ahead(lane, building.position, usize::MAX);
@@ -229,13 +228,13 @@ impl Engine {
                 return Err(stall);
             }
         }
-        let Building { flight, histories, pieces, copied, .. } = building;
+        let Building { flight, histories, mut envelopes, .. } = building;
         let clock = self.time.clock();
         let outbound = self.outbound(lane);
         let previous = outbound.marks.insert(flight.mark.epoch, flight.mark.position);
-        let mut head = Vec::new();
+        let mut parcel = Pieces::default();
         wire::put(
-            &mut head,
+            parcel.end(),
             &Parcel::Batch(Batch {
                 round: outbound.round,
                 previous,
@@ -245,7 +244,8 @@ impl Engine {
             }),
         );
         outbound.flights.push_back(flight);
-        Ok(Some([head.into()].into_iter().chain(pieces).chain([copied.into()]).collect()))
+        parcel.take_from(&mut envelopes, usize::MAX);
+        Ok(Some(parcel))
     }
 
     fn mark_before(&self, lane: BacklogId, building: &Building) -> Option<Mark> {
@@ -275,24 +275,10 @@ impl Engine {
                     history.get_or_insert_default().possibly_doubled = true;
                 }
                 building.histories.extend(history.map(|history| (building.count, *history)));
-                building.push(bytes);
-                building.position = entry.position + 1;
+                building.envelopes.push(&bytes);
+                (building.count, building.position) = (building.count + 1, entry.position + 1);
             }
         }
         Ok(())
-    }
-}
-
-impl Building {
-    fn push(&mut self, envelope: Bytes) {
-        self.count += 1;
-        if envelope.len() >= COPIED_BYTES {
-            self.pieces.extend([std::mem::take(&mut self.copied).into(), envelope]);
-            return;
-        }
-        if self.count == 1 {
-            self.copied.reserve(self.flight.bytes.min(UNANNOUNCED_BYTES) as usize);
-        }
-        self.copied.extend_from_slice(&envelope);
     }
 }

@@ -14,7 +14,7 @@ use crate::record::envelope::Envelope;
 use crate::state::{Fact, FactKey, Mark, Sender};
 use crate::text::argument;
 use crate::wire::link::{Answer, Batch, Frame, Need, UNANNOUNCED_BYTES};
-use crate::{Class, Error, ErrorCode, MachineName, Priority, QueueName};
+use crate::{Class, Error, ErrorCode, MachineName, Priority, QueueName, wire};
 
 /// Announced transfers are gathered in memory. Beyond the first, they share this much.
 const PROMISED_BYTES: u64 = 128 << 20;
@@ -77,7 +77,7 @@ impl Engine {
 
     pub(crate) fn on_close(&mut self, link: LinkId, lane: u32) {
         if let Some(session) = self.peers.links.get_mut(&link) {
-            session.inbound.remove(&lane);
+            session.inbound.swap_remove(&lane);
             session.channel.drop_assembly(lane);
         }
         self.lanes.parked.remove(&(link, lane));
@@ -420,8 +420,7 @@ impl Engine {
 }
 
 fn check_envelopes(mut bytes: &[u8], batch: &Batch) -> Result<Vec<Envelope>, Error> {
-    let malformed =
-        || Error::new(ErrorCode::Protocol, "malformed frame: a batch's messages fail their checks");
+    let malformed = || wire::malformed("a batch's messages fail their checks");
     let mut envelopes = Vec::new();
     while !bytes.is_empty() {
         let envelope = Envelope::open(bytes)

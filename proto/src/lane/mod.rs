@@ -5,6 +5,7 @@
 //! lost in between, the marks say where to go on.
 
 mod batches;
+mod gathering;
 mod inbound;
 mod marks;
 mod outbound;
@@ -16,13 +17,14 @@ pub(crate) use inbound::Inbound;
 use outbound::Outbound;
 use view::Watcher;
 
+use crate::Map;
 use crate::backlog::BacklogId;
 use crate::io::{ClientId, LinkId};
 
 /// What a restart forgets about the lanes.
 #[derive(Default)]
 pub(crate) struct Lanes {
-    outbound: BTreeMap<BacklogId, Outbound>,
+    outbound: Map<BacklogId, Outbound>,
     /// Other machines' lanes that have no `Go` yet.
     parked: BTreeSet<(LinkId, u32)>,
     /// The bytes of announced transfers that other machines may send now.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 
 use super::batches::{Building, Unit};
+use super::gathering::Gathering;
 use crate::api::LaneState;
 use crate::backlog::{BacklogId, LaneKey, Place};
 use crate::engine::{Engine, Stall, Step, Subject, Target, Task};
@@ -30,6 +31,7 @@ pub(super) struct Outbound {
     /// The receiver's marks, once it has taken the batches in flight.
     pub(super) marks: BTreeMap<Epoch, u64>,
     pub(super) building: Option<Building>,
+    pub(super) gathering: Gathering,
     pub(super) flights: VecDeque<Flight>,
     /// On the receiver's disk, and still to be removed here.
     pub(super) stored: VecDeque<RangeInclusive<u64>>,
@@ -83,15 +85,7 @@ impl Engine {
 
     /// The lanes to the same queue, in the order in which they may send.
     pub(super) fn siblings(&self, lane: BacklogId) -> impl Iterator<Item = BacklogId> {
-        let key = self.key_of(lane);
-        let range = LaneKey { priority: Priority::from_rank(7), ..key.clone() }..=LaneKey {
-            priority: Priority::HIGHEST,
-            ..key.clone()
-        };
-        self.state.derived.lanes[&key.host]
-            .range(range)
-            .rev()
-            .flat_map(|(_, lanes)| lanes.iter().copied())
+        self.state.lanes_beside(self.key_of(lane)).iter().map(|(_, lane)| *lane)
     }
 
     pub(super) fn wake_siblings(&mut self, lane: BacklogId) {
@@ -188,7 +182,7 @@ impl Engine {
             }
             self.outbound(lane).phase = Phase::Closed;
         }
-        self.forget_stored(lane)?;
+        self.without_hurry(|engine| engine.forget_stored(lane))?;
         if let Phase::Answered(marks, answer) = self.outbound(lane).phase.clone() {
             self.follow_answer(lane, &marks, answer)?;
         }
@@ -296,7 +290,7 @@ impl Engine {
         };
         *credit = new_credit;
         outbound.stored.push_back(flight.first..=flight.mark.position);
-        self.acknowledge(BacklogId(lane), flight.mark, flight.first);
+        self.without_hurry(|engine| engine.acknowledge(BacklogId(lane), flight.mark, flight.first));
         self.wake_lane(BacklogId(lane));
     }
 

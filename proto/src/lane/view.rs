@@ -101,7 +101,9 @@ impl Engine {
     }
 
     fn all_lanes(&self) -> impl Iterator<Item = BacklogId> {
-        self.state.derived.lanes.values().flat_map(BTreeMap::values).flatten().copied()
+        let mut lanes: Vec<BacklogId> = self.state.progress.keys().copied().collect();
+        lanes.sort_by_cached_key(|lane| (self.key_of(*lane), *lane));
+        lanes.into_iter()
     }
 
     /// The lanes that hold messages, are paused, or have been used since the start.

@@ -8,13 +8,13 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use serde::Serialize;
 
+use crate::Error;
 use crate::api::Reply;
 use crate::backlog::{BacklogId, Place};
 use crate::engine::{Asker, Engine, Task};
 use crate::io::{FRAME_HEADER_BYTES, LinkId, LogJob, Output, Span, StoreJob};
 use crate::record::{Change, Payload, blob};
 use crate::wire::link::Frame;
-use crate::{Error, wire};
 
 /// Above this, writers wait for the disk.
 const UNSYNCED_BYTES: u64 = 32 << 20;
@@ -23,12 +23,20 @@ const LAZY_BYTES: u64 = 1 << 20;
 /// After this long without a write, an empty frame states that the last one was synced.
 const PROVE_AFTER_MS: u64 = 200;
 
+const KEPT_BUFFER_BYTES: usize = 1 << 20;
+const UNHURRIED_MS: u64 = 2;
+
 /// The log's end.
 #[derive(Default)]
 pub(crate) struct Tail {
     /// Where the open frame's header goes.
     at: u64,
     pub(super) buffer: Vec<u8>,
+    latest_data: Span,
+    /// This much of the open frame can wait a moment for more.
+    unhurried_bytes: usize,
+    /// When that moment ends.
+    hurry_at: Option<u64>,
     /// Somebody waits for the open frame's sync.
     urgent: bool,
     sync_asked: u64,
@@ -88,12 +96,26 @@ impl Tail {
 
     /// Appends what `fill` adds to the buffer as data. It is also told the buffer's log position.
     pub(crate) fn data(&mut self, fill: impl FnOnce(&mut Vec<u8>, u64)) -> Span {
-        wire::put(&mut self.buffer, &Change::Data { len: 0 });
+        Change::Data { len: 0 }.put(&mut self.buffer);
         let (start, base) = (self.buffer.len(), self.base());
         fill(&mut self.buffer, base);
         let len = (self.buffer.len() - start) as u32;
         self.buffer[start - 4..start].copy_from_slice(&len.to_le_bytes());
-        Span { at: base + start as u64, len }
+        self.latest_data = Span { at: base + start as u64, len };
+        self.latest_data
+    }
+
+    /// Buffers come in a few sizes. If each were cut to fit, what lives long would settle between
+    /// them, and a growing backlog would leave the heap full of holes that nothing fits.
+    fn take_buffer(&mut self) -> Bytes {
+        let size = self.buffer.len().next_power_of_two();
+        if 2 * size < self.buffer.capacity() && self.buffer.capacity() <= KEPT_BUFFER_BYTES {
+            let mut copy = Vec::with_capacity(size);
+            copy.append(&mut self.buffer);
+            return copy.into();
+        }
+        let next = Vec::with_capacity(size.clamp(256, KEPT_BUFFER_BYTES));
+        std::mem::replace(&mut self.buffer, next).into()
     }
 
     pub(crate) fn blob(&mut self, value: &impl Serialize) -> Span {
@@ -111,7 +133,7 @@ impl Engine {
     }
 
     fn append(&mut self, change: Change) {
-        wire::put(&mut self.tail.buffer, &change);
+        change.put_after(self.tail.latest_data, self.tail.base(), &mut self.tail.buffer);
         self.remember(change);
     }
 
@@ -144,23 +166,51 @@ impl Engine {
         }
     }
 
-    /// Hands the open frame to the store.
+    /// What `work` records, and what it has wait for a sync, goes to the disk with the next write
+    /// that is needed anyway, or else in a moment.
+    pub(crate) fn without_hurry<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.announce();
+        let (before, urgent) = (self.tail.buffer.len(), self.tail.urgent);
+        let result = work(self);
+        if self.tail.buffer.len() > before || self.tail.urgent != urgent {
+            let at = *self.tail.hurry_at.get_or_insert(self.now.steady + UNHURRIED_MS);
+            self.schedule.at(at, Task::Hurry);
+        }
+        if self.tail.unhurried_bytes == before {
+            self.tail.unhurried_bytes = self.tail.buffer.len();
+        }
+        self.tail.urgent = urgent;
+        result
+    }
+
+    pub(crate) fn hurry_if_due(&mut self) {
+        match self.tail.hurry_at {
+            Some(at) if at > self.now.steady => self.schedule.at(at, Task::Hurry),
+            Some(_) => self.hurry(),
+            None => {}
+        }
+    }
+
+    pub(crate) fn hurry(&mut self) {
+        let tail = &mut self.tail;
+        (tail.unhurried_bytes, tail.hurry_at) = (0, None);
+        tail.urgent |= tail.waiting.back().is_some_and(|(head, _)| *head > tail.sync_asked);
+    }
+
+    /// Hands the open frame to the store, unless all of it can wait.
     pub(crate) fn seal(&mut self) {
         self.announce();
         let tail = &mut self.tail;
-        if tail.buffer.is_empty() && !tail.urgent {
+        if tail.buffer.len() == tail.unhurried_bytes && !tail.urgent {
             return;
         }
         let (at, base) = (tail.at, tail.base());
-        let expected = tail.buffer.len().clamp(256, 1 << 20);
-        let mut buffer = std::mem::replace(&mut tail.buffer, Vec::with_capacity(expected));
-        buffer.shrink_to_fit();
-        let payload = Bytes::from(buffer);
+        let payload = tail.take_buffer();
         tail.at = base + payload.len() as u64;
-        tail.proven = tail.synced;
+        (tail.proven, tail.latest_data, tail.unhurried_bytes) = (tail.synced, Span::default(), 0);
         let sync = std::mem::take(&mut tail.urgent) || tail.at - tail.sync_asked > LAZY_BYTES;
         if sync {
-            tail.sync_asked = tail.at;
+            (tail.sync_asked, tail.hurry_at) = (tail.at, None);
         }
         if !payload.is_empty() {
             tail.written = tail.at;

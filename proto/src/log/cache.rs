@@ -11,6 +11,7 @@ use bytes::Bytes;
 use crate::Error;
 use crate::engine::{Stall, Step};
 use crate::io::{ReadFailure, Span};
+use crate::record::Payload;
 
 /// Two spans this close are read as one.
 const GAP_BYTES: u64 = 8 << 10;
@@ -39,6 +40,20 @@ struct Chunk {
     touched: Option<u64>,
 }
 
+pub(super) struct Stretch {
+    at: u64,
+    bytes: Bytes,
+    from_disk: bool,
+}
+
+impl Stretch {
+    /// The bytes of `span` if they are here, and whether they have come back from the disk.
+    pub(super) fn cut(&self, span: Span) -> Option<(Bytes, bool)> {
+        let part = Payload { at: self.at, bytes: &self.bytes }.get(span)?;
+        Some((self.bytes.slice_ref(part), self.from_disk))
+    }
+}
+
 impl Cache {
     pub(crate) fn new(budget: usize, segment_bytes: u64) -> Self {
         Self { budget, segment_bytes, round: 1, ..Self::default() }
@@ -59,23 +74,24 @@ impl Cache {
         }
     }
 
-    /// The chunk that holds `span`, and where in it.
-    fn find(&mut self, span: Span) -> Option<(&Chunk, usize)> {
+    /// The chunk that holds `span`, and its position.
+    fn find(&mut self, span: Span) -> Option<(u64, &Chunk)> {
         // Reads can overlap, so the nearest chunk is not always the one that reaches far enough.
         let mut nearest = self.chunks.range_mut(..=span.at).rev().take(4);
         let (at, chunk) =
             nearest.find(|(at, chunk)| **at + chunk.bytes.len() as u64 >= span.end())?;
         chunk.touched = chunk.touched.map(|_| self.round);
-        Some((chunk, (span.at - at) as usize))
+        Some((*at, chunk))
     }
 
-    /// The bytes, and whether they have come back from the disk.
-    pub(super) fn get(&mut self, span: Span) -> Step<(Bytes, bool)> {
-        if let Some((chunk, start)) = self.find(span) {
-            return Ok((
-                chunk.bytes.slice(start..start + span.len as usize),
-                chunk.touched.is_some(),
-            ));
+    /// A stretch that holds `span`.
+    pub(super) fn get(&mut self, span: Span) -> Step<Stretch> {
+        if let Some((at, chunk)) = self.find(span) {
+            return Ok(Stretch {
+                at,
+                bytes: chunk.bytes.clone(),
+                from_disk: chunk.touched.is_some(),
+            });
         }
         let covers = |failed: &Span| failed.at <= span.at && span.end() <= failed.end();
         if let Some((_, error, _)) = self.failures.iter().find(|(failed, ..)| covers(failed)) {
@@ -168,6 +184,8 @@ impl Cache {
 
 impl Chunk {
     fn cost(&self) -> usize {
-        self.bytes.len() + 128
+        let is_frame = self.touched.is_none();
+        // A frame keeps the whole buffer in which it was made.
+        128 + if is_frame { self.bytes.len().next_power_of_two() } else { self.bytes.len() }
     }
 }

@@ -6,7 +6,6 @@
 use crate::engine::Engine;
 use crate::io::{LogJob, Output, StoreJob};
 use crate::record::Change;
-use crate::wire;
 
 #[derive(Default)]
 pub(crate) struct Checkpoints {
@@ -78,11 +77,12 @@ impl Engine {
         if self.state.time != self.time {
             self.record(Change::Time(self.time));
         }
+        self.hurry();
         self.seal();
         let checkpoint = self.tail.head();
         let (nonce, mut state) = (self.rng.u64(..), None);
         self.tail.data(|buffer, base| state = Some(self.state.checkpoint(buffer, base, nonce)));
-        wire::put(&mut self.tail.buffer, &Change::Checkpoint { state: state.unwrap_or_default() });
+        Change::Checkpoint { state: state.unwrap_or_default() }.put(&mut self.tail.buffer);
         let first_needed = checkpoint / self.state.usage.segment_bytes;
         let unneeded = self.dead_segments().take_while(|segment| *segment < first_needed).collect();
         self.seal_synced();

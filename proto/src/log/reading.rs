@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::cache::Stretch;
 use super::{Cache, Tail};
 use crate::api::{Delivery, History};
 use crate::backlog::{BacklogId, Entry, PageId};
@@ -18,11 +19,13 @@ pub(crate) struct Reader<'a> {
     pub(crate) state: &'a State,
     tail: &'a Tail,
     cache: &'a mut Cache,
+    /// The next message mostly lies where the last one did.
+    recent: Option<Stretch>,
 }
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(state: &'a State, tail: &'a Tail, cache: &'a mut Cache) -> Self {
-        Self { state, tail, cache }
+        Self { state, tail, cache, recent: None }
     }
 
     pub(crate) fn bytes(&mut self, span: Span) -> Step<Bytes> {
@@ -30,9 +33,14 @@ impl<'a> Reader<'a> {
     }
 
     fn fetch(&mut self, span: Span) -> Step<(Bytes, bool)> {
-        match self.tail.open().get(span) {
-            Some(bytes) => Ok((Bytes::copy_from_slice(bytes), false)),
-            None => self.cache.get(span),
+        if let Some(bytes) = self.tail.open().get(span) {
+            return Ok((Bytes::copy_from_slice(bytes), false));
+        }
+        loop {
+            match self.recent.as_ref().and_then(|stretch| stretch.cut(span)) {
+                Some(found) => return Ok(found),
+                None => self.recent = Some(self.cache.get(span)?),
+            }
         }
     }
 

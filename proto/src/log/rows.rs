@@ -52,6 +52,11 @@ impl Row {
         self.key.starts_with(b"f").then(|| wire::decode(&self.value).ok())?
     }
 
+    /// On the timer clock, if it is a fact.
+    pub fn expires(&self) -> Option<u64> {
+        Some(self.fact()?.expires())
+    }
+
     pub(super) fn page(&self) -> Option<PageId> {
         let (backlog, key) =
             self.key.get(5..)?.split_first_chunk().filter(|_| !self.key.starts_with(b"f"))?;
@@ -89,7 +94,7 @@ impl IndexJob {
     pub fn keeps(&self, row: &Row) -> bool {
         match row.page() {
             Some((backlog, key)) => self.live_pages.contains(&(backlog.0, key)),
-            None => row.fact().is_some_and(|fact| fact.expires() > self.clock),
+            None => row.expires().is_some_and(|expires| expires > self.clock),
         }
     }
 }

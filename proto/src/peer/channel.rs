@@ -6,13 +6,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 
 use crate::backlog::BacklogId;
 use crate::engine::{Engine, Stall, Step, Task};
 use crate::io::{LinkId, Output};
 use crate::wire::link::{CALLS, Frame, OPEN_PARCELS, Parcel};
-use crate::{Error, ErrorCode, wire};
+use crate::wire::{Pieces, malformed};
+use crate::{Error, Set, wire};
 
 const FIRST_WINDOW: u64 = 32 << 10;
 const WINDOWS: (u64, u64) = (8 << 10, 8 << 20);
@@ -23,23 +24,22 @@ const QUEUEING_MS: u64 = 250;
 /// is of other machines' parts, and smaller batches would only slow it further.
 const SMALL_WINDOW: u64 = 128 << 10;
 const SMALL_WINDOW_QUEUEING_MS: u64 = 1500;
-/// Smaller pieces are copied together before they go to the network.
-const COPIED_BYTES: usize = 8 << 10;
+/// How long the news of a few received bytes waits to share a packet with their acknowledgment.
+const TELLING_MS: u64 = 2;
 
 #[derive(Default)]
 pub(crate) struct Channel {
     pub(super) round_trip: Option<u64>,
-    /// For the network, after `pieces`.
-    buffer: Vec<u8>,
-    pieces: Vec<Bytes>,
+    /// For the network.
+    output: Pieces,
     /// The channels that may have something to send, in turn.
     turns: VecDeque<u32>,
-    has_turn: BTreeSet<u32>,
+    has_turn: Set<u32>,
     /// What is left of each channel's parcel.
-    sending: BTreeMap<u32, VecDeque<Bytes>>,
+    sending: BTreeMap<u32, Pieces>,
     /// Lanes that may have been kept from starting a parcel of several parts.
     kept_back: BTreeSet<u32>,
-    calls: VecDeque<Bytes>,
+    calls: VecDeque<Pieces>,
     /// Beyond the first window.
     growth: i64,
     sent: u64,
@@ -51,6 +51,7 @@ pub(crate) struct Channel {
     inbox: VecDeque<(u32, Bytes)>,
     received: u64,
     told: u64,
+    tell_at: Option<u64>,
 }
 
 impl Channel {
@@ -80,39 +81,15 @@ impl Channel {
         }
     }
 
-    fn push(&mut self, piece: Bytes) {
-        if piece.len() < COPIED_BYTES {
-            return self.buffer.extend_from_slice(&piece);
-        }
-        self.end_buffer();
-        self.pieces.push(piece);
-    }
-
-    fn end_buffer(&mut self) {
-        if !self.buffer.is_empty() {
-            self.pieces.push(std::mem::take(&mut self.buffer).into());
-        }
-    }
-
     /// Sends up to `size` bytes of a channel's parcel, and keeps the rest.
-    fn send_part(&mut self, channel: u32, mut parcel: VecDeque<Bytes>, size: u64, now: u64) {
-        let (mut part, mut len) = (Vec::new(), 0);
-        while let Some(piece) =
-            parcel.front_mut().filter(|piece| piece.is_empty() || len < size as usize)
-        {
-            let taken = piece.split_to(piece.len().min(size as usize - len));
-            len += taken.len();
-            part.push(taken);
-            parcel.pop_front_if(|piece| piece.is_empty());
-        }
-        let start = self.buffer.len();
-        wire::put_frame(&mut self.buffer, &Frame::Part { channel, last: parcel.is_empty() });
-        let frame_len = (self.buffer.len() - start - 4 + len) as u32;
-        self.buffer[start..start + 4].copy_from_slice(&frame_len.to_le_bytes());
-        part.into_iter().for_each(|piece| self.push(piece));
+    fn send_part(&mut self, channel: u32, mut parcel: Pieces, size: u64, now: u64) {
+        let len = parcel.remaining().min(size as usize);
+        let last = len == parcel.remaining();
+        wire::begin_frame(self.output.end(), &Frame::Part { channel, last }, len);
+        self.output.take_from(&mut parcel, len);
         self.sent += len as u64;
         self.parts.push_back((self.sent, now));
-        if !parcel.is_empty() {
+        if !last {
             self.sending.insert(channel, parcel);
         }
     }
@@ -125,7 +102,7 @@ impl Engine {
 
     pub(crate) fn send_frame(&mut self, link: LinkId, frame: &Frame) {
         if let Some(channel) = self.channel(link) {
-            wire::put_frame(&mut channel.buffer, frame);
+            wire::put_frame(channel.output.end(), frame);
             self.peers.unflushed.insert(link);
         }
     }
@@ -163,17 +140,13 @@ impl Engine {
                 channel.give_turn(lane);
             }
             let Some(turn) = channel.turns.pop_front() else { break };
-            channel.has_turn.remove(&turn);
+            channel.has_turn.swap_remove(&turn);
             let size = channel.part_size();
             let parcel = match channel.sending.remove(&turn) {
                 Some(rest) => Ok(Some(rest)),
-                None if turn == CALLS => {
-                    Ok(channel.calls.pop_front().map(|call| VecDeque::from([call])))
-                }
+                None if turn == CALLS => Ok(channel.calls.pop_front()),
                 // The batch's head must fit in the part too.
-                None => self
-                    .next_batch(link, BacklogId(turn), size - 128, may_be_large)
-                    .map(|pieces| pieces.map(VecDeque::from)),
+                None => self.next_batch(link, BacklogId(turn), size - 128, may_be_large),
             };
             let Some(channel) = self.channel(link) else { break };
             match parcel {
@@ -238,10 +211,8 @@ impl Engine {
         let channel = &mut session.channel;
         channel.received += part.len() as u64;
         self.schedule.now(Task::Inbox(link));
-        let too_much =
-            |what: &str| Err(Error::new(ErrorCode::Protocol, format!("malformed frame: {what}")));
         if part.is_empty() || channel.received - channel.told > WINDOWS.1 + LARGEST_PART {
-            return too_much("a part is empty or beyond the window");
+            return Err(malformed("a part is empty or beyond the window"));
         }
         let limit = if number == CALLS {
             Some(call_limit)
@@ -257,7 +228,7 @@ impl Engine {
                 if (assembly.len() + part.len()) as u64 > limit
                     || channel.assemblies.len() > 10 * OPEN_PARCELS
                 {
-                    return too_much("a parcel is larger than was agreed, or one too many");
+                    return Err(malformed("a parcel is larger than was agreed, or one too many"));
                 }
                 assembly.extend_from_slice(&part);
                 if !last {
@@ -281,11 +252,16 @@ impl Engine {
                 Err(error) => self.turn_away(link, &error),
             }
         }
-        if let Some(channel) = self.channel(link).filter(|channel| channel.told < channel.received)
-        {
-            channel.told = channel.received;
-            let frame = Frame::Received(channel.told);
-            self.send_frame(link, &frame);
+        let now = self.now.steady;
+        let Some(channel) = self.channel(link).filter(|channel| channel.told < channel.received)
+        else {
+            return Ok(());
+        };
+        let at = *channel.tell_at.get_or_insert(now + TELLING_MS);
+        if at > now && channel.received - channel.told < WINDOWS.0 {
+            self.schedule.at(at, Task::Inbox(link));
+        } else {
+            self.peers.unflushed.insert(link);
         }
         Ok(())
     }
@@ -302,13 +278,7 @@ impl Engine {
                 self.on_response(link, id, result)
             }
             (Ok((Parcel::Hangup { client }, [])), CALLS) => self.on_hangup(link, client),
-            _ => {
-                return Err(Error::new(
-                    ErrorCode::Protocol,
-                    "malformed frame: a parcel cannot be read",
-                )
-                .into());
-            }
+            _ => return Err(malformed("a parcel cannot be read").into()),
         }
         Ok(())
     }
@@ -324,9 +294,12 @@ impl Engine {
     pub(super) fn flush_link(&mut self, link: LinkId) {
         let is_run_on_disk = self.is_run_on_disk();
         let Some(channel) = self.channel(link).filter(|_| is_run_on_disk) else { return };
-        channel.end_buffer();
-        if !channel.pieces.is_empty() {
-            let pieces = std::mem::take(&mut channel.pieces);
+        if channel.inbox.is_empty() && channel.told < channel.received {
+            (channel.told, channel.tell_at) = (channel.received, None);
+            wire::put_frame(channel.output.end(), &Frame::Received(channel.told));
+        }
+        if channel.output.has_remaining() {
+            let pieces = std::mem::take(&mut channel.output).into_vec();
             self.outputs.push_back(Output::Transmit { link, pieces });
         }
     }

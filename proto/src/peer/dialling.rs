@@ -109,7 +109,7 @@ impl Engine {
             self.peer(&name).call_at = Some(at);
             self.schedule.at(at, Task::Peer(name));
         }
-        let filled = self.state.progress.keys().filter(|lane| self.state.backlogs[lane].count > 0);
+        let filled = self.state.progress.keys().filter(|lane| self.state.backlogs[*lane].count > 0);
         filled.for_each(|lane| self.schedule.now(Task::Lane(*lane)));
     }
 
@@ -150,7 +150,7 @@ impl Engine {
             .flat_map(|lanes| lanes.values().flatten());
         if record.is_some_and(|record| record.inviter)
             || self.peers.calls.waits_for(name)
-            || lanes.any(|lane| self.wants_to_send(*lane))
+            || lanes.any(|(_, lane)| self.wants_to_send(*lane))
         {
             return Some(EAGER_PAUSE_MS.max(crowd));
         }

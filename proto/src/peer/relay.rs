@@ -11,7 +11,8 @@ use crate::engine::Engine;
 use crate::io::{DialFailure, DialId, LinkId, Output, Piece, TUNNEL_WINDOW_BYTES, TunnelId};
 use crate::text::one_line;
 use crate::wire::link::Frame;
-use crate::{Error, ErrorCode, MachineName};
+use crate::wire::malformed;
+use crate::{Error, MachineName};
 
 const TUNNELS_PER_LINK: usize = 1024;
 
@@ -153,8 +154,4 @@ impl Engine {
 
 fn too_many(name: &MachineName) -> String {
     format!("{name} has {TUNNELS_PER_LINK} relayed links already")
-}
-
-fn malformed(cause: &str) -> Error {
-    Error::new(ErrorCode::Protocol, format!("malformed frame: {cause}"))
 }

@@ -12,7 +12,8 @@ use crate::io::{ClientId, DialFailure, LinkId, LinkOpened, Output, TunnelId};
 use crate::lane::Inbound;
 use crate::text::one_line;
 use crate::wire::link::Frame;
-use crate::{Error, ErrorCode, MachineName};
+use crate::wire::malformed;
+use crate::{Error, MachineName};
 
 /// Also keeps a NAT's mapping alive.
 const PING_MS: u64 = 5000;
@@ -24,7 +25,7 @@ const PROVEN_MS: u64 = 2000;
 pub(crate) struct Session {
     pub(crate) opened: LinkOpened,
     pub(crate) channel: Channel,
-    pub(crate) inbound: BTreeMap<u32, Inbound>,
+    pub(crate) inbound: crate::Map<u32, Inbound>,
     pub(super) standing: Standing,
     /// The peer's clients, by their numbers there.
     pub(super) guests: BTreeMap<u64, ClientId>,
@@ -78,13 +79,9 @@ impl Engine {
     }
 
     fn on_frame(&mut self, link: LinkId, bytes: Bytes) -> Result<(), Error> {
-        let malformed = |cause: &dyn std::fmt::Display| {
-            Error::new(ErrorCode::Protocol, format!("malformed frame: {cause}"))
-        };
-        let (frame, rest): (Frame, _) =
-            postcard::take_from_bytes(&bytes).map_err(|cause| malformed(&cause))?;
+        let (frame, rest): (Frame, _) = postcard::take_from_bytes(&bytes).map_err(malformed)?;
         if !rest.is_empty() && !matches!(frame, Frame::Part { .. }) {
-            return Err(malformed(&"bytes follow its end"));
+            return Err(malformed("bytes follow its end"));
         }
         let Some(session) = self.peers.links.get_mut(&link) else { return Ok(()) };
         match (frame, &mut session.standing) {
@@ -103,7 +100,7 @@ impl Engine {
                 self.on_hello(link, hello)
             }
             (Frame::Hello(_), _) | (_, Standing::Greeting) => {
-                return Err(malformed(&"a link begins with one hello"));
+                return Err(malformed("a link begins with one hello"));
             }
             (Frame::Ping(nonce), _) => self.send_frame(link, &Frame::Pong(nonce)),
             (Frame::Pong(sent_at), Standing::Waiting(_)) => self.probe_old_link(link, sent_at),

@@ -106,11 +106,8 @@ impl Engine {
     }
 
     fn wake_all_of(&mut self, name: &QueueName) {
-        let waited_on =
-            self.queues.waiters.range(QueuePath::from(name.clone())..).map(|(path, _)| path);
-        waited_on
-            .take_while(|path| path.name == *name)
-            .for_each(|path| self.schedule.now(Task::Queue(path.clone())));
+        let waited_on = self.queues.waiters.keys().filter(|path| path.name == *name);
+        waited_on.for_each(|path| self.schedule.now(Task::Queue(path.clone())));
         let journal = QueuePath::from(name.clone()).sibling(crate::Subqueue::journal());
         self.state
             .backlog_of(&journal)
@@ -133,7 +130,7 @@ impl Engine {
             self.state.queues[name]
                 .backlogs
                 .values()
-                .for_each(|backlog| drop(self.queues.serving.remove(backlog)));
+                .for_each(|backlog| drop(self.queues.serving.swap_remove(backlog)));
             self.record(Change::QueueDeleted(name.clone()));
         }
         self.room_may_have_come();

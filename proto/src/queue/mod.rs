@@ -16,12 +16,12 @@ use order::Serving;
 use waiters::Waiter;
 
 use crate::backlog::BacklogId;
-use crate::{QueueName, QueuePath};
+use crate::{Map, QueueName, QueuePath};
 
 /// What a restart forgets about the queues.
 pub(crate) struct Queues {
-    waiters: BTreeMap<QueuePath, VecDeque<Waiter>>,
-    serving: BTreeMap<BacklogId, Serving>,
+    waiters: Map<QueuePath, VecDeque<Waiter>>,
+    serving: Map<BacklogId, Serving>,
     /// By their first lease.
     grants: BTreeMap<u64, Grant>,
     /// When each grant runs out.

@@ -129,7 +129,7 @@ impl Order {
 impl Engine {
     pub(super) fn wake_queue(&mut self, backlog: BacklogId) {
         let path = self.state.backlogs.get(&backlog).and_then(Backlog::path);
-        if let Some(path) = path.filter(|path| self.queues.waiters.contains_key(path)) {
+        if let Some(path) = path.filter(|path| self.queues.waiters.contains_key(*path)) {
             self.schedule.now(Task::Queue(path.clone()));
         }
     }
@@ -150,7 +150,8 @@ impl Engine {
             (self.state.backlogs.get(&id), self.queues.serving.get_mut(&id))
         {
             if backlog.count == 0 {
-                serving.orders.clear();
+                // Unlike `clear`, this keeps the allocation for the next take.
+                serving.orders.retain(|_, _| false);
             } else if std::mem::replace(&mut serving.stopped, !backlog.faults.is_empty()) {
                 self.wake_queue(id);
             }

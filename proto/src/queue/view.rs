@@ -25,7 +25,8 @@ impl Engine {
             .queues
             .iter()
             .filter(|(name, _)| self.may_see(client, name) && self.queue(name).is_ok());
-        seen.map(|(name, queue)| self.queue_view(name, queue)).collect()
+        let sorted: std::collections::BTreeMap<_, _> = seen.collect();
+        sorted.into_iter().map(|(name, queue)| self.queue_view(name, queue)).collect()
     }
 
     pub(crate) fn show_queue(&mut self, name: &QueueName) -> Step<QueueView> {
@@ -107,7 +108,8 @@ impl Engine {
                 oldest_at: backlog.oldest(),
             })
         });
-        let waiters = self.queues.waiters.get(&name.clone().into()).into_iter().flatten();
+        let waiters =
+            self.queues.waiters.get(&crate::QueuePath::from(name.clone())).into_iter().flatten();
         QueueView {
             name: name.clone(),
             settings: queue.settings.clone(),

@@ -1,7 +1,5 @@
 //! Takes and peeks that wait on a queue, served in turn.
 
-use std::collections::VecDeque;
-
 use super::leases::check_period;
 use crate::api::{Delivery, Filter, Peek, Reply, Take};
 use crate::engine::{Asker, Engine, Stall, Step, Task};
@@ -56,9 +54,8 @@ impl Engine {
         }
         let (path, deadline) =
             (self.local_path(&Address::local(queue.clone()))?, self.deadline(wait));
-        if let Some(client) = self.clients.get_mut(&asker.client) {
-            client.waits_on.insert(path.clone());
-        }
+        let Some(client) = self.clients.get_mut(&asker.client) else { return Ok(()) };
+        client.waits_on.insert(asker.id, path.clone());
         self.queues.waiters.entry(path.clone()).or_default().push_back(Waiter {
             asker,
             deadline,
@@ -69,9 +66,10 @@ impl Engine {
     }
 
     pub(crate) fn serve_queue(&mut self, path: &QueuePath) -> Step<()> {
-        let mut still_waiting = VecDeque::new();
+        let mut waiters = self.queues.waiters.swap_remove(path).unwrap_or_default();
         let (mut stalled, mut turn_is_stalled) = (false, false);
-        for mut waiter in self.queues.waiters.remove(path).unwrap_or_default() {
+        for _ in 0..waiters.len() {
+            let Some(mut waiter) = waiters.pop_front() else { break };
             let tried = if turn_is_stalled && waiter.keeps_turn() {
                 Err(Stall::Wait)
             } else {
@@ -80,12 +78,12 @@ impl Engine {
             match tried {
                 Ok(None) => {
                     self.schedule.at(waiter.deadline, Task::Queue(path.clone()));
-                    still_waiting.push_back(waiter);
+                    waiters.push_back(waiter);
                 }
                 Err(Stall::Wait) => {
                     stalled = true;
                     turn_is_stalled |= waiter.keeps_turn();
-                    still_waiting.push_back(waiter);
+                    waiters.push_back(waiter);
                 }
                 Ok(Some(deliveries)) => self.answer(waiter.asker, Ok(Reply::Messages(deliveries))),
                 Err(Stall::Refused(error)) => {
@@ -94,14 +92,18 @@ impl Engine {
                 }
             }
         }
-        if !still_waiting.is_empty() {
-            self.queues.waiters.insert(path.clone(), still_waiting);
+        if !waiters.is_empty() {
+            self.queues.waiters.insert(path.clone(), waiters);
         }
         if stalled { Err(Stall::Wait) } else { Ok(()) }
     }
 
     /// `None` while it should go on waiting.
     fn try_waiter(&mut self, path: &QueuePath, waiter: &mut Waiter) -> Step<Option<Vec<Delivery>>> {
+        // A client that uses an id twice can leave a waiter behind.
+        if self.caller(waiter.asker.client).is_none() {
+            return Ok(Some(Vec::new()));
+        }
         self.queue(&path.name)?;
         // A right can be withdrawn during a wait.
         self.may_receive(waiter.asker.client, &path.name)?;
@@ -136,18 +138,15 @@ impl Engine {
         waiters.retain(|waiter| !is_meant(waiter.asker));
         let dropped = waiters.len() < before;
         if waiters.is_empty() {
-            self.queues.waiters.remove(path);
+            self.queues.waiters.swap_remove(path);
         }
         dropped
     }
 
     pub(crate) fn cancel(&mut self, request: Asker) -> Reply {
-        let paths = self
-            .clients
-            .get(&request.client)
-            .map(|client| client.waits_on.clone())
-            .unwrap_or_default();
-        if paths.iter().any(|path| self.drop_waiters(path, |asker| asker == request)) {
+        let client = self.clients.get(&request.client);
+        let path = client.and_then(|client| client.waits_on.get(&request.id)).cloned();
+        if path.is_some_and(|path| self.drop_waiters(&path, |asker| asker == request)) {
             self.answer(request, Ok(Reply::Messages(Vec::new())));
         } else {
             self.cancel_call(request);

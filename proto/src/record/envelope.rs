@@ -72,6 +72,11 @@ impl Envelope {
         })
     }
 
+    pub(crate) fn id_of(bytes: &[u8]) -> Option<MessageId> {
+        let ((_, _, id), _): ((u32, [u8; 4], _), _) = postcard::take_from_bytes(bytes).ok()?;
+        Some(id)
+    }
+
     /// Like `parse`, for bytes that come from a disk or a link.
     pub(crate) fn open(bytes: &[u8]) -> Option<Self> {
         let envelope = Self::parse(bytes)?;

@@ -4,8 +4,10 @@
 pub(crate) mod blob;
 mod change;
 pub(crate) mod envelope;
+mod short;
 
 pub(crate) use change::Change;
+use short::Written;
 
 use crate::io::Span;
 use crate::{Error, ErrorCode};
@@ -24,15 +26,21 @@ impl<'a> Payload<'a> {
     }
 
     pub(crate) fn changes(self) -> impl Iterator<Item = Result<Change, Error>> + 'a {
-        let mut rest = self.bytes;
+        let (mut rest, mut data) = (self.bytes, Span::default());
         std::iter::from_fn(move || {
             if rest.is_empty() {
                 return None;
             }
             let next = postcard::take_from_bytes(std::mem::take(&mut rest)).ok();
-            let change = next.and_then(|(change, after): (Change, &[u8])| {
-                let data = if let Change::Data { len } = change { len as usize } else { 0 };
-                rest = after.get(data..)?;
+            let change = next.and_then(|(written, after): (Written<Change>, &[u8])| {
+                let change = written.into_change(self, data);
+                rest = match change {
+                    Change::Data { len } => {
+                        data = Span { at: self.at + (self.bytes.len() - after.len()) as u64, len };
+                        after.get(len as usize..)?
+                    }
+                    _ => after,
+                };
                 Some(change)
             });
             Some(change.ok_or_else(|| damaged("a record", self.at)))

@@ -20,7 +20,7 @@ use crate::log::Tail;
 use crate::record::envelope::Envelope;
 use crate::record::{Change, Payload};
 use crate::state::{Recovery, Sender, State};
-use crate::{Priority, QueuePath, Timestamp, wire};
+use crate::{Priority, QueuePath, Timestamp};
 
 /// A node keeps only so many incidents.
 const REPORTED_FINDINGS: usize = 20;
@@ -112,7 +112,7 @@ impl Salvage {
         let mut state = Span::default();
         tail.data(|buffer, base| state = self.state.checkpoint(buffer, base, random));
         let mut payload = tail.open().bytes.to_vec();
-        wire::put(&mut payload, &Change::Checkpoint { state });
+        Change::Checkpoint { state }.put(&mut payload);
         payload.into()
     }
 

@@ -134,9 +134,9 @@ impl State {
 
     fn delete_queue(&mut self, name: &QueueName) {
         for id in
-            self.queues.remove(name).into_iter().flat_map(|queue| queue.backlogs.into_values())
+            self.queues.swap_remove(name).into_iter().flat_map(|queue| queue.backlogs.into_values())
         {
-            self.backlogs.remove(&id);
+            self.backlogs.swap_remove(&id);
         }
     }
 

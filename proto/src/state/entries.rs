@@ -188,8 +188,10 @@ impl Derived {
     fn count_bytes(&mut self, backlog: &Backlog, before: u64) {
         let update = |total: &mut u64| *total = (*total + backlog.bytes).saturating_sub(before);
         update(&mut self.message_bytes);
-        if let Place::Lane(key) = &backlog.place {
-            update(self.outgoing_bytes.entry(key.host.clone()).or_default());
+        if let Place::Lane(key) = &backlog.place
+            && let Some(total) = self.outgoing_bytes.get_mut(&key.host)
+        {
+            update(total);
         }
     }
 }

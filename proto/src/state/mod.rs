@@ -21,7 +21,7 @@ use crate::api::{Incident, TokenHash, TokenView};
 use crate::backlog::{Backlog, BacklogId, LaneKey, Page, PageId, Place};
 use crate::ids::Epoch;
 use crate::io::Stamp;
-use crate::{Host, MachineName, QueueName, QueuePath, SessionId};
+use crate::{Host, MachineName, Map, Priority, QueueName, QueuePath, SessionId};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct State {
@@ -32,12 +32,12 @@ pub(crate) struct State {
     pub(crate) runs: Vec<Epoch>,
     /// Indexed by `Sender`; the first is this machine.
     pub(crate) senders: Vec<MachineName>,
-    pub(crate) backlogs: BTreeMap<BacklogId, Backlog>,
+    pub(crate) backlogs: Map<BacklogId, Backlog>,
     pub(crate) next_backlog: u32,
-    pub(crate) queues: BTreeMap<QueueName, Queue>,
-    pub(crate) progress: BTreeMap<BacklogId, Progress>,
+    pub(crate) queues: Map<QueueName, Queue>,
+    pub(crate) progress: Map<BacklogId, Progress>,
     /// For each sender's lane, the marks of its latest epochs.
-    pub(crate) marks: BTreeMap<(Sender, u32), Marks>,
+    pub(crate) marks: Map<(Sender, u32), Marks>,
     pub(crate) sessions: BTreeMap<SessionId, Session>,
     pub(crate) era: u32,
     pub(crate) facts: Facts,
@@ -61,9 +61,9 @@ pub(crate) struct State {
 pub(crate) struct Derived {
     pub(crate) page_entries: usize,
     pub(crate) sender_numbers: BTreeMap<MachineName, Sender>,
-    /// An alias can give one destination several lanes. They send in this order, and new messages
-    /// go to the last.
-    pub(crate) lanes: BTreeMap<Host, BTreeMap<LaneKey, Vec<BacklogId>>>,
+    /// Each destination's lanes, in the order in which they send. An alias can give it several of
+    /// one priority, and new messages then go to the last.
+    pub(crate) lanes: BTreeMap<Host, Map<QueueName, Vec<(Priority, BacklogId)>>>,
     /// Envelope bytes that wait for each host.
     pub(crate) outgoing_bytes: BTreeMap<Host, u64>,
     pub(crate) message_bytes: u64,
@@ -139,8 +139,14 @@ impl State {
     /// The lanes to `host`, or only those to one of its queues.
     pub(crate) fn lanes_to(&self, host: &Host, queue: Option<&QueueName>) -> Vec<BacklogId> {
         let lanes = self.derived.lanes.get(host).into_iter().flatten();
-        let wanted = lanes.filter(|(key, _)| queue.is_none_or(|queue| key.queue == *queue));
-        wanted.flat_map(|(_, lanes)| lanes.iter().copied()).collect()
+        let wanted = lanes.filter(|(name, _)| queue.is_none_or(|queue| *name == queue));
+        wanted.flat_map(|(_, lanes)| lanes.iter().map(|(_, lane)| *lane)).collect()
+    }
+
+    /// The lanes to the same queue as `key`, in the order in which they send.
+    pub(crate) fn lanes_beside(&self, key: &LaneKey) -> &[(Priority, BacklogId)] {
+        let lanes = self.derived.lanes.get(&key.host).and_then(|lanes| lanes.get(&key.queue));
+        lanes.map_or(&[], Vec::as_slice)
     }
 
     /// What counts against a queue's quota: all but its journal.
@@ -169,6 +175,10 @@ impl State {
 
 impl Derived {
     fn list_lane(&mut self, key: &LaneKey, lane: BacklogId) {
-        self.lanes.entry(key.host.clone()).or_default().entry(key.clone()).or_default().push(lane);
+        self.outgoing_bytes.entry(key.host.clone()).or_default();
+        let lanes = self.lanes.entry(key.host.clone()).or_default();
+        let lanes = lanes.entry(key.queue.clone()).or_default();
+        lanes.push((key.priority, lane));
+        lanes.sort_by_key(|(priority, lane)| (priority.rank(), *lane));
     }
 }

@@ -24,7 +24,9 @@ impl LogTime {
 }
 
 /// This node's number for a sending machine.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub(crate) struct Sender(pub(crate) u32);
 
 impl Sender {

@@ -2,9 +2,15 @@
 //!
 //! The client sends [`Hello`] and the node answers `Result<Welcome, Error>`. Then the client sends
 //! [`Request`]s without waiting, and the node sends a [`Response`] to each, in any order.
+//!
+//! In those two, the messages' bodies are left empty. After the postcard come a list of their
+//! lengths and then the bodies themselves, so that neither side has to copy them.
 
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::{Pieces, begin_frame, malformed};
 use crate::api::{Command, Reply, limits};
 use crate::{Error, MachineName};
 
@@ -38,4 +44,54 @@ pub struct Request {
 pub struct Response {
     pub id: u64,
     pub result: Result<Reply, Error>,
+}
+
+/// A frame that can carry messages.
+pub trait Carrier: Serialize + DeserializeOwned {
+    fn bodies(&mut self) -> impl Iterator<Item = &mut Bytes>;
+
+    /// Appends the frame, with its length before it. The value ends up as it was.
+    fn put(&mut self, output: &mut Pieces) {
+        let bodies: Vec<Bytes> = self.bodies().map(std::mem::take).collect();
+        let lengths: Vec<usize> = bodies.iter().map(Bytes::len).collect();
+        begin_frame(output.end(), &(&*self, &lengths), lengths.iter().sum());
+        output.push_all(&bodies);
+        self.bodies().zip(bodies).for_each(|(place, body)| *place = body);
+    }
+
+    /// Reads a frame's content, which comes without its length. The bodies share its memory.
+    fn decode(frame: &Bytes) -> Result<Self, Error> {
+        let ((mut value, lengths), rest): ((Self, Vec<u32>), _) =
+            postcard::take_from_bytes(frame).map_err(malformed)?;
+        let total: u64 = lengths.iter().copied().map(u64::from).sum();
+        if total != rest.len() as u64 || lengths.len() != value.bodies().count() {
+            return Err(malformed("its bodies do not fit their lengths"));
+        }
+        let mut rest = frame.slice_ref(rest);
+        value
+            .bodies()
+            .zip(lengths)
+            .for_each(|(body, length)| *body = rest.split_to(length as usize));
+        Ok(value)
+    }
+}
+
+impl Carrier for Request {
+    fn bodies(&mut self) -> impl Iterator<Item = &mut Bytes> {
+        let sends = match &mut self.command {
+            Command::Commit(commit) => &mut commit.sends[..],
+            _ => &mut [],
+        };
+        sends.iter_mut().flat_map(|sending| &mut sending.messages).map(|message| &mut message.body)
+    }
+}
+
+impl Carrier for Response {
+    fn bodies(&mut self) -> impl Iterator<Item = &mut Bytes> {
+        let deliveries = match &mut self.result {
+            Ok(Reply::Messages(deliveries)) => &mut deliveries[..],
+            _ => &mut [],
+        };
+        deliveries.iter_mut().map(|delivery| &mut delivery.message.body)
+    }
 }

@@ -3,7 +3,11 @@
 
 pub mod client;
 pub(crate) mod link;
+mod pieces;
 
+use std::fmt::Display;
+
+pub use pieces::Pieces;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorCode};
@@ -15,10 +19,15 @@ pub const LINK_FRAME_BYTES: usize = 512 << 10;
 
 /// Appends `value` to `buffer`, with its length before it.
 pub fn put_frame(buffer: &mut Vec<u8>, value: &impl Serialize) {
+    begin_frame(buffer, value, 0);
+}
+
+/// Like [`put_frame`], for a frame that goes on for `following_bytes` after `value`.
+pub(crate) fn begin_frame(buffer: &mut Vec<u8>, value: &impl Serialize, following_bytes: usize) {
     let start = buffer.len();
     buffer.extend_from_slice(&[0; 4]);
     put(buffer, value);
-    let length = (buffer.len() - start - 4) as u32;
+    let length = (buffer.len() - start - 4 + following_bytes) as u32;
     buffer[start..start + 4].copy_from_slice(&length.to_le_bytes());
 }
 
@@ -26,9 +35,13 @@ pub fn put_frame(buffer: &mut Vec<u8>, value: &impl Serialize) {
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Error> {
     match postcard::take_from_bytes(bytes) {
         Ok((value, [])) => Ok(value),
-        Ok(_) => Err(Error::new(ErrorCode::Protocol, "malformed frame: bytes follow its end")),
-        Err(cause) => Err(Error::new(ErrorCode::Protocol, format!("malformed frame: {cause}"))),
+        Ok(_) => Err(malformed("bytes follow its end")),
+        Err(cause) => Err(malformed(cause)),
     }
+}
+
+pub(crate) fn malformed(cause: impl Display) -> Error {
+    Error::new(ErrorCode::Protocol, format!("malformed frame: {cause}"))
 }
 
 /// Whether a link's frame tells a sender that its messages are stored. Tests lose such frames.

@@ -9,8 +9,8 @@ use waypost_node::store::{Inspection, StoreError};
 use waypost_proto::api::{Machines, QueueSettings, Transport};
 use waypost_proto::engine::Recovery;
 use waypost_proto::io::{FRAME_HEADER_BYTES, Input, LinkId, LinkOpened, ReadFailure};
-use waypost_proto::wire::client::Request;
-use waypost_proto::{Address, Destination, wire};
+use waypost_proto::wire::client::{Carrier, Request};
+use waypost_proto::{Address, Destination};
 
 use crate::{Node, World, millis, seconds};
 
@@ -87,7 +87,7 @@ pub fn link_frames(input: &[u8]) {
 pub fn client_frames(input: &[u8]) {
     let (mut world, shore) = shore();
     let client = world.client(shore);
-    for request in split(input).filter_map(|frame| wire::decode::<Request>(&frame).ok()) {
+    for request in split(input).filter_map(|frame| Request::decode(&frame).ok()) {
         world.request(client, request.command);
         world.run_for(millis(5));
     }

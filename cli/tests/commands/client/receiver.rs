@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use futures_util::FutureExt;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use waypost_client::api::{Take, limits};
 use waypost_client::{ErrorCode, Message, Period, ReceiveOptions};
 
 use super::{LONG, body, filled, orders, to_orders, within};
@@ -81,4 +83,15 @@ async fn after_a_restart_old_leases_are_lost_and_prefetched_messages_are_not_dou
         assert_eq!(body(&message), number.to_string());
         message.complete().await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn one_client_keeps_working_while_more_receives_wait_than_it_takes() {
+    let (_hq, client) = filled(0).await;
+    let take = || client.take(Take { wait: Period::MAX, ..Take::one(orders()) });
+    let mut waiting: FuturesUnordered<_> =
+        (0..=limits::OPEN_REQUESTS / 2).map(|_| take()).collect();
+    assert_eq!(within(waiting.next()).await.unwrap().unwrap_err().code(), Some(ErrorCode::Busy));
+    within(client.send(&to_orders(), Message::new("A"))).await.unwrap();
+    assert_eq!(body(&within(waiting.next()).await.unwrap().unwrap()[0]), "A");
 }

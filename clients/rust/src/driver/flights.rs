@@ -13,7 +13,7 @@ use waypost_proto::wire::client::Request;
 use crate::answer::Answer;
 use crate::connection::Frames;
 use crate::outbox::{Batch, Draft};
-use crate::{Error, ErrorCode, Refusal, Result};
+use crate::{Error, ErrorCode, Refusal, Result, Verdict};
 
 /// With this many in flight, a commit that is not full waits, and gathers what follows.
 const FEW_COMMITS: usize = 4;
@@ -68,6 +68,9 @@ impl Flights {
 
     pub(super) fn transmit(&mut self, batch: Batch, frames: &mut Frames) {
         let Batch { draft: Draft { mut commit, bytes, .. }, answer } = batch;
+        commit.unawaited = Arc::strong_count(&answer) == 1
+            && commit.sends.is_empty()
+            && commit.settles.iter().all(|settle| settle.verdict == Verdict::Complete);
         self.made += 1;
         let number = self.made;
         let confirmed_below = self.flights.front().map_or(number, Flight::number);
@@ -77,8 +80,8 @@ impl Flights {
             confirmed_below,
             repeat: false,
         });
-        let request = Request { id: 2 * number + 1, command: Command::Commit(commit) };
-        frames.put(&request);
+        let mut request = Request { id: 2 * number + 1, command: Command::Commit(commit) };
+        frames.put(&mut request);
         self.bytes += bytes;
         self.flights.push_back(Flight { request, bytes, answer, repeated: false, result: None });
     }
@@ -91,7 +94,7 @@ impl Flights {
                 numbering.repeat = true;
             }
             (flight.repeated, flight.result) = (true, None);
-            frames.put(&flight.request);
+            frames.put(&mut flight.request);
         }
     }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use std::{io, mem};
 
 use tokio::time::{self, Instant, MissedTickBehavior};
-use waypost_proto::api::Command;
+use waypost_proto::api::{Command, limits};
 use waypost_proto::wire::client::{Request, Response};
 
 use self::flights::{Flights, Landed};
@@ -22,8 +22,9 @@ use crate::connection::{Connection, Frames};
 use crate::outbox::Entry;
 use crate::{Error, ErrorCode, Period, lock};
 
-/// No more is encoded until this much is written.
+/// No more is encoded while this much is unwritten.
 const WRITE_BYTES: usize = 512 << 10;
+const MOST_CALLS: usize = limits::OPEN_REQUESTS / 2;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 /// The client's patience is counted in this many ticks, so that time for which the program itself
 /// was suspended does not count against the node.
@@ -138,7 +139,7 @@ impl Driver {
     }
 
     fn transmit(&mut self, frames: &mut Frames) {
-        while frames.buffered() < WRITE_BYTES {
+        while frames.unwritten_bytes() < WRITE_BYTES {
             let mut outbox = lock(&self.shared.outbox);
             let is_last = outbox.entries.len() == 1;
             let next = outbox.entries.pop_front_if(|entry| match entry {
@@ -148,6 +149,13 @@ impl Driver {
             drop(outbox);
             match next {
                 Some(Entry::Commit(batch)) => self.flights.transmit(batch, frames),
+                // The node would stop reading, and so never see a cancel or a settle.
+                Some(Entry::Call(call)) if self.calls.len() >= MOST_CALLS && call.waits() => {
+                    let cause = format!(
+                        "{MOST_CALLS} requests already wait on this client; use another for more"
+                    );
+                    call.answer(Err(Error::refused(ErrorCode::Busy, cause)));
+                }
                 Some(Entry::Call(call)) => self.transmit_call(call, frames),
                 None => break,
             }
@@ -156,7 +164,7 @@ impl Driver {
 
     fn transmit_call(&mut self, mut call: Call, frames: &mut Frames) {
         call.shorten_wait();
-        frames.put(&Request { id: call.id, command: call.command.clone() });
+        frames.put(&mut Request { id: call.id, command: call.command.clone() });
         self.calls.insert(call.id, call);
     }
 
@@ -212,9 +220,9 @@ impl Driver {
 
     async fn close_session(&mut self, frames: &mut Frames) {
         let Some(session) = self.flights.session.filter(|_| self.flights.made > 0) else { return };
-        frames.put(&Request { id: 1, command: Command::CloseSession(session) });
+        frames.put(&mut Request { id: 1, command: Command::CloseSession(session) });
         let answered = async {
-            while let Ok(frame) = frames.exchange::<Response>().await {
+            while let Ok(frame) = frames.exchange().await {
                 if frame.is_some_and(|response| response.id == 1) {
                     break;
                 }

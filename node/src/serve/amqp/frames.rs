@@ -3,12 +3,13 @@
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use fe2o3_amqp_types::definitions::{AmqpError, ConnectionError};
 use serde::Serialize;
-use tokio_util::codec::{Decoder, Encoder, LengthDelimitedCodec};
+use tokio_util::codec::{Decoder, LengthDelimitedCodec};
+use waypost_proto::wire::Pieces;
 
 use super::fault::{Fault, fault};
 
 /// The largest frame that the node takes or sends.
-pub(super) const FRAME_BYTES: usize = 256 << 10;
+pub(super) const FRAME_BYTES: usize = 1 << 20;
 /// The size, data offset, type and channel.
 const HEADER_BYTES: usize = 8;
 const SIZE_BYTES: usize = 4;
@@ -27,14 +28,6 @@ pub(super) struct Frame {
     pub(super) body: Bytes,
 }
 
-fn codec(limit_bytes: usize) -> LengthDelimitedCodec {
-    // A frame's size counts itself.
-    LengthDelimitedCodec::builder()
-        .length_adjustment(-(SIZE_BYTES as isize))
-        .max_frame_length(limit_bytes)
-        .new_codec()
-}
-
 pub(super) struct Reader {
     codec: LengthDelimitedCodec,
     layer: Layer,
@@ -42,7 +35,10 @@ pub(super) struct Reader {
 
 impl Reader {
     pub(super) fn new(layer: Layer, limit_bytes: usize) -> Self {
-        Self { codec: codec(limit_bytes), layer }
+        // A frame's size counts itself.
+        let mut format = LengthDelimitedCodec::builder();
+        format.length_adjustment(-(SIZE_BYTES as isize)).max_frame_length(limit_bytes);
+        Self { codec: format.new_codec(), layer }
     }
 
     /// The next frame, if all of it is in `input`.
@@ -68,62 +64,57 @@ impl Reader {
 
 /// Gathers frames for one write.
 pub(super) struct Writer {
-    pub(super) output: BytesMut,
-    codec: LengthDelimitedCodec,
+    pub(super) output: Pieces,
     layer: Layer,
-    frame: BytesMut,
+    limit_bytes: usize,
 }
 
 impl Writer {
     pub(super) fn new(layer: Layer) -> Self {
-        let (output, frame) = Default::default();
-        Self { output, codec: codec(FRAME_BYTES - SIZE_BYTES), layer, frame }
+        Self { output: Pieces::default(), layer, limit_bytes: FRAME_BYTES }
     }
 
     pub(super) fn limit_frames(&mut self, limit_bytes: usize) {
-        self.codec.set_max_frame_length(limit_bytes.min(FRAME_BYTES) - SIZE_BYTES);
+        self.limit_bytes = limit_bytes.min(FRAME_BYTES);
     }
 
     /// What surely fits in a frame beside a transfer.
     pub(super) fn payload_bytes(&self) -> usize {
-        self.codec.max_frame_length() - 64
+        self.limit_bytes - 68
     }
 
     pub(super) fn put(&mut self, channel: u16, body: &impl Serialize) -> Result<(), Fault> {
-        self.put_with(channel, body, &[])
-    }
-
-    pub(super) fn put_with(
-        &mut self,
-        channel: u16,
-        body: &impl Serialize,
-        payload: &[u8],
-    ) -> Result<(), Fault> {
-        self.begin(channel);
-        encode(&mut self.frame, body)?;
-        self.frame.put_slice(payload);
-        self.finish()
+        self.begin(channel, Some(body), 0)
     }
 
     pub(super) fn put_heartbeat(&mut self) -> Result<(), Fault> {
-        self.begin(0);
-        self.finish()
+        self.begin(0, None::<&()>, 0)
     }
 
-    fn begin(&mut self, channel: u16) {
-        self.frame.clear();
-        self.frame.put_slice(&[(HEADER_BYTES / WORD_BYTES) as u8, self.layer as u8]);
-        self.frame.put_u16(channel);
-    }
-
-    fn finish(&mut self) -> Result<(), Fault> {
-        self.codec.encode(self.frame.split().freeze(), &mut self.output).map_err(|_| {
-            fault(AmqpError::FrameSizeTooSmall, "an answer does not fit; raise max-frame-size")
-        })
+    /// The caller adds the `payload_bytes` to `output`.
+    pub(super) fn begin(
+        &mut self,
+        channel: u16,
+        body: Option<&impl Serialize>,
+        payload_bytes: usize,
+    ) -> Result<(), Fault> {
+        let mut encoded = Vec::with_capacity(64);
+        body.map(|body| encode(&mut encoded, body)).transpose()?;
+        let size = HEADER_BYTES + encoded.len() + payload_bytes;
+        if size > self.limit_bytes {
+            let cause = "an answer does not fit; raise max-frame-size";
+            return Err(fault(AmqpError::FrameSizeTooSmall, cause));
+        }
+        let output = self.output.end();
+        output.put_u32(size as u32);
+        output.put_slice(&[(HEADER_BYTES / WORD_BYTES) as u8, self.layer as u8]);
+        output.put_u16(channel);
+        output.put_slice(&encoded);
+        Ok(())
     }
 }
 
-pub(super) fn encode(output: &mut BytesMut, value: &impl Serialize) -> Result<(), Fault> {
-    let mut serializer = serde_amqp::ser::Serializer::from(output.writer());
+pub(super) fn encode(output: &mut Vec<u8>, value: &impl Serialize) -> Result<(), Fault> {
+    let mut serializer = serde_amqp::ser::Serializer::from(output);
     value.serialize(&mut serializer).map_err(|cause| fault(AmqpError::InternalError, cause))
 }

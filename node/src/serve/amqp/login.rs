@@ -98,7 +98,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Login<'_, S> {
     async fn send(&mut self, body: &impl Serialize) -> io::Result<()> {
         let mut writer = Writer::new(Layer::Sasl);
         writer.put(0, body).map_err(failed)?;
-        self.write(&writer.output).await
+        self.write(bytes::Buf::chunk(&writer.output)).await
     }
 
     async fn write(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -11,6 +11,7 @@ use fe2o3_amqp_types::messaging::annotations::OwnedKey;
 use fe2o3_amqp_types::messaging::{self, Annotations, MessageId};
 use fe2o3_amqp_types::primitives::{SimpleValue, Value};
 use waypost_proto::api::{Delivery, limits};
+use waypost_proto::wire::Pieces;
 use waypost_proto::{Class, MachineName, Message, Period, Priority, Properties, Timestamp};
 
 use super::fault::{Fault, fault, refusal};
@@ -46,7 +47,7 @@ pub(super) fn read(payload: &Bytes, now: Timestamp) -> Result<(Message, Option<S
         properties.headers.insert(BODY_HEADER.into(), (*name).into());
     }
     if rest != Sections::default() {
-        let encoded = rest.join(BodyKind::Encoded, &Bytes::new())?;
+        let encoded = rest.join(BodyKind::Encoded, &Bytes::new())?.into_vec().concat();
         properties.headers.insert(REST_HEADER.into(), BASE64_STANDARD.encode(encoded));
     }
     Ok((Message::new(body).with_properties(properties), to))
@@ -129,7 +130,7 @@ fn text_of_id(id: &MessageId) -> String {
     })
 }
 
-pub(super) fn write(delivery: &Delivery, here: &MachineName) -> Result<Bytes, Fault> {
+pub(super) fn write(delivery: &Delivery, here: &MachineName) -> Result<Pieces, Fault> {
     let own = delivery.message.properties();
     let rest = own.headers.get(REST_HEADER).and_then(|text| BASE64_STANDARD.decode(text).ok());
     let rest = rest.and_then(|bytes| Sections::split(&bytes.into()).ok());
@@ -211,11 +212,14 @@ mod tests {
             history: None,
             message,
         };
-        Sections::split(&write(&delivery, &"hq".parse().unwrap()).unwrap()).unwrap()
+        let written = write(&delivery, &"hq".parse().unwrap()).unwrap();
+        Sections::split(&written.into_vec().concat().into()).unwrap()
     }
 
     fn stored(sections: &Sections, kind: BodyKind) -> Message {
-        read(&sections.join(kind, &"body".into()).unwrap(), Timestamp(0)).unwrap().0
+        read(&sections.join(kind, &"body".into()).unwrap().into_vec().concat().into(), Timestamp(0))
+            .unwrap()
+            .0
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Messages to the client: credit becomes takes, and outcomes become verdicts.
 
+use bytes::Buf;
 use fe2o3_amqp_types::definitions::{LinkError, Role};
 use fe2o3_amqp_types::messaging::{DeliveryState, Modified, Rejected, Released};
 use fe2o3_amqp_types::performatives::{Disposition, Flow};
@@ -198,7 +199,8 @@ impl Peer {
     fn deliver(&mut self, id: LinkId, lease: LeaseId, delivery: &Delivery) -> Result<bool, Fault> {
         let payload = message::write(delivery, &self.welcome.machine)?;
         let Some(link) = self.outbound(id).filter(|link| link.credit > 0) else { return Ok(false) };
-        if let Some(limit) = link.largest_bytes.filter(|limit| payload.len() as u64 > *limit) {
+        if let Some(limit) = link.largest_bytes.filter(|limit| payload.remaining() as u64 > *limit)
+        {
             let cause = format!(
                 "message {} is over this link's max-message-size of {limit}; raise that, or move \
                  the message",

@@ -3,9 +3,10 @@
 use std::io;
 use std::time::Duration;
 
-use bytes::BytesMut;
+use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout};
+use waypost_proto::wire::Pieces;
 
 use super::fault::Fault;
 use super::frames::{FRAME_BYTES, Layer, Reader};
@@ -13,8 +14,9 @@ use super::peer::{Peer, Stage};
 
 /// No more is read from a client that leaves this much unread.
 const UNREAD_BYTES: usize = 4 << 20;
-/// A quiet connection holds a buffer of this size, and a busy one up to a frame's.
+/// A quiet connection holds a buffer of this size, and a busy one up to the next.
 const SMALLEST_READ_BYTES: usize = 4 << 10;
+const LARGEST_READ_BYTES: usize = 64 << 10;
 /// For the last frames to get out.
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
 
@@ -56,10 +58,10 @@ pub(super) async fn run(
             let _ = peer.close(Some(fault));
         }
     }
-    let last_frames = std::mem::take(&mut peer.writer.output);
+    let mut last_frames = std::mem::take(&mut peer.writer.output);
     drop(peer);
     let farewell = async {
-        writer.write_all(&last_frames).await?;
+        writer.write_all_buf(&mut last_frames).await?;
         writer.shutdown().await?;
         // Closing a socket with unread bytes would reset it, and lose those frames.
         tokio::io::copy(&mut reader, &mut tokio::io::sink()).await.map(drop)
@@ -83,10 +85,13 @@ async fn relay(
             }
         }
         peer.advance()?;
-        input.reserve((2 * read_bytes).clamp(SMALLEST_READ_BYTES, FRAME_BYTES));
+        // The codec has made room for the rest of a frame that has begun.
+        if input.is_empty() || input.len() == input.capacity() {
+            input.reserve((2 * read_bytes).clamp(SMALLEST_READ_BYTES, LARGEST_READ_BYTES));
+        }
         let output = &mut peer.writer.output;
-        let may_read = peer.requests.has_room() && output.len() < UNREAD_BYTES;
-        let is_idle = flushed && output.is_empty();
+        let may_read = peer.requests.has_room() && output.remaining() < UNREAD_BYTES;
+        let is_idle = flushed && !output.has_remaining();
         let heartbeat = peer.heartbeat.filter(|_| is_idle).map(|pause| last_write + pause);
         tokio::select! {
             biased;
@@ -111,8 +116,8 @@ async fn relay(
 }
 
 /// Writes once, or flushes if nothing is left. Returns whether it flushed. Safe to cancel.
-async fn write(writer: &mut (impl AsyncWrite + Unpin), output: &mut BytesMut) -> io::Result<bool> {
-    if output.is_empty() {
+async fn write(writer: &mut (impl AsyncWrite + Unpin), output: &mut Pieces) -> io::Result<bool> {
+    if !output.has_remaining() {
         return writer.flush().await.map(|()| true);
     }
     match writer.write_buf(output).await? {

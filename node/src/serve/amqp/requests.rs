@@ -96,7 +96,9 @@ impl Requests {
         if self.commit.sends.is_empty() && self.commit.settles.is_empty() {
             return;
         }
-        let (commit, batch) = (std::mem::take(&mut self.commit), std::mem::take(&mut self.batch));
+        let (mut commit, batch) =
+            (std::mem::take(&mut self.commit), std::mem::take(&mut self.batch));
+        commit.unawaited = commit.sends.is_empty() && batch.awaited.is_empty();
         self.open_commits += 1;
         self.open_bytes += batch.bytes;
         let id = self.ask(Command::Commit(commit));

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_amqp::descriptor::Descriptor;
 use serde_amqp::format_code::EncodingCodes;
 use waypost_proto::api::limits;
+use waypost_proto::wire::Pieces;
 
 use super::fault::{Fault, undecodable};
 use super::frames::encode;
@@ -125,8 +126,8 @@ impl Sections {
     }
 
     /// A body that is not what `kind` says goes as data, since any interface can set headers.
-    pub(super) fn join(&self, kind: BodyKind, body: &Bytes) -> Result<Bytes, Fault> {
-        let mut output = BytesMut::with_capacity(body.len() + 256);
+    pub(super) fn join(&self, kind: BodyKind, body: &Bytes) -> Result<Pieces, Fault> {
+        let mut output = Pieces::from(Vec::with_capacity(1024));
         put_unless_default(&mut output, &self.header)?;
         put_unless_default(&mut output, &self.annotations)?;
         put_unless_default(&mut output, &self.properties)?;
@@ -138,12 +139,12 @@ impl Sections {
             _ => Some((Section::Data, BINARY)),
         };
         if let Some((section, [_, wide])) = start {
-            output.put_slice(&[0, SMALL_ULONG, FIRST_CODE + section as u8, wide]);
-            output.put_u32(body.len() as u32);
+            output.end().put_slice(&[0, SMALL_ULONG, FIRST_CODE + section as u8, wide]);
+            output.end().put_u32(body.len() as u32);
         }
-        output.put_slice(body);
+        output.push(body);
         put_unless_default(&mut output, &self.footer)?;
-        Ok(output.freeze())
+        Ok(output)
     }
 }
 
@@ -152,10 +153,10 @@ fn is_only_body(bytes: &Bytes) -> bool {
 }
 
 fn put_unless_default<T: Serialize + Default + PartialEq>(
-    output: &mut BytesMut,
+    output: &mut Pieces,
     section: &T,
 ) -> Result<(), Fault> {
-    if *section == T::default() { Ok(()) } else { encode(output, section) }
+    if *section == T::default() { Ok(()) } else { encode(output.end(), section) }
 }
 
 /// The body sections so far.

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use bytes::Bytes;
+use bytes::Buf;
 use fe2o3_amqp_types::definitions::Handle;
 use fe2o3_amqp_types::performatives::{Begin, Flow, Transfer};
 use waypost_proto::LeaseId;
+use waypost_proto::wire::Pieces;
 
 use super::fault::Fault;
 use super::frames::Writer;
@@ -55,7 +56,7 @@ pub(super) struct Departure {
     /// The client has asked not to settle it.
     pub(super) settled: bool,
     /// What is still to be sent.
-    pub(super) payload: Bytes,
+    pub(super) payload: Pieces,
 }
 
 enum Waiting {
@@ -114,7 +115,7 @@ impl Session {
     }
 
     pub(super) fn queue_message(&mut self, departure: Departure) {
-        self.waiting_bytes += departure.payload.len();
+        self.waiting_bytes += departure.payload.remaining();
         self.waiting.push_back(Waiting::Message(departure, None));
     }
 
@@ -131,7 +132,7 @@ impl Session {
         writer: &mut Writer,
         done: &mut Vec<LeaseId>,
     ) -> Result<(), Fault> {
-        while writer.output.len() < WRITE_BYTES
+        while writer.output.remaining() < WRITE_BYTES
             && let Some(next) = self.waiting.pop_front()
         {
             let (mut departure, begun) = match next {
@@ -151,7 +152,7 @@ impl Session {
                 self.unsettled.insert(id, (departure.handle, departure.lease));
             }
             self.put_piece(id, &mut departure, writer)?;
-            if !departure.payload.is_empty() {
+            if departure.payload.has_remaining() {
                 self.waiting.push_front(Waiting::Message(departure, Some(id)));
             } else if departure.settled {
                 done.push(departure.lease);
@@ -161,8 +162,8 @@ impl Session {
     }
 
     fn put_piece(&mut self, id: u32, of: &mut Departure, writer: &mut Writer) -> Result<(), Fault> {
-        let piece = of.payload.split_to(of.payload.len().min(writer.payload_bytes()));
-        self.waiting_bytes -= piece.len();
+        let length = of.payload.remaining().min(writer.payload_bytes());
+        self.waiting_bytes -= length;
         self.remote_window -= 1;
         self.next_outgoing_id = self.next_outgoing_id.wrapping_add(1);
         let transfer = Transfer {
@@ -171,14 +172,16 @@ impl Session {
             delivery_tag: Some(id.to_be_bytes().to_vec().into()),
             message_format: Some(0),
             settled: Some(of.settled),
-            more: !of.payload.is_empty(),
+            more: length < of.payload.remaining(),
             rcv_settle_mode: None,
             state: None,
             resume: false,
             aborted: false,
             batchable: false,
         };
-        writer.put_with(self.channel, &transfer, &piece)
+        writer.begin(self.channel, Some(&transfer), length)?;
+        writer.output.take_from(&mut of.payload, length);
+        Ok(())
     }
 
     /// Forgets a link's messages. Returns the leases of those sent, and of those not yet sent.
@@ -188,7 +191,7 @@ impl Session {
         let mut unsent = Vec::new();
         self.waiting.retain(|waiting| match waiting {
             Waiting::Message(departure, _) if departure.handle == link => {
-                self.waiting_bytes -= departure.payload.len();
+                self.waiting_bytes -= departure.payload.remaining();
                 unsent.push(departure.lease);
                 false
             }

@@ -179,6 +179,7 @@ pub(super) async fn commit(asker: Asker, headers: HeaderMap, Json(new): Json<New
         numbering: new.numbering,
         mode: new.mode.unwrap_or(CommitMode::Transaction),
         express: new.express,
+        unawaited: false,
         sends,
         settles: new.settles.into_iter().map(|Settlement(settle)| settle).collect(),
     };

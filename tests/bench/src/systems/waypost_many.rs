@@ -6,15 +6,11 @@ use anyhow::Context;
 use futures_util::future::{join_all, try_join_all};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use waypost_client::api::limits;
 use waypost_client::{Client, QueueSettings, ReceiveOptions, Received, Receiver};
 
 use super::waypost::{ADDRESS, QUEUE, Sending, left_over, start_nodes};
 use crate::route::{Consumer, Producer, Route};
 use crate::workload::Workload;
-
-/// A node takes only so many open requests from one connection, and each consumer has one.
-const QUEUES_PER_CONNECTION: usize = limits::OPEN_REQUESTS / 2;
 
 /// Each of the `queues` gets this many `consumers`, no two of them on the same connection.
 pub async fn start(
@@ -38,9 +34,9 @@ pub async fn start(
     let (forward, received) = mpsc::unbounded_channel();
     let mut consumer =
         Receiving { owner, clients: Vec::new(), received, receivers: JoinSet::new() };
-    for names in (0..consumers).flat_map(|_| names.chunks(QUEUES_PER_CONNECTION)) {
+    for _ in 0..consumers {
         let client = Client::connect(folder.join("b")).await?;
-        for name in names {
+        for name in &names {
             let receiver = client.receiver(name.parse()?, ReceiveOptions::default());
             consumer.receivers.spawn_local(receive(receiver, forward.clone()));
         }

@@ -43,7 +43,7 @@ impl Consumer {
         // Where order counts, a part of a commit must not be refused alone.
         let whole = [FIFO, GROUPED, MONEY].contains(&self.queue);
         let mode = if whole { CommitMode::Transaction } else { CommitMode::Each };
-        let mut commit = Commit { mode, ..Commit::default() };
+        let mut commit = Commit { mode, unawaited: scene.random.bool(), ..Commit::default() };
         let mut effects = Effects { remote: self.host != line.name, ..Effects::default() };
         let mut stopped = false;
         for (lease, copy) in self.held.drain(..) {

@@ -169,3 +169,14 @@ fn a_repeated_completion_is_not_confirmed_if_it_never_reached_the_other_machine(
     assert_eq!(refused[0].1.code, ErrorCode::Unreachable);
     assert_eq!(world.queue(hq, "orders").messages, 1);
 }
+
+#[test]
+fn a_settle_that_nobody_awaits_is_still_confirmed_only_once_it_is_on_disk() {
+    let (mut world, hq) = hq();
+    world.send(hq, "orders", "A");
+    let lease = world.take(hq, "orders").unwrap().lease.unwrap();
+    let settles = vec![Settle { lease, verdict: Verdict::Complete }];
+    world.try_commit(hq, Commit { settles, unawaited: true, ..Commit::default() }).unwrap();
+    world.power_cycle(hq);
+    assert_eq!(world.queue(hq, "orders").messages, 0);
+}

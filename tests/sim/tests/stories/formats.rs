@@ -14,7 +14,7 @@ use waypost_proto::api::{
     Command, Commit, Machines, Peek, QueueSettings, Sending, Source, Take, Verdict,
 };
 use waypost_proto::io::{FRAME_HEADER_BYTES, LogJob};
-use waypost_proto::wire::client::Request;
+use waypost_proto::wire::client::{Carrier, Request};
 use waypost_proto::{Message, Properties, wire};
 use waypost_sim::{Node, SimDisk, World, address, bodies, days, destination, parsers, seconds};
 
@@ -167,9 +167,9 @@ fn recorded_requests() -> Vec<u8> {
         Command::DeleteQueue("orders".parse().unwrap()),
     ];
     let frames = commands.map(|command| {
-        let mut frame = Vec::new();
-        wire::put_frame(&mut frame, &Request { id: 1, command });
-        Bytes::from(frame).slice(4..)
+        let mut frame = wire::Pieces::default();
+        Request { id: 1, command }.put(&mut frame);
+        Bytes::from(frame.into_vec().concat()).slice(4..)
     });
     parsers::join(&frames)
 }

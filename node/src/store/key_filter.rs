@@ -1,0 +1,42 @@
+//! Which facts the tables may have. Nearly every idempotency key is new, and asking sled about one
+//! costs far more than storing its message.
+
+use fastbloom::BloomFilter;
+use waypost_proto::io::Row;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// 4 MiB. With more facts than `MOST_FACTS`, ever more look-ups get through to the tables.
+const BITS: usize = 32 << 20;
+const MOST_FACTS: u64 = 4_000_000;
+const HASHES: u32 = 4;
+
+#[derive(Default)]
+pub(super) struct KeyFilter {
+    /// Made with the first fact. With it, when the first of them expires.
+    filter: Option<(BloomFilter, u64)>,
+    added: u64,
+}
+
+impl KeyFilter {
+    pub(super) fn add(&mut self, row: &Row) {
+        let Some(expires) = row.expires() else { return };
+        let new = || (BloomFilter::with_num_bits(BITS).seed(&0).hashes(HASHES), expires);
+        let (filter, earliest) = self.filter.get_or_insert_with(new);
+        filter.insert_hash(xxh3_64(&row.key));
+        *earliest = expires.min(*earliest);
+        self.added += 1;
+    }
+
+    pub(super) fn may_have(&self, key: &[u8]) -> bool {
+        self.filter.as_ref().is_some_and(|(filter, _)| filter.contains_hash(xxh3_64(key)))
+    }
+
+    pub(super) fn may_have_expired(&self, clock: u64) -> bool {
+        self.filter.as_ref().is_some_and(|(_, earliest)| *earliest <= clock)
+    }
+
+    /// Whether it is filled mostly by facts that are gone from tables of this many `rows`.
+    pub(super) fn is_worn(&self, rows: u64) -> bool {
+        self.added > MOST_FACTS.max(2 * rows)
+    }
+}
