@@ -110,7 +110,11 @@ async fn write(
     while let Some(mut pieces) = queue.recv().await {
         pieces.extend(std::iter::from_fn(|| queue.try_recv().ok()).flatten());
         let bytes = pieces.iter().map(Bytes::len).sum();
-        writer.send(&mut pieces).await?;
+        if let Err(cause) = writer.send(&mut pieces).await {
+            // A peer that has closed may have said why, and that is still to be read.
+            tokio::time::sleep(LINGER).await;
+            return Err(cause);
+        }
         queued_bytes.fetch_sub(bytes, Ordering::Relaxed);
     }
     Ok(())
