@@ -104,6 +104,16 @@ pub(crate) struct Batch {
     pub(crate) answer: Arc<Answer>,
 }
 
+impl Batch {
+    /// Whether it only completes messages, and nobody holds on to its answer.
+    pub(crate) fn is_unawaited(&self) -> bool {
+        let Commit { sends, settles, .. } = &self.draft.commit;
+        Arc::strong_count(&self.answer) == 1
+            && sends.is_empty()
+            && settles.iter().all(|settle| settle.verdict == Verdict::Complete)
+    }
+}
+
 pub(crate) struct Outbox {
     pub(crate) entries: VecDeque<Entry>,
     /// Of the commits that are queued or in flight.

@@ -4,7 +4,9 @@
 //! said that it is on disk. The receiver stores each batch together with its mark, so whatever is
 //! lost in between, the marks say where to go on.
 
+mod arrivals;
 mod batches;
+mod doubt;
 mod gathering;
 mod inbound;
 mod marks;

@@ -13,7 +13,7 @@ use waypost_proto::wire::client::Request;
 use crate::answer::Answer;
 use crate::connection::Frames;
 use crate::outbox::{Batch, Draft};
-use crate::{Error, ErrorCode, Refusal, Result, Verdict};
+use crate::{Error, ErrorCode, Refusal, Result};
 
 /// With this many in flight, a commit that is not full waits, and gathers what follows.
 const FEW_COMMITS: usize = 4;
@@ -60,17 +60,20 @@ impl Flights {
         self.flights.iter().any(|flight| flight.request.id == id)
     }
 
-    /// `is_last`: nothing waits behind the draft.
-    pub(super) fn has_room_for(&self, draft: &Draft, is_last: bool) -> bool {
-        let limit = if is_last && draft.is_open() { FEW_COMMITS } else { MOST_COMMITS };
+    /// `is_last`: nothing waits behind the batch.
+    pub(super) fn has_room_for(&self, batch: &Batch, is_last: bool) -> bool {
+        // The node is in no hurry with an unawaited commit, so only another waits for one.
+        let is_hurried = |flight: &Flight| !matches!(&flight.request.command, Command::Commit(commit) if commit.unawaited);
+        let may_wait = self.flights.back().is_some_and(is_hurried) || batch.is_unawaited();
+        let gathers = is_last && batch.draft.is_open() && may_wait;
+        let limit = if gathers { FEW_COMMITS } else { MOST_COMMITS };
         self.flights.len() < limit && self.bytes < MOST_BYTES
     }
 
     pub(super) fn transmit(&mut self, batch: Batch, frames: &mut Frames) {
+        let unawaited = batch.is_unawaited();
         let Batch { draft: Draft { mut commit, bytes, .. }, answer } = batch;
-        commit.unawaited = Arc::strong_count(&answer) == 1
-            && commit.sends.is_empty()
-            && commit.settles.iter().all(|settle| settle.verdict == Verdict::Complete);
+        commit.unawaited = unawaited;
         self.made += 1;
         let number = self.made;
         let confirmed_below = self.flights.front().map_or(number, Flight::number);

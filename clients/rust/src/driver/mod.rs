@@ -143,7 +143,7 @@ impl Driver {
             let mut outbox = lock(&self.shared.outbox);
             let is_last = outbox.entries.len() == 1;
             let next = outbox.entries.pop_front_if(|entry| match entry {
-                Entry::Commit(batch) => self.flights.has_room_for(&batch.draft, is_last),
+                Entry::Commit(batch) => self.flights.has_room_for(batch, is_last),
                 Entry::Call(_) => true,
             });
             drop(outbox);
