@@ -21,6 +21,11 @@ pub enum NodeError {
     /// Settings, an invitation or an identity that cannot be used.
     #[error("{0}")]
     Invalid(String),
+    #[error(
+        "{0} has been invited before; use that invitation, or add --replace for a new key that \
+         shuts out the old one"
+    )]
+    Invited(waypost_proto::MachineName),
     #[error("{0}")]
     Failed(String),
 }
@@ -37,6 +42,7 @@ impl From<NodeError> for Error {
     fn from(error: NodeError) -> Self {
         let code = match error {
             NodeError::Invalid(_) => ErrorCode::Invalid,
+            NodeError::Invited(_) => ErrorCode::KeyConflict,
             _ => ErrorCode::StoreFailed,
         };
         Self::new(code, error.to_string())

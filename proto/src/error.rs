@@ -35,7 +35,7 @@ pub enum ErrorCode {
     TooLarge,
     /// The disk is full, or the node is at its own limit.
     DiskFull,
-    /// An idempotency key came again with another message.
+    /// An idempotency key came again with another message, or an invited name has a key already.
     KeyConflict,
     /// The lease ran out, or its message was removed.
     LeaseLost,

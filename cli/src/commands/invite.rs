@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
 use tempfile::NamedTempFile;
-use waypost_node::Invitation;
+use waypost_node::{Invitation, NodeError};
 use waypost_proto::api::{NodeCommand, Reply};
-use waypost_proto::{Host, MachineName};
+use waypost_proto::{ErrorCode, Host, MachineName};
 
 use crate::context::Context;
 use crate::keys::{Holder, Place, read_input};
@@ -45,8 +45,9 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
         let invitation = invite(&arguments, &mut holder, name.clone(), &arguments.out).await?;
         let (inviter, address) = invitation.inviter();
         let command = if arguments.renew { "join" } else { "serve --invite" };
+        let revoked = if arguments.replace { ", and revoked that name's earlier keys" } else { "" };
         notice(format!(
-            "invited {name}, which will call {inviter} at {address}; the invitation is a secret: \
+            "invited {name}, which will call {inviter} at {address}{revoked}; the invitation is a secret: \
              take it to {name} safely, and there run `waypost {command} FILE`"
         ));
     }
@@ -59,7 +60,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     Ok(Outcome::Done)
 }
 
-/// A run that was cut short can be repeated: a machine whose file is there is passed over.
+/// A run that was cut short can be repeated: a machine that was invited before is passed over.
 async fn invite_all(arguments: &Arguments, holder: &mut Holder, list: &Path) -> anyhow::Result<()> {
     let out = &arguments.out;
     ensure!(out != Path::new("-"), WrongCall("with --list, give --out a folder".into()));
@@ -68,18 +69,37 @@ async fn invite_all(arguments: &Arguments, holder: &mut Holder, list: &Path) -> 
     let mut written = 0;
     for name in &names {
         let file = out.join(format!("{name}.invitation"));
-        if arguments.replace || arguments.renew || !file.exists() {
-            invite(arguments, holder, name.clone(), &file).await?;
-            written += 1;
+        if file.exists() && !arguments.replace && !arguments.renew {
+            continue;
+        }
+        match invite(arguments, holder, name.clone(), &file).await {
+            Ok(_) => written += 1,
+            Err(error) if was_invited(&error) => {}
+            Err(error) => {
+                let written = counted(written, "invitation");
+                return Err(
+                    error.context(format!("stopped after {written}, in the order of the alphabet"))
+                );
+            }
         }
     }
+    let others = match names.len() as u64 - written {
+        _ if arguments.replace => "revoked the earlier keys of those machines".to_owned(),
+        count => format!("passed over {count} invited before"),
+    };
     notice(format!(
-        "wrote {} to {}, where {} lay already; each is a secret: take it to its machine safely",
+        "wrote {} to {}, and {others}; each is a secret: take it to its machine safely",
         counted(written, "invitation"),
         out.display(),
-        names.len() as u64 - written
     ));
     Ok(())
+}
+
+/// The error comes from the running node, or from its folder.
+fn was_invited(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref().and_then(waypost_client::Error::code);
+    code == Some(ErrorCode::KeyConflict)
+        || matches!(error.downcast_ref(), Some(NodeError::Invited(_)))
 }
 
 /// `#` starts a comment.

@@ -11,10 +11,12 @@ fn a_list_is_invited_as_it_was_saved_and_a_second_run_adds_only_the_new() {
         .unwrap();
     hq.run("invite --list list --out new").says(0, &["wrote 2 invitations"]);
     let first = hq.read("new/shop1.invitation");
-    hq.feed("invite --list - --out new", "shop1\nshop2\nshop3\n").says(0, &["wrote 1 invitation"]);
+    fs::remove_file(hq.path("new/shop2.invitation")).unwrap();
+    hq.feed("invite --list - --out new", "shop1\nshop2\nshop3\n")
+        .says(0, &["wrote 1 invitation", "passed over 2"]);
     assert_eq!(hq.read("new/shop1.invitation"), first);
     hq.feed("invite --list - --out new", "shop4\nshop 5\n").says(1, &["line 2"]);
-    assert_eq!(fs::read_dir(hq.path("new")).unwrap().count(), 3);
+    assert_eq!(fs::read_dir(hq.path("new")).unwrap().count(), 2);
 
     let mut shop = Node::new("fresh");
     shop.start(&[]);
@@ -119,4 +121,14 @@ fn the_doctor_finds_the_step_that_fails() {
     assert!(verdicts.ends_with("TCP ok, certificate failed, link failed"), "{verdicts}");
     assert!(details.contains("another network"), "{details}");
     hq.ok("status --check");
+}
+
+#[test]
+fn a_hub_that_has_forgotten_a_name_still_revokes_its_key_and_that_machine_says_so() {
+    let (shop, hq) = Node::pair();
+    fs::remove_file(hq.data().join("invited")).unwrap();
+    hq.run("invite shop --replace --out new").says(0, &["revoked"]);
+    crate::node::wait_until("shop reports it", || {
+        shop.json("status")["problems"].to_string().contains("has been revoked")
+    });
 }

@@ -149,16 +149,15 @@ impl<'a> Authority<'a> {
             (Purpose::Admit | Purpose::Replace, _) if name == *hub && kept.is_none() => {
                 Some("is this machine's own name; give the other machine's name")
             }
-            (Purpose::Admit, Some(_)) => Some(
-                "has been invited before; use that invitation, or add --replace for a new key \
-                 that shuts out the old one",
-            ),
+            (Purpose::Admit, Some(_)) => return Err(NodeError::Invited(name)),
             (Purpose::Renew, None) => Some("has never been invited; leave --renew out"),
             _ => None,
         };
         if let Some(refusal) = refusal {
             return Err(NodeError::Invalid(format!("{name} {refusal}")));
         }
+        // A folder that was put back from a copy does not know every name that has a key.
+        let last = last.or(matches!(purpose, Purpose::Replace).then_some(now.0 / 1000));
         let member = Member { generation: self.next_generation(&name, last, now)?, name };
         let content = Content {
             credentials: issue(certificate, key, &member)?,
@@ -166,11 +165,9 @@ impl<'a> Authority<'a> {
         };
         invited.insert(member.name.clone(), member.generation);
         save_invited(self.folder, &invited)?;
-        let revoked = match (purpose, last) {
-            (Purpose::Replace, Some(_)) => {
-                self.revoke_below(member.name.clone(), member.generation)?
-            }
-            _ => Vec::new(),
+        let revoked = match purpose {
+            Purpose::Replace => self.revoke_below(member.name.clone(), member.generation)?,
+            Purpose::Admit | Purpose::Renew => Vec::new(),
         };
         Ok((Invitation { member, content }, revoked))
     }
@@ -185,7 +182,10 @@ impl<'a> Authority<'a> {
             _ if name == self.secret.hub && self.secret.address.is_none() => {
                 "is this machine, which holds the network's key; name another"
             }
-            None => "has never been invited; check the name",
+            None => {
+                "has never been invited; check the name. If this folder is from an older copy, \
+                 `waypost invite NAME --replace` revokes the name's keys all the same"
+            }
             last => {
                 return self.revoke_below(name.clone(), self.next_generation(&name, last, now)?);
             }

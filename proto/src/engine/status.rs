@@ -64,7 +64,7 @@ impl Engine {
             .flatten()
             .map(|error| error.message);
         let mut problems: Vec<String> = store.chain(self.problems.values().cloned()).collect();
-        problems.extend(self.certificate_problem());
+        problems.extend(self.certificate_problem().into_iter().chain(self.membership_problem()));
         problems.extend(self.queue_problems().chain(self.lane_problems()));
         if problems.len() > SHOWN_PROBLEMS {
             let more = problems.len() - SHOWN_PROBLEMS;

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::MachineName;
+use crate::api::LaneState;
 use crate::engine::Engine;
 use crate::io::{LinkId, Output, Revocation};
 use crate::wire::link::Frame;
@@ -96,6 +97,13 @@ impl Engine {
         if !entries.is_empty() {
             self.outputs.push_back(Output::CheckRevocations(entries));
         }
+    }
+
+    /// A machine that its hub shuts out receives nothing, even if it has nothing to send.
+    pub(crate) fn membership_problem(&self) -> Option<String> {
+        let (hub, _) = self.config.inviter.as_ref()?;
+        let (state, reason) = self.peer_condition(hub)?;
+        (state == LaneState::Untrusted).then_some(reason)
     }
 
     /// A site's certificates end, and every link with them.
