@@ -199,6 +199,5 @@ async fn an_idle_node_is_small() {
     let [own, resident] = ["RssAnon", "VmRSS"].map(|field| mebibytes(&shop, field));
     println!("ready in {:?}, at most {:?}; {cpu:.1}% of a core", starts[5], starts[10]);
     println!("{own:.1} MiB of its own, {resident:.1} MiB with the pages of the program's file");
-    // The rest is shared, and the system can drop it.
-    assert!(own < 15.0);
+    assert!(resident < 15.0);
 }
