@@ -29,6 +29,7 @@ const ACCEPTS_PER_CREDIT: usize = 4;
 const LEFT_OVER_TIME: Duration = Duration::from_millis(300);
 
 /// A server's URL with its credentials, and the address to use there.
+#[derive(Clone)]
 pub struct End {
     pub url: String,
     pub address: &'static str,
@@ -137,7 +138,11 @@ impl Receiving {
 impl Reconnect for Receiving {
     fn disconnect(self) -> impl AsyncFnOnce() -> anyhow::Result<Self> {
         let Self { end, credit, .. } = self;
-        async move || Self::attach(end, credit).await
+        // RabbitMQ times a consumer out that comes while its queue is still recovering.
+        async move || match Self::attach(end.clone(), credit).await {
+            Err(_) => Self::attach(end, credit).await,
+            attached => attached,
+        }
     }
 }
 
