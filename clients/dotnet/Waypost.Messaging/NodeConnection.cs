@@ -101,18 +101,22 @@ public sealed class NodeConnection
         deadline.CancelAfter(Reading.LongestWait + TimeSpan.FromMinutes(2));
         try
         {
-            using var response = await Http.SendAsync(request, deadline.Token).ConfigureAwait(false);
-            var answer = await response.Content.ReadAsByteArrayAsync().ConfigureAwait(false);
+            using var response = await Http.SendAsync(request, HttpCompletionOption.ResponseHeadersRead, deadline.Token).ConfigureAwait(false);
+            // Only the deadline ends an answer that has begun, since it may hold leases.
+            using var reading = new CancellationTokenSource(TimeSpan.FromMinutes(2));
+            using var abort = reading.Token.Register(response.Dispose);
+            using var answer = await response.Content.ReadAsStreamAsync().ConfigureAwait(false);
             if (!response.IsSuccessStatusCode)
             {
-                throw Refusal(access, response.StatusCode, WireJson.Read<Problem>(answer));
+                throw Refusal(access, response.StatusCode, await WireJson.ReadAsync<Problem>(answer).ConfigureAwait(false));
             }
 
             _hasAnswered = true;
-            return answer.Length == 0 ? default! : WireJson.Read<T>(answer);
+            var isEmpty = response.StatusCode == HttpStatusCode.NoContent || response.Content.Headers.ContentLength == 0;
+            return isEmpty ? default! : await WireJson.ReadAsync<T>(answer).ConfigureAwait(false);
         }
         catch (Exception cause)
-            when (cause is HttpRequestException or IOException or JsonException or OperationCanceledException)
+            when (cause is HttpRequestException or IOException or JsonException or OperationCanceledException or ObjectDisposedException)
         {
             cancel.ThrowIfCancellationRequested();
             _access = null;

@@ -15,12 +15,17 @@ internal static class WireJson
         DefaultIgnoreCondition = JsonIgnoreCondition.WhenWritingNull,
         Encoder = JavaScriptEncoder.UnsafeRelaxedJsonEscaping,
         Converters = { new PeriodConverter() },
+        DefaultBufferSize = 64 << 10,
     };
 
     /// <summary>The longest period that a node takes.</summary>
     private static readonly TimeSpan Longest = TimeSpan.FromDays(100 * 365);
 
     public static T Read<T>(byte[] json) => JsonSerializer.Deserialize<T>(json, Options) ?? throw new JsonException();
+
+    /// <summary>In pieces, because a whole batch would land on the heap for large objects.</summary>
+    public static async Task<T> ReadAsync<T>(Stream json) =>
+        await JsonSerializer.DeserializeAsync<T>(json, Options).ConfigureAwait(false) ?? throw new JsonException();
 
     public static string Period(TimeSpan length) =>
         FormattableString.Invariant($"{(long)Math.Ceiling(Math.Min(length.TotalMilliseconds, Longest.TotalMilliseconds))}ms");
