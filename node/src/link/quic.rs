@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use quinn::crypto::rustls::{HandshakeData, QuicClientConfig, QuicServerConfig};
 use quinn::{
-    ClientConfig, Connecting, Connection, ConnectionError, EndpointConfig, MtuDiscoveryConfig,
-    RecvStream, SendStream, ServerConfig, TransportConfig, TransportErrorCode, VarInt,
+    ClientConfig, Connecting, Connection, ConnectionError, EndpointConfig, RecvStream, SendStream,
+    ServerConfig, TransportConfig, TransportErrorCode, VarInt,
 };
 use quinn_proto::HashedConnectionIdGenerator;
 use ring::hmac;
@@ -27,8 +27,6 @@ const PENDING_HANDSHAKES: usize = 512;
 const UNPROVEN_HANDSHAKES: usize = 64;
 /// Bytes in flight, each way.
 const WINDOW_BYTES: u32 = 8 << 20;
-/// Used where the path proves to carry it. quinn sends ten at once, which must fit in 64 KiB.
-const LARGEST_PACKET_BYTES: u16 = 6500;
 /// The engine's pings find a dead link sooner. This only clears up after them.
 const IDLE_TIMEOUT_MS: u32 = 60_000;
 /// Below the 20 seconds after which the most forgetful NATs drop a mapping.
@@ -41,9 +39,7 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub(super) fn open(node: &Handle, udp: UdpSocket, options: &LinkOptions) -> io::Result<Self> {
-        let (mut transport, mut discovery) =
-            (TransportConfig::default(), MtuDiscoveryConfig::default());
-        discovery.upper_bound(LARGEST_PACKET_BYTES);
+        let mut transport = TransportConfig::default();
         transport
             .max_concurrent_bidi_streams(1u32.into())
             .max_concurrent_uni_streams(0u32.into())
@@ -53,7 +49,6 @@ impl Endpoint {
             .send_window(WINDOW_BYTES.into())
             .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
             .keep_alive_interval(Some(KEEP_ALIVE))
-            .mtu_discovery_config(Some(discovery))
             .enable_segmentation_offload(options.segmentation_offload);
         let transport = Arc::new(transport);
 
@@ -62,7 +57,6 @@ impl Endpoint {
         let tag = hmac::sign(&reset_key, b"connection ids");
         let id_key = u64::from_le_bytes(std::array::from_fn(|index| tag.as_ref()[index]));
         let mut config = EndpointConfig::new(Arc::new(reset_key));
-        config.max_udp_payload_size(LARGEST_PACKET_BYTES).map_err(io::Error::other)?;
         config.cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)));
 
         let mut server = server_config(&node.tls(), &transport)?;

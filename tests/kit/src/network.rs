@@ -20,8 +20,6 @@ use waypost_proto::MachineName;
 use crate::lock;
 use crate::wires::{Conditions, Direction, Wires};
 
-/// Loopback would carry far larger packets than a real link.
-const ETHERNET_UDP_BYTES: usize = 1472;
 const TCP_SEGMENT_BYTES: usize = 1400;
 const TCP_WINDOW_SEGMENTS: usize = 256;
 /// TCP sends what was lost again after this.
@@ -157,9 +155,6 @@ fn open_line(socket: Weak<dyn AsyncUdpSocket>, destination: SocketAddr) -> Line 
 
 impl AsyncUdpSocket for ShapedSocket {
     fn try_send(&self, transmit: &Transmit) -> io::Result<()> {
-        if transmit.segment_size.unwrap_or(transmit.contents.len()) > ETHERNET_UDP_BYTES {
-            return Ok(());
-        }
         let to = transmit.destination;
         let Some(direction) = self.plug.direction_to(to) else {
             return if to.ip().is_loopback() { self.real.try_send(transmit) } else { Ok(()) };
