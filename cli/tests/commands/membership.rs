@@ -126,9 +126,37 @@ fn the_doctor_finds_the_step_that_fails() {
 #[test]
 fn a_hub_that_has_forgotten_a_name_still_revokes_its_key_and_that_machine_says_so() {
     let (shop, hq) = Node::pair();
+    wait_until("hq has noted a peer", || hq.data().join("first-peer").exists());
     fs::remove_file(hq.data().join("invited")).unwrap();
+    hq.ok("invite depot --out -");
     hq.run("invite shop --replace --out new").says(0, &["revoked"]);
-    crate::node::wait_until("shop reports it", || {
+    wait_until("shop reports it", || {
         shop.json("status")["problems"].to_string().contains("has been revoked")
     });
+}
+
+#[test]
+fn replacing_a_misspelt_name_is_refused_and_changes_nothing() {
+    let hq = Node::hq();
+    hq.ok("invite shop --out -");
+    hq.run("invite shpo --replace --out new").says(1, &["shpo has never been invited"]);
+    assert!(!fs::exists(hq.path("new")).unwrap() && !hq.data().join("revoked").exists());
+    assert!(!hq.read("data/invited").contains("shpo"));
+}
+
+#[test]
+fn a_restored_hub_replaces_names_that_it_may_have_forgotten_also_with_its_key_moved() {
+    let mut hq = Node::hq();
+    hq.ok("invite depot --out -");
+    hq.ok("backup saved");
+    hq.feed("invite --list - --out new", "shop\nship\n").exits(0);
+    hq.kill();
+    hq.ok("restore saved --replace");
+    hq.start(&[]);
+    hq.ok("invite shop --replace --out -");
+    assert!(hq.read("data/revoked").contains("  shop\n"));
+    hq.kill();
+    hq.ok("authority export safe");
+    hq.ok("invite ship --replace --authority safe --out -");
+    assert!(hq.read("safe/revoked").contains("  ship\n"));
 }

@@ -10,7 +10,7 @@ use super::{Copied, RESTORED, copy, dated, small_files, write_new};
 use crate::folder::{Folder, IDENTITY};
 use crate::platform::give_to_folders_owner;
 use crate::store::{self, LOG_FOLDER, StoreError, TABLES_FOLDER};
-use crate::trust::Identity;
+use crate::trust::{INVITED_INCOMPLETE, Identity};
 use crate::{NodeError, platform};
 
 /// Where a restore gathers its files, until they are all there and checked.
@@ -74,7 +74,11 @@ fn stage(backup: &Path, staging: &Path) -> Result<Copied, NodeError> {
         }
         Err(error) => return Err(error),
     };
-    Identity::require(backup)?;
+    // The backup lacks the names that were invited after it.
+    let incomplete = staging.join(INVITED_INCOMPLETE);
+    if Identity::require(backup)?.holds_authority_key() && !incomplete.exists() {
+        write_new(&incomplete, b"")?;
+    }
     let source = std::path::absolute(backup).map_err(NodeError::file("find", backup))?;
     write_new(&staging.join(RESTORED), source.to_string_lossy().as_bytes())?;
     Ok(copied)

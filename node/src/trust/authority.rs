@@ -1,6 +1,5 @@
 //! The network's certificate authority, which the first node holds until its key is moved away.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use rcgen::{
@@ -12,18 +11,17 @@ use waypost_proto::io::Revocation;
 use waypost_proto::{Host, MachineName, PEER_PORT, Timestamp};
 
 use super::invitation::Content;
+use super::invited::Invited;
 use super::tls::{Credentials, GENERATION_OID};
 use super::{Identity, Invitation, Member, armor, revocations};
 use crate::NodeError;
 use crate::folder::Folder;
 
-/// The generation last given to each name.
-const INVITED: &str = "invited";
 /// The key, in a folder of its own.
 pub(super) const AUTHORITY: &str = "authority";
 const KIND: &str = "AUTHORITY";
-
-type Invited = BTreeMap<MachineName, u64>;
+const NEVER_INVITED: &str = "has never been invited; check the name. If the machine is new, or this \
+    folder is an older copy that has forgotten it, run a plain `waypost invite` first";
 
 /// The network's key, and the folder with the record of what it has signed.
 pub(super) struct Authority<'a> {
@@ -143,7 +141,7 @@ impl<'a> Authority<'a> {
         now: Timestamp,
     ) -> Result<(Invitation, Vec<Revocation>), NodeError> {
         let Secret { certificate, key, hub, address: kept } = &self.secret;
-        let mut invited = invited(self.folder)?;
+        let mut invited = Invited::load(self.folder)?;
         let last = self.last_generation(&invited, &name);
         let refusal = match (purpose, last) {
             (Purpose::Admit | Purpose::Replace, _) if name == *hub && kept.is_none() => {
@@ -151,20 +149,22 @@ impl<'a> Authority<'a> {
             }
             (Purpose::Admit, Some(_)) => return Err(NodeError::Invited(name)),
             (Purpose::Renew, None) => Some("has never been invited; leave --renew out"),
+            // A misspelt name would leave the stolen key working, and say that it is revoked.
+            (Purpose::Replace, None) if !invited.is_incomplete => Some(NEVER_INVITED),
             _ => None,
         };
         if let Some(refusal) = refusal {
             return Err(NodeError::Invalid(format!("{name} {refusal}")));
         }
-        // A folder that was put back from a copy does not know every name that has a key.
+        // A key that the record has forgotten may be from this very second.
         let last = last.or(matches!(purpose, Purpose::Replace).then_some(now.0 / 1000));
         let member = Member { generation: self.next_generation(&name, last, now)?, name };
         let content = Content {
             credentials: issue(certificate, key, &member)?,
             inviter: (hub.clone(), self.hub_address(via)?),
         };
-        invited.insert(member.name.clone(), member.generation);
-        save_invited(self.folder, &invited)?;
+        invited.generations.insert(member.name.clone(), member.generation);
+        invited.save(self.folder)?;
         let revoked = match purpose {
             Purpose::Replace => self.revoke_below(member.name.clone(), member.generation)?,
             Purpose::Admit | Purpose::Renew => Vec::new(),
@@ -178,14 +178,11 @@ impl<'a> Authority<'a> {
         name: MachineName,
         now: Timestamp,
     ) -> Result<Vec<Revocation>, NodeError> {
-        let refusal = match self.last_generation(&invited(self.folder)?, &name) {
+        let refusal = match self.last_generation(&Invited::load(self.folder)?, &name) {
             _ if name == self.secret.hub && self.secret.address.is_none() => {
                 "is this machine, which holds the network's key; name another"
             }
-            None => {
-                "has never been invited; check the name. If this folder is from an older copy, \
-                 `waypost invite NAME --replace` revokes the name's keys all the same"
-            }
+            None => NEVER_INVITED,
             last => {
                 return self.revoke_below(name.clone(), self.next_generation(&name, last, now)?);
             }
@@ -200,7 +197,7 @@ impl<'a> Authority<'a> {
 
     /// The hub's first key comes with the network.
     fn last_generation(&self, invited: &Invited, name: &MachineName) -> Option<u64> {
-        invited.get(name).copied().or((*name == self.secret.hub).then_some(1))
+        invited.generations.get(name).copied().or((*name == self.secret.hub).then_some(1))
     }
 
     /// Starting from the time keeps generations rising after this folder is put back from a copy.
@@ -225,7 +222,7 @@ impl<'a> Authority<'a> {
     /// Copies the key and its records to `to`. `via` is where new members will call the hub.
     pub(super) fn copy_to(&self, to: &Folder, via: Option<Host>) -> Result<(), NodeError> {
         let secret = Secret { address: Some(self.hub_address(via)?), ..self.secret.clone() };
-        save_invited(to, &invited(self.folder)?)?;
+        Invited::load(self.folder)?.save(to)?;
         let revoked = revocations::load(self.folder, &secret.certificate)?;
         revocations::add(to, &secret.certificate, revoked)?;
         to.write(AUTHORITY, &armor::write(KIND, &secret), true)
@@ -245,18 +242,6 @@ pub(super) fn found_apart(
     folder.write(AUTHORITY, &armor::write(KIND, &secret), true)?;
     let member = Member { name: hub.clone(), generation: 1 };
     Ok(Invitation { member, content: Content { credentials, inviter: (hub, at) } })
-}
-
-fn save_invited(folder: &Folder, invited: &Invited) -> Result<(), NodeError> {
-    let text = toml::to_string(invited).map_err(|cause| NodeError::Failed(cause.to_string()))?;
-    folder.write(INVITED, &text, false)
-}
-
-fn invited(folder: &Folder) -> Result<Invited, NodeError> {
-    toml::from_str(&folder.read(INVITED)?.unwrap_or_default()).map_err(|_| {
-        let path = folder.path().join(INVITED);
-        NodeError::Invalid(format!("{} is damaged; restore or delete it", path.display()))
-    })
 }
 
 /// Where the new member will call this machine.

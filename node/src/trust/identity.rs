@@ -15,7 +15,7 @@ const KIND: &str = "IDENTITY";
 /// The identity before the last join, which may hold the only copy of a network's key.
 const REPLACED: &str = "identity.replaced";
 /// Holds the name of the first peer, once there has been one.
-const FIRST_PEER: &str = "first-peer";
+pub(super) const FIRST_PEER: &str = "first-peer";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Identity {
@@ -158,6 +158,10 @@ impl Identity {
     /// The network's certificate.
     pub(crate) fn authority(&self) -> &[u8] {
         &self.credentials.authority
+    }
+
+    pub(crate) fn holds_authority_key(&self) -> bool {
+        self.authority_key.is_some()
     }
 
     pub(crate) fn is_from(&self, invitation: &Invitation) -> bool {
