@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bytesize::ByteSize;
 
@@ -26,11 +26,4 @@ pub(crate) fn read_up_to(path: &Path, limit_bytes: u64) -> Result<Vec<u8>, NodeE
 
 pub(crate) fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
-}
-
-/// Makes the paths that `file` names relative to its folder.
-pub(crate) fn resolve_beside<'a>(file: &Path, paths: impl IntoIterator<Item = &'a mut PathBuf>) {
-    for path in paths {
-        *path = file.parent().unwrap_or(file).join(&*path);
-    }
 }

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Spanned;
+use waypost_client::configuration::toml_text::{self, BACKSLASH_HINT};
 use waypost_proto::api::{Machines, OnError, QueueSettings, limits};
 use waypost_proto::{MachineName, Period, QueueName};
 
-use crate::files::{read_up_to, resolve_beside};
+use crate::files::read_up_to;
 use crate::{ListenerSettings, NodeError, SiteTrust};
 
 /// Read from the data folder, unless another file is named.
@@ -101,14 +102,15 @@ impl Settings {
             NodeError::Invalid(format!("{}, line {line}: {cause}", path.display()))
         })?;
         let listeners = [&mut settings.http, &mut settings.amqp];
-        resolve_beside(path, listeners.into_iter().flat_map(ListenerSettings::files));
-        resolve_beside(path, settings.trust.iter_mut().flat_map(SiteTrust::files));
+        let files = listeners.into_iter().flat_map(ListenerSettings::files);
+        for file in files.chain(settings.trust.iter_mut().flat_map(SiteTrust::files)) {
+            *file = beside(path, file)?;
+        }
         Ok(settings)
     }
 
     fn parse(text: &str) -> Result<Self, Mistake> {
-        let file: File = toml::from_str(text)
-            .map_err(|error| (error.span().unwrap_or_default(), error.message().to_owned()))?;
+        let file: File = toml_text::parse(text)?;
         let mut queues = BTreeMap::new();
         for (text, declared) in file.queues {
             let mistake = |error: waypost_proto::Error| (text.span(), error.message);
@@ -144,6 +146,18 @@ impl Settings {
             queues,
         })
     }
+}
+
+/// A path in the settings is relative to their folder.
+fn beside(settings: &Path, file: &Path) -> Result<PathBuf, NodeError> {
+    // "C:\tls\node.pem" is well-formed TOML, with a tab and a line end in it.
+    if file.to_string_lossy().contains(char::is_control) {
+        return Err(NodeError::Invalid(format!(
+            "{}: the path {file:?} has a control character; {BACKSLASH_HINT}",
+            settings.display()
+        )));
+    }
+    Ok(settings.parent().unwrap_or(settings).join(file))
 }
 
 impl DeclaredQueue {

@@ -50,6 +50,17 @@ fn a_mistake_is_refused_with_file_line_and_cause() {
     assert!(read(b"\xff\xfen\0").unwrap_err().to_string().contains("save it as UTF-8"));
 }
 
+#[test]
+fn a_windows_path_in_double_quotes_is_told_to_use_single_ones() {
+    let complaint = |line: &str| read(format!("[http]\r\n{line}\r\n")).err().map(|e| e.to_string());
+    for path in [r"C:\data", r"C:\Users\zoë", r"C:\tls\node.pem", r"C:\"] {
+        let error = complaint(&format!("key = \"{path}\"")).unwrap();
+        assert!(error.contains("single quotes") && !error.contains('\n'), "{path}: {error}");
+        assert_eq!(complaint(&format!("key = '{path}'")), None);
+    }
+    assert!(!complaint(r#"kye = "C:\\data""#).unwrap().contains("single quotes"));
+}
+
 #[tokio::test]
 async fn declared_queues_and_limits_take_effect() -> Result {
     let declared = read("max_message_size = \"1 KiB\"\n[queues.orders]\nretries = 1")?;

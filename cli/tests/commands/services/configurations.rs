@@ -49,6 +49,8 @@ fn a_broken_file_names_file_line_and_cause() {
         ("[service.a]\naddress = 'a'\non_error = 'skip'", 3, "Move"),
         ("[client.a]\naddress = 'a'\ntime_to_live = 'soon'", 3, "duration"),
         ("\n[client.a]\naddress = 'net.msmq://hq/a'", 3, "public"),
+        ("[service.a]\naddress = 'a'\nmax_message_size = 0", 3, "every call"),
+        ("[client.a]\naddress = \".\\private$\\a\"", 2, "single quotes"),
         ("\n[client.a]\n", 2, "address"),
     ] {
         fs::write(no_node.path("a.toml"), text).unwrap();

@@ -3,6 +3,8 @@
 mod endpoint;
 mod native;
 mod source;
+#[doc(hidden)]
+pub mod toml_text;
 mod wcf;
 
 use std::fmt;

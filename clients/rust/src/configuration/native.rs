@@ -9,7 +9,7 @@ use toml::Spanned;
 
 use super::endpoint::{MOST_RETRIES, read_on_error};
 use super::source::Source;
-use super::{Endpoint, Entry, Remark, Retry, Role};
+use super::{Endpoint, Entry, Remark, Retry, Role, toml_text};
 use crate::{Period, Priority, QueueName};
 
 #[derive(Default, Deserialize)]
@@ -29,7 +29,7 @@ struct Service {
     retry_cycles: Option<Spanned<u32>>,
     retry_delay: Option<Period>,
     on_error: Option<Spanned<String>>,
-    max_message_size: Option<ByteSize>,
+    max_message_size: Option<Spanned<ByteSize>>,
 }
 
 #[derive(Deserialize)]
@@ -45,9 +45,8 @@ struct Client {
 }
 
 pub(super) fn read(source: &Source) -> Result<Vec<Entry>, Remark> {
-    let file: File = toml::from_str(&source.text).map_err(|error| {
-        source.remark(error.span().map_or(0, |span| span.start), error.message())
-    })?;
+    let file: File =
+        toml_text::parse(&source.text).map_err(|(span, cause)| source.remark(span.start, cause))?;
     let mut by_offset = BTreeMap::new();
     for (name, service) in file.service {
         let mut entry = entry(source, Role::Service, name, &service.address)?;
@@ -89,6 +88,13 @@ impl Service {
                 source.remark(policy.span().start, format!("unknown on_error; {remedy}"))
             })
         };
+        let bytes = |size: Spanned<ByteSize>| match size.get_ref().0 {
+            0 => Err(source.remark(
+                size.span().start,
+                "0 would move every call to ;poison; give a limit, or leave the line out",
+            )),
+            bytes => Ok(bytes),
+        };
         endpoint.retry = Retry {
             retries: self.retries.map(count).transpose()?,
             cycles: self.retry_cycles.map(count).transpose()?,
@@ -97,7 +103,7 @@ impl Service {
         };
         endpoint.concurrency = self.concurrency.unwrap_or(endpoint.concurrency);
         endpoint.ordered = self.ordered.unwrap_or(endpoint.ordered);
-        endpoint.max_message_bytes = self.max_message_size.map(|size| size.0);
+        endpoint.max_message_bytes = self.max_message_size.map(bytes).transpose()?;
         Ok(())
     }
 }
