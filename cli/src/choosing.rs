@@ -22,8 +22,16 @@ pub(crate) struct Matching {
     #[arg(long, value_name = "N")]
     lookup_id: Option<u64>,
     /// Only messages whose label contains this text
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", value_parser = read_label)]
     label: Option<String>,
+}
+
+/// A script's unset variable must not make `receive --all --label "$L"` drain the queue.
+fn read_label(text: &str) -> Result<String, &'static str> {
+    match text {
+        "" => Err("an empty label would match every message; leave it out"),
+        _ => Ok(text.into()),
+    }
 }
 
 impl From<Matching> for Filter {

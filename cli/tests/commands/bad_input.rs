@@ -56,6 +56,14 @@ fn a_second_node_on_one_folder_is_refused_and_the_first_goes_on() {
 }
 
 #[test]
+fn an_empty_label_takes_no_message() {
+    let hq = Node::hq();
+    hq.send("orders x --label kept");
+    hq.run("receive orders --all --label=").says(2, &["--label", "every message"]);
+    assert_eq!(hq.count("orders", "messages"), 1);
+}
+
+#[test]
 fn values_out_of_range_are_wrong_calls() {
     let hq = Node::hq();
     hq.run("send orders x --priority 8").says(2, &["0 to 7"]);
