@@ -131,3 +131,10 @@ fn machines_that_are_added_to_a_group_at_the_same_time_are_all_in_it() {
     hq.run("group remove tills till-3,other").says(1, &["other is not in the group"]);
     assert!(hq.ok("group remove tills till-3").contains("15 machines"));
 }
+
+#[test]
+fn the_source_journal_s_limit_is_set_on_the_system_queue() {
+    let hq = Node::hq();
+    hq.ok("queue set system$ --journal-size 1MiB");
+    assert_eq!(hq.json("queue show System$")["settings"]["journal_bytes"], 1 << 20);
+}

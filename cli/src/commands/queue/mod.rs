@@ -4,7 +4,7 @@ mod settings;
 mod views;
 
 use anyhow::ensure;
-use waypost_client::{Address, Client, QueueName, QueueSettings};
+use waypost_client::{Address, Client, QueueName, QueueSettings, Refusal};
 
 use self::settings::Settings;
 use crate::context::Context;
@@ -33,12 +33,16 @@ enum Action {
     },
     /// Change the settings that are given, and keep the others
     Set {
+        #[arg(value_parser = read_queue)]
         name: Address,
         #[command(flatten)]
         settings: Settings,
     },
     /// Show a queue's counts and settings, and what holds it up
-    Show { name: Address },
+    Show {
+        #[arg(value_parser = read_queue)]
+        name: Address,
+    },
     /// List the queues
     List,
     /// Delete all messages of a queue or a subqueue
@@ -47,6 +51,14 @@ enum Action {
     Delete { name: Address },
     /// End a queue's leases, lift its fault and make its retries due
     Release { name: Address },
+}
+
+/// Also takes `system$`, which has settings but, holding no message itself, no address.
+fn read_queue(text: &str) -> Result<Address, Refusal> {
+    match text.parse::<QueueName>() {
+        Ok(name) if name.is_system() => Ok(Address::local(name.into())),
+        _ => text.parse(),
+    }
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
