@@ -40,7 +40,9 @@ pub(crate) struct LaneKey {
 
 impl LaneKey {
     pub(crate) fn address(&self) -> Address {
-        Address { host: self.host.clone(), queue: self.queue.clone().into() }
+        let is_system = self.queue.is_system();
+        let queue = if is_system { QueuePath::dead_letter() } else { self.queue.clone().into() };
+        Address { host: self.host.clone(), queue }
     }
 }
 

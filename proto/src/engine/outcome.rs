@@ -174,13 +174,18 @@ impl Engine {
         let was_dead = subject.entry.extra().dead;
         if !was_dead {
             subject.history.reason = Some(class);
-            subject.history.destination = Some(match &place {
-                Place::Lane(key) => key.address(),
-                Place::Queue(path) => Address {
-                    host: self.state.name().clone().into(),
-                    queue: path.name.clone().into(),
-                },
-            });
+            match &place {
+                Place::Lane(key) => subject.history.destination = Some(key.address()),
+                // A copy in the source journal names its destination, which has had the message.
+                Place::Queue(path) if path.name.is_system() => {
+                    subject.history.possibly_doubled = true
+                }
+                Place::Queue(path) => {
+                    let host = self.state.name().clone().into();
+                    subject.history.destination =
+                        Some(Address { host, queue: path.name.clone().into() });
+                }
+            }
             self.totals.dead_lettered += 1;
         }
         subject.note(self.now.wall, EventKind::Died, why);

@@ -73,6 +73,8 @@ pub struct Tuning {
     pub lane_credit: u64,
     /// Marks of one lane's earlier epochs kept in memory.
     pub remembered_epochs: usize,
+    /// Announced transfers are gathered in memory. Beyond the first, they share this much.
+    pub promised_bytes: u64,
 }
 
 impl Default for Tuning {
@@ -86,6 +88,7 @@ impl Default for Tuning {
             checkpoint_keys: 16_384,
             lane_credit: 4 << 20,
             remembered_epochs: 16,
+            promised_bytes: 128 << 20,
         }
     }
 }

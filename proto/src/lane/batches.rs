@@ -116,6 +116,10 @@ impl Engine {
         })
     }
 
+    pub(super) fn is_next_to_send(&self, lane: BacklogId) -> bool {
+        self.may_start_batch(lane) && self.lane_ahead(lane).is_none()
+    }
+
     /// The lane's next parcel, of about `size` bytes. It is larger only if `may_be_large`.
     pub(crate) fn next_batch(
         &mut self,
@@ -139,7 +143,11 @@ impl Engine {
         size: u64,
         may_be_large: bool,
     ) -> Step<()> {
-        let may_start = self.may_start_batch(lane) && self.lane_ahead(lane).is_none();
+        let may_start = self.is_next_to_send(lane);
+        if !may_start && self.outbound(lane).announced.is_some() {
+            // To withdraw the announcement.
+            self.wake_lane(lane);
+        }
         let synced = self.tail.synced;
         let outbound = self.outbound(lane);
         let Phase::Flowing { credit, largest_body, after } = outbound.phase else { return Ok(()) };

@@ -12,8 +12,6 @@ use crate::text::argument;
 use crate::wire::link::{Answer, Frame, Need, UNANNOUNCED_BYTES};
 use crate::{Error, ErrorCode, MachineName, QueueName};
 
-/// Announced transfers are gathered in memory. Beyond the first, they share this much.
-const PROMISED_BYTES: u64 = 128 << 20;
 const LANES_PER_LINK: usize = 100_000;
 const ROOM_DELAY_MS: u64 = 10;
 
@@ -124,7 +122,7 @@ impl Engine {
         let mut answer = self.admit(&peer, &queue, need)?;
         if matches!(answer, Answer::Go { .. }) && need.bytes > UNANNOUNCED_BYTES {
             let promised: u64 = self.lanes.promised.values().sum();
-            if promised > 0 && promised + need.bytes > PROMISED_BYTES {
+            if promised > 0 && promised + need.bytes > self.config.tuning.promised_bytes {
                 answer = wait(
                     LaneState::Sending,
                     format!("{} is taking other large messages first", self.state.name()),

@@ -187,7 +187,8 @@ impl Engine {
             self.follow_answer(lane, &marks, answer)?;
         }
         let is_outdated = match self.outbound(lane).announced {
-            Some(unit) => !self.may_start_batch(lane) || self.unit_from(lane, 0)? != Some(unit),
+            // The receiver keeps memory for it, which a lane ahead may be waiting for.
+            Some(unit) => !self.is_next_to_send(lane) || self.unit_from(lane, 0)? != Some(unit),
             None => {
                 matches!(self.outbound(lane).phase, Phase::Parked(..)) && !self.wants_to_send(lane)
             }

@@ -8,7 +8,7 @@ use crate::backlog::BacklogId;
 use crate::engine::{Asker, Engine, Target, Task};
 use crate::io::ClientId;
 use crate::record::Change;
-use crate::{Address, Destination, Error, Host, Period, QueueName, Timestamp};
+use crate::{Destination, Error, Host, Period, QueueName, Timestamp};
 
 /// How many messages wait, since when, and when one last left.
 type Tally = (u64, Option<Timestamp>, Option<Timestamp>);
@@ -79,13 +79,7 @@ impl Engine {
         let (since, next_try) =
             down.unwrap_or((outbound.and_then(|outbound| outbound.since), None));
         LaneView {
-            to: Address {
-                host: key.host.clone(),
-                queue: match key.queue.is_system() {
-                    true => crate::QueuePath::dead_letter(),
-                    false => key.queue.clone().into(),
-                },
-            },
+            to: key.address(),
             priority: key.priority,
             messages: backlog.count,
             bytes: backlog.bytes,
@@ -226,7 +220,10 @@ impl Engine {
     pub(crate) fn steer(&mut self, outgoing: &Outgoing, steer: Steer) -> Result<Reply, Error> {
         let (host, lanes) = (self.lane_host(&outgoing.host), self.lanes_of(outgoing));
         let queue: Option<QueueName> = outgoing.queue.clone();
-        if self.is_here(&host) && lanes.is_empty() {
+        // A host that was paused may have become this machine since.
+        let lifts_pause =
+            steer == Steer::Resume && self.state.paused.iter().any(|(at, _)| *at == host);
+        if self.is_here(&host) && lanes.is_empty() && !lifts_pause {
             return Err(Error::invalid(format!(
                 "{host} is this machine, and nothing is forwarded to it"
             )));

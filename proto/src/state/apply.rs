@@ -140,14 +140,21 @@ impl State {
         }
     }
 
-    /// The lanes that were opened under the alias now lead to the machine.
+    /// The lanes and pauses that were made under the alias are now the machine's.
     fn alias(&mut self, alias: Host, name: MachineName) {
-        for backlog in self.backlogs.values_mut() {
-            if let Place::Lane(key) = &mut backlog.place
-                && (key.host == alias || key.host.with_port(None) == alias)
-            {
-                key.host = name.clone().into();
+        let rename = |host: &mut Host| {
+            if *host == alias || host.with_port(None) == alias {
+                *host = name.clone().into();
             }
+        };
+        for backlog in self.backlogs.values_mut() {
+            if let Place::Lane(key) = &mut backlog.place {
+                rename(&mut key.host);
+            }
+        }
+        for (mut host, queue) in std::mem::take(&mut self.paused) {
+            rename(&mut host);
+            self.paused.insert((host, queue));
         }
         self.aliases.insert(alias, name);
         self.index_names();

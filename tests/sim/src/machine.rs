@@ -48,6 +48,7 @@ impl Setup {
             checkpoint_entries: 128,
             checkpoint_keys: 16,
             lane_credit: 16 << 10,
+            promised_bytes: 2 << 20,
             remembered_epochs: 2,
         };
         Self {

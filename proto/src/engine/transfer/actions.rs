@@ -7,7 +7,7 @@ use crate::engine::{Engine, Step, Subject, Target};
 use crate::log::Purpose;
 use crate::record::{Change, envelope};
 use crate::state::Sender;
-use crate::{Address, Class, Error, ErrorCode, Period, QueueName, QueuePath, Subqueue};
+use crate::{Address, Class, Error, ErrorCode, Host, Period, QueueName, QueuePath, Subqueue};
 
 impl Engine {
     pub(super) fn transfer_entry(
@@ -42,7 +42,7 @@ impl Engine {
         match (action, place) {
             (Action::Move(to), _) => self.move_entry(subject, &to)?,
             (Action::Redirect(host), Place::Lane(key)) => {
-                self.redirect(job, subject, Address { host, queue: key.queue.into() })?
+                self.redirect(job, subject, &host, &key.queue)?
             }
             (Action::Resend, Place::Queue(path)) => self.resend(subject, &path)?,
             (_, Place::Lane(_)) => {
@@ -120,21 +120,28 @@ impl Engine {
         Ok(())
     }
 
-    fn redirect(&mut self, job: &mut Job, mut subject: Subject, to: Address) -> Step<()> {
+    fn redirect(
+        &mut self,
+        job: &mut Job,
+        mut subject: Subject,
+        host: &Host,
+        queue: &QueueName,
+    ) -> Step<()> {
         subject.history.possibly_doubled |=
             self.is_exposed(subject.backlog, subject.entry.position);
         if subject.history.possibly_doubled {
             subject.note(
                 self.now.wall,
                 EventKind::Moved,
-                &format!("redirected to {} after it may have been transmitted", to.host),
+                &format!("redirected to {host} after it may have been transmitted"),
             );
         }
-        let target = self.route(&to.host, &to.queue.name);
+        let target = self.route(host, queue);
         let (source, unit, priority) =
             (subject.backlog, subject.entry.unit(), priority_of(subject.entry.position));
-        if let Target::Queue(name) = &target {
-            self.queue(name)?;
+        // A dead letter on its way back is not sent anew: it stays dead, and gets no timers.
+        if matches!(target, Target::Queue(_)) && !queue.is_system() {
+            self.queue(queue)?;
             return self.send_again(subject, &target);
         }
         let (mut entry, lane) = (self.lift(subject), self.open_target(&target, priority, false));

@@ -12,7 +12,7 @@ use crate::api::{Action, Reply};
 use crate::backlog::{BacklogId, Entry, Place, rank_start};
 use crate::log::Purpose;
 use crate::record::Change;
-use crate::{Error, Host, QueueName};
+use crate::{Error, Host, QueueName, Subqueue};
 
 const PAGES_PER_TURN: usize = 16;
 
@@ -155,6 +155,11 @@ impl Engine {
     }
 
     fn is_chosen(&mut self, job: &Job, backlog: BacklogId, entry: &Entry) -> Step<bool> {
+        if matches!(job.work, Work::Release) {
+            // Another job may have lifted the fault since this one began.
+            let is_resting = self.state.backlogs[&backlog].is_subqueue(&Subqueue::retry());
+            return Ok(is_resting || entry.extra().faulted);
+        }
         let Some(wanted) = &job.sent_to else { return Ok(true) };
         let destination = self.subject(backlog, entry.clone())?.history.destination;
         Ok(destination.is_some_and(|address| self.lane_host(&address.host) == *wanted))

@@ -159,6 +159,7 @@ impl Plan {
             checkpoint_entries: pick(random, &[32, 128, 1000]),
             checkpoint_keys: pick(random, &[2, 16]),
             lane_credit: pick(random, &[512, 4 << 10, 1 << 20]),
+            promised_bytes: config.tuning.promised_bytes,
             remembered_epochs: pick(random, &[1, 2, 16]),
         };
         if self.has(Quotas) {

@@ -1,8 +1,8 @@
 use waypost_proto::api::{
     Action, Command, Outgoing, QueueSettings, Reply, Select, Source, Verdict,
 };
-use waypost_proto::{Class, ErrorCode, Properties};
-use waypost_sim::{World, address, bodies, minutes, seconds};
+use waypost_proto::{Class, ErrorCode, MessageId, Properties};
+use waypost_sim::{Node, World, address, bodies, minutes, seconds};
 
 use super::{classes, transfer, with_queue};
 use crate::orders;
@@ -204,4 +204,61 @@ fn a_resent_message_still_waits_for_its_delay() {
     assert_eq!(world.queue(shore, "orders").delayed, 1);
     world.run_for(minutes(2));
     assert_eq!(world.drain(shore, "orders"), ["later"]);
+}
+
+#[test]
+fn a_rejected_copy_from_the_senders_journal_keeps_its_destination() {
+    let (mut world, ship, shore) = with_queue(QueueSettings::default());
+    world.send_with(
+        ship,
+        "orders@shore",
+        "A",
+        Properties { journal: true, ..Properties::default() },
+    );
+    world.run_until_delivered();
+    assert_eq!(world.drain(shore, "orders"), ["A"]);
+    world.run_for(seconds(1));
+    let copy = world.take(ship, "system$;journal").unwrap();
+    world.settle(ship, &copy, Verdict::Reject { error: "no".into() });
+    world.power_cycle(ship);
+    let history = world.dead_letters(ship).remove(0).history.unwrap();
+    assert_eq!(history.destination, Some(address("orders@shore")));
+
+    transfer(&mut world, ship, "system$;deadletter", Select::All, Action::Resend).unwrap();
+    world.run_until_delivered();
+    assert!(world.take(shore, "orders").unwrap().history.unwrap().possibly_doubled);
+}
+
+/// The second machine has rejected a message that had a minute to live, and cannot return it.
+fn with_returning_dead_letter() -> (World, Node, MessageId) {
+    let (mut world, ship, shore) = with_queue(QueueSettings::default());
+    let brief = Properties { time_to_be_received: Some(minutes(1)), ..Properties::default() };
+    let id = world.send_with(ship, "orders@shore", "A", brief);
+    world.run_until_delivered();
+    world.stop(ship);
+    let held = world.take(shore, "orders").unwrap();
+    world.settle(shore, &held, Verdict::Reject { error: "no".into() });
+    (world, shore, id)
+}
+
+#[test]
+fn a_dead_letter_that_is_redirected_on_its_way_back_stays_one_and_never_expires() {
+    for host in ["localhost", "tug"] {
+        let (mut world, shore, id) = with_returning_dead_letter();
+        let keeper = if host == "tug" { world.add(host) } else { shore };
+        world.call(shore, outgoing("ship", Action::Redirect(host.parse().unwrap())));
+        world.run_for(minutes(5));
+        let dead = world.dead_letters(keeper);
+        assert_eq!(classes(&dead), [Class::ReceiveRejected], "{host}");
+        let destination = dead[0].history.as_ref().unwrap().destination.clone();
+        assert_eq!((dead[0].id, destination), (id, Some(address("orders@shore"))));
+    }
+}
+
+#[test]
+fn a_dead_letter_on_its_way_back_is_traced_to_its_senders_dead_letter_queue() {
+    let (mut world, shore, id) = with_returning_dead_letter();
+    let Reply::Trace(sightings) = world.call(shore, Command::Trace(id)) else { panic!("no trace") };
+    assert_eq!(sightings[0].place, address("net.msmq://ship/system$;deadletter"));
+    assert_eq!(sightings[0].place, world.outgoing(shore)[0].to);
 }

@@ -1,6 +1,6 @@
-use waypost_proto::api::{Command, LaneState, Machines, QueueSettings, Take};
+use waypost_proto::api::{Command, LaneState, Machines, Outgoing, QueueSettings, Steer, Take};
 use waypost_proto::{Destination, ErrorCode, Message, Properties};
-use waypost_sim::{World, address, bodies, seconds};
+use waypost_sim::{World, address, bodies, millis, seconds};
 
 use super::{set_queue, with_queue};
 use crate::orders;
@@ -121,4 +121,50 @@ fn a_clone_that_is_held_back_dials_ever_less_often() {
     let before = world.connections_made();
     world.run_for(seconds(60));
     assert!((2..80).contains(&(world.connections_made() - before)), "{}", world.connections_made());
+}
+
+#[test]
+fn a_large_message_gives_way_to_a_more_urgent_one_that_needs_its_memory() {
+    let large = "x".repeat(1200 << 10);
+    // At some of these moments the first has been announced, and has not begun.
+    for head_start in [50, 125, 175, 250] {
+        let mut world = World::seeded();
+        let [ship, shore] = ["ship", "shore"]
+            .map(|name| world.add_with(name, |setup| setup.segment_bytes = 1 << 20));
+        world.create_queue(shore, "orders");
+        let urgent = Properties { priority: 7.try_into().unwrap(), ..Properties::default() };
+        world.send_with(ship, "orders@shore", "small", urgent.clone());
+        world.run_for(seconds(5));
+        world.set_network_delay(millis(50));
+        world.send(ship, "orders@shore", &large);
+        world.run_for(millis(head_start));
+        world.send_with(ship, "orders@shore", &large, urgent);
+        world.run_until_delivered();
+        assert_eq!(world.queue(shore, "orders").messages, 3);
+    }
+}
+
+#[test]
+fn a_pause_follows_its_address_to_the_machine_that_it_becomes_an_alias_of() {
+    let (mut world, ship, shore) = with_queue(QueueSettings::default());
+    let steer = |host: &str, steer| Command::Steer {
+        outgoing: Outgoing { host: host.parse().unwrap(), queue: None },
+        steer,
+    };
+    for (host, name) in [("192.0.2.7", "shore"), ("192.0.2.8", "ship")] {
+        world.call(ship, steer(host, Steer::Pause));
+        let (alias, name) = (host.parse().unwrap(), Some(name.parse().unwrap()));
+        world.call(ship, Command::Alias { alias, name });
+    }
+    world.send(ship, "orders@192.0.2.7", "A");
+    world.power_cycle(ship);
+    world.run_for(seconds(30));
+    assert_eq!(world.queue(shore, "orders").messages, 0);
+    assert_eq!(world.outgoing(ship)[0].state, LaneState::Paused);
+
+    world.call(ship, steer("192.0.2.7", Steer::Resume));
+    world.call(ship, steer("192.0.2.8", Steer::Resume));
+    world.run_until_delivered();
+    assert_eq!(world.drain(shore, "orders"), ["A"]);
+    assert_eq!(world.status(ship).problems, [""; 0]);
 }

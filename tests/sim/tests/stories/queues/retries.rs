@@ -209,3 +209,17 @@ fn settings_that_make_no_sense_are_refused() {
     }
     assert_eq!(world.queue(shore, "orders").settings, default());
 }
+
+#[test]
+fn two_releases_at_once_lift_a_fault_once_and_keep_the_order() {
+    let (mut world, _, shore) = with_queue(policy(0, 0, seconds(1), OnError::Fault));
+    world.send_all(shore, "orders", &["A", "B"].map(String::from));
+    let held = world.take(shore, "orders").unwrap();
+    world.settle(shore, &held, failure("not now"));
+    let (client, release) =
+        (world.connect(shore), Command::ReleaseQueue("orders".parse().unwrap()));
+    let tickets = [release.clone(), release].map(|command| world.request(client, command));
+    let counts = tickets.map(|ticket| world.wait(ticket).unwrap());
+    assert_eq!(world.drain(shore, "orders"), ["A", "B"]);
+    assert_eq!(counts, [Reply::Count(1), Reply::Count(0)]);
+}
