@@ -164,12 +164,45 @@ impl Answers {
     /// `false` if the client has left too much unread.
     pub(crate) fn send(&self, id: u64, result: Result<Reply, Error>) -> bool {
         let bytes = match &result {
-            Ok(Reply::Messages(all)) => all.iter().map(|one| one.message.body.len()).sum(),
+            Ok(Reply::Messages(all)) => all.iter().map(|one| size_of_val(one) + one.weight()).sum(),
             _ => 0,
         };
         let unread_bytes = self.unread_bytes.fetch_add(bytes, Ordering::Relaxed);
         // If the connection is gone, its `ClientClosed` is on the way.
         let _ = self.sender.send((Response { id, result }, bytes));
         unread_bytes < UNREAD_BYTES
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use waypost_proto::api::Delivery;
+    use waypost_proto::{Message, MessageId, Timestamp};
+
+    use super::*;
+
+    #[test]
+    fn unread_messages_count_even_without_their_bodies() -> Result<(), Error> {
+        let bodiless = Delivery {
+            id: MessageId::default(),
+            from: "hq".parse()?,
+            sent_at: Timestamp::default(),
+            arrived_at: Timestamp::default(),
+            attempts: 0,
+            moves: 0,
+            lease: None,
+            alone: false,
+            size: 1,
+            backlog: 0,
+            position: 0,
+            history: None,
+            message: Message::default(),
+        };
+        let (sender, _unread) = mpsc::unbounded_channel();
+        let unread_bytes = Arc::new(AtomicUsize::new(UNREAD_BYTES - size_of::<Delivery>()));
+        let answers = Answers { sender, unread_bytes };
+        let taken = [1, 2].map(|id| answers.send(id, Ok(Reply::Messages(vec![bodiless.clone()]))));
+        assert_eq!(taken, [true, false]);
+        Ok(())
     }
 }

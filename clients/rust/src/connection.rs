@@ -98,10 +98,11 @@ impl Frames {
     }
 
     /// Writes while it waits for a response. Returns `None` when the last byte is written.
-    /// Nothing is lost if this is cancelled.
+    /// Nothing is lost if this is cancelled. `InvalidData` means a response that cannot be read.
     pub(crate) async fn exchange(&mut self) -> io::Result<Option<Response>> {
         let frame = self.exchange_bytes().await?;
-        frame.map(|frame| Response::decode(&frame)).transpose().map_err(io::Error::other)
+        let response = frame.map(|frame| Response::decode(&frame)).transpose();
+        response.map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))
     }
 
     async fn exchange_bytes(&mut self) -> io::Result<Option<Bytes>> {

@@ -125,6 +125,12 @@ impl Delivery {
         Cursor { backlog: self.backlog, position: self.position }
     }
 
+    /// Roughly the bytes of its message and its history.
+    pub fn weight(&self) -> usize {
+        let events = self.history.iter().flat_map(|history| &history.events);
+        self.message.weight() + events.map(|event| event.text.len()).sum::<usize>()
+    }
+
     /// Why it is a dead letter, or what it reports as a receipt.
     pub fn class(&self) -> Class {
         let reason = self.history.as_ref().and_then(|history| history.reason);

@@ -51,9 +51,7 @@ impl Haul {
     }
 
     pub(crate) fn push(&mut self, delivery: Delivery) {
-        let history = delivery.history.iter().flat_map(|history| &history.events);
-        self.bytes +=
-            64 + delivery.message.weight() + history.map(|event| event.text.len()).sum::<usize>();
+        self.bytes += 64 + delivery.weight();
         self.deliveries.push(delivery);
     }
 

@@ -12,13 +12,15 @@ use waypost_client::{Client, Error, ErrorCode, Message, Options};
 use super::{filled, to_orders, within};
 use crate::node::Node;
 
-/// A folder whose socket leads to the node. Once the flag is set, the node's next answer is lost
-/// with its connection. It takes this many `connections`, and no more.
-fn cutter(node: &Node, connections: usize) -> (TempDir, Arc<AtomicBool>) {
+/// A folder whose socket leads to the node, for this many `connections`. `pass` may change what the
+/// node answers, and ends the connection by returning false.
+fn relay(
+    node: &Node,
+    connections: usize,
+    pass: impl Fn(&mut [u8]) -> bool + Send + Sync + 'static,
+) -> TempDir {
     let (folder, data) = (tempfile::tempdir().unwrap(), node.data());
     let listener = UnixListener::bind(Socket::of(folder.path()).unwrap().path()).unwrap();
-    let cut = Arc::new(AtomicBool::new(false));
-    let is_cut = cut.clone();
     tokio::spawn(async move {
         for _ in 0..connections {
             let (mut program, _) = listener.accept().await.unwrap();
@@ -27,7 +29,7 @@ fn cutter(node: &Node, connections: usize) -> (TempDir, Arc<AtomicBool>) {
             let answering = async {
                 let mut buffer = [0; 4096];
                 while let Ok(count @ 1..) = answers.read(&mut buffer).await
-                    && !is_cut.swap(false, Ordering::SeqCst)
+                    && pass(&mut buffer[..count])
                 {
                     to_program.write_all(&buffer[..count]).await.unwrap();
                 }
@@ -39,7 +41,14 @@ fn cutter(node: &Node, connections: usize) -> (TempDir, Arc<AtomicBool>) {
             }
         }
     });
-    (folder, cut)
+    folder
+}
+
+/// Once the flag is set, the node's next answer is lost with its connection.
+fn cutter(node: &Node, connections: usize) -> (TempDir, Arc<AtomicBool>) {
+    let cut = Arc::new(AtomicBool::new(false));
+    let is_cut = cut.clone();
+    (relay(node, connections, move |_| !is_cut.swap(false, Ordering::SeqCst)), cut)
 }
 
 fn impatient() -> Options {
@@ -101,4 +110,19 @@ async fn a_frozen_node_is_given_up_and_used_again_once_it_thaws() {
     assert!(matches!(unknown, Err(Error::Unknown(_))), "{unknown:?}");
     hq.signal(Signal::CONT);
     within(client.send(&to_orders(), Message::new("b"))).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_reply_that_cannot_be_read_fails_its_call_and_the_client_goes_on() {
+    let hq = Node::hq();
+    let folder = relay(&hq, 2, |answer| {
+        if let Some(at) = answer.windows(6).position(|word| word == b"orders") {
+            answer[at] = b';';
+        }
+        true
+    });
+    let client = Client::connect(folder.path()).await.unwrap();
+    let error = within(client.queues()).await.unwrap_err();
+    assert!(error.to_string().contains("reply cannot be read"), "{error}");
+    assert_eq!(within(client.status()).await.unwrap().name.as_str(), "hq");
 }

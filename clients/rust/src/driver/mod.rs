@@ -121,7 +121,12 @@ impl Driver {
                         self.handle(response);
                     }
                     Ok(None) => {}
-                    Err(cause) => return End::Lost(cause),
+                    Err(cause) => {
+                        if cause.kind() == io::ErrorKind::InvalidData {
+                            self.fail_calls(&cause);
+                        }
+                        return End::Lost(cause);
+                    }
                 },
                 () = shared.work.notified() => {}
                 () = &mut closing, if !is_closing => is_closing = true,
@@ -191,6 +196,14 @@ impl Driver {
         } else {
             self.flights.record(response.id, response.result);
             self.give_out_answers();
+        }
+    }
+
+    /// After a response that cannot be read, since asking again would bring the same one.
+    fn fail_calls(&mut self, cause: &io::Error) {
+        let text = format!("the node's reply cannot be read ({cause}); use matching versions");
+        for call in mem::take(&mut self.calls).into_values() {
+            call.answer(Err(Error::Unknown(text.clone())));
         }
     }
 
