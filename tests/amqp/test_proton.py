@@ -193,6 +193,7 @@ class ProtonTest(NodeTest):
             ("not-implemented", lambda: send(None, name="txn", options=Coordinator())),
             ("not-implemented", lambda: receive(None, dynamic=True)),
             ("not-implemented", lambda: receive(HQ_ORDERS)),
+            ("not-implemented", lambda: receive("net.msmq://127.0.0.1:1/private/orders")),
             ("not-implemented", lambda: receive("orders", name="s", options=Selector("a = 1"))),
             ("not-implemented", lambda: receive("orders", name="c", options=Copy())),
         ]:

@@ -44,6 +44,15 @@ fn purge_and_delete_say_how_many_messages_went() {
 }
 
 #[test]
+fn another_port_on_the_loopback_address_is_another_machine() {
+    let hq = Node::hq();
+    let elsewhere = "net.msmq://127.0.0.1:1/private/orders";
+    hq.run(&format!("queue delete {elsewhere}")).says(1, &["not 127.0.0.1:1"]);
+    hq.run(&format!("send {elsewhere} x")).says(0, &["peer alias"]);
+    hq.ok(&format!("queue delete net.msmq://{}/private/orders", hq.listen));
+}
+
+#[test]
 fn tables_show_a_senders_text_as_text() {
     let hq = Node::hq();
     let id = hq.spawn("send orders x --label", &["a\x1b[2J\tb\nc"]).finish().exits(0);

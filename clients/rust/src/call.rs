@@ -83,6 +83,7 @@ impl Call {
                 | ReadContract(_)
                 | ListTokens
                 | WhoAmI
+                | IsHere(_)
                 | Status
         )
     }

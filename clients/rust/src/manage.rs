@@ -146,12 +146,10 @@ impl Client {
         expect!(self, Command::Status, Status).map(|status| *status)
     }
 
-    /// Whether `host` is `localhost`, the node's name or an alias of it.
+    /// Whether the node takes `host` for itself: its name, an alias of it, `localhost`, or a
+    /// loopback address without another node's port.
     pub async fn is_this_machine(&self, host: &Host) -> Result<bool> {
-        let is_it = |alias: &Host| alias.name() == host.name();
-        Ok(host.is_local()
-            || host.name() == self.machine().as_str()
-            || self.status().await?.aliases.iter().any(is_it))
+        Ok(*host == Host::local() || expect!(self, Command::IsHere(host.clone()), Count)? > 0)
     }
 
     /// Clears the incidents that the status shows, and returns how many.

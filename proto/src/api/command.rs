@@ -98,6 +98,8 @@ pub enum Command {
     Ping { host: Host, queue: Option<QueueName> },
     /// Sets these and keeps the others. [`Reply::Count`]: 1 if that made a difference, else 0.
     ChangeQueue { name: QueueName, changes: Vec<Setting> },
+    /// [`Reply::Count`]: 1 if an address with this host means this machine, else 0.
+    IsHere(Host),
 }
 
 /// Commands that need the node's keys or files.

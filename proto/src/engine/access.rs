@@ -111,6 +111,7 @@ impl TokenView {
             Command::Cancel { .. }
             | Command::OpenSession
             | Command::CloseSession(_)
+            | Command::IsHere(_)
             | Command::WhoAmI => Ok(()),
             _ => self.permits(Right::Manage, None),
         }

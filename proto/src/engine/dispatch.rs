@@ -44,6 +44,7 @@ impl Engine {
             Command::ListGroups => Reply::Groups(self.list_groups()),
             Command::ReadContract(address) => Reply::Contract(self.contract(&address.queue.name)?),
             Command::Ping { queue, .. } => Reply::Pong(self.pong(asker.client, queue.as_ref())?),
+            Command::IsHere(host) => Reply::Count(self.is_here(host).into()),
             Command::ListTokens => Reply::Tokens(self.list_tokens()),
             Command::WhoAmI => {
                 Reply::Tokens(self.token_of(asker.client).into_iter().cloned().collect())

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail};
 use waypost_client::api::LaneView;
-use waypost_client::{Client, Destination, MessageId, Period, Timestamp};
+use waypost_client::{Client, Destination, Host, MessageId, Period, Timestamp};
 
 use crate::outcome::{Outcome, notice};
 use crate::output::{counted, word};
@@ -30,7 +30,7 @@ impl Stored {
 
     /// Says what is left waiting, and why. The send has succeeded whatever this finds.
     pub(super) async fn mention_waiting(&self, client: &Client) {
-        if matches!(&self.to, Destination::One(address) if address.host.is_local()) {
+        if matches!(&self.to, Destination::One(address) if address.host == Host::local()) {
             return;
         }
         // A node that has just gone away is not waited for.

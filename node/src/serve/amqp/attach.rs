@@ -5,7 +5,7 @@ use fe2o3_amqp_types::definitions::{
 };
 use fe2o3_amqp_types::messaging::{DistributionMode, TargetArchetype};
 use fe2o3_amqp_types::performatives::{Attach, Detach};
-use waypost_proto::api::{Command, Peek, Source, Verdict};
+use waypost_proto::api::{Command, Peek, Reply, Source, Verdict};
 use waypost_proto::{Address, Destination, Period};
 
 use super::fault::{Fault, fault, refusal, unsupported};
@@ -86,7 +86,7 @@ impl Peer {
         }
         let Address { host, queue } =
             source.address.unwrap_or_default().parse().map_err(refusal)?;
-        if !host.is_local() && host.name() != self.welcome.machine.as_str() {
+        if self.probe(Command::IsHere(host.clone())).await? != Reply::Count(1) {
             return Err(unsupported(format!(
                 "a source must be a queue on this machine; connect to the node on {host}"
             )));
@@ -100,8 +100,8 @@ impl Peer {
         Ok(Link::Outbound(Box::new(Outbound::new(queue, settled, fallback, largest))))
     }
 
-    async fn probe(&self, command: Command) -> Result<(), Fault> {
-        self.node.call(self.caller.clone(), command).await.map(drop).map_err(refusal)
+    async fn probe(&self, command: Command) -> Result<Reply, Fault> {
+        self.node.call(self.caller.clone(), command).await.map_err(refusal)
     }
 
     /// A refusal leaves out the node's end of the link.
