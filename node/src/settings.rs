@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Spanned;
 use waypost_client::configuration::toml_text::{self, BACKSLASH_HINT};
-use waypost_proto::api::{Machines, OnError, QueueSettings, limits};
+use waypost_proto::api::{Limit, Machines, OnError, QueueSettings, limits};
 use waypost_proto::{MachineName, Period, QueueName};
 
 use crate::files::read_up_to;
@@ -73,13 +73,13 @@ struct DeclaredQueue {
     retry_cycles: Option<u32>,
     retry_delay: Option<Period>,
     on_error: Option<OnError>,
-    quota: Option<ByteSize>,
+    quota: Option<Limit<ByteSize>>,
     journal: Option<bool>,
-    journal_size: Option<ByteSize>,
-    journal_age: Option<Period>,
+    journal_size: Option<Limit<ByteSize>>,
+    journal_age: Option<Limit<Period>>,
     ordered: Option<bool>,
-    allow_send: Option<Vec<Spanned<String>>>,
-    allow_read: Option<Vec<Spanned<String>>>,
+    allow_send: Option<Spanned<Vec<String>>>,
+    allow_read: Option<Spanned<Vec<String>>>,
 }
 
 /// What is wrong, and at which bytes of the file.
@@ -163,16 +163,17 @@ fn beside(settings: &Path, file: &Path) -> Result<PathBuf, NodeError> {
 impl DeclaredQueue {
     fn settings(self) -> Result<QueueSettings, Mistake> {
         let usual = QueueSettings::default();
+        let bytes = |limit: Limit<ByteSize>| limit.0.map(|size| size.0);
         Ok(QueueSettings {
             label: self.label.unwrap_or(usual.label),
             retries: self.retries.unwrap_or(usual.retries),
             retry_cycles: self.retry_cycles.unwrap_or(usual.retry_cycles),
             retry_delay: self.retry_delay.unwrap_or(usual.retry_delay),
             on_error: self.on_error.unwrap_or(usual.on_error),
-            quota_bytes: self.quota.map(|size| size.0),
+            quota_bytes: self.quota.and_then(bytes),
             journal: self.journal.unwrap_or(usual.journal),
-            journal_bytes: self.journal_size.map(|size| size.0).or(usual.journal_bytes),
-            journal_age: self.journal_age,
+            journal_bytes: self.journal_size.map_or(usual.journal_bytes, bytes),
+            journal_age: self.journal_age.and_then(|limit| limit.0),
             ordered: self.ordered.unwrap_or(usual.ordered),
             allow_send: self.allow_send.map_or(Ok(usual.allow_send), machines)?,
             allow_read: self.allow_read.map_or(Ok(usual.allow_read), machines)?,
@@ -180,14 +181,9 @@ impl DeclaredQueue {
     }
 }
 
-fn machines(names: Vec<Spanned<String>>) -> Result<Machines, Mistake> {
-    if matches!(names.as_slice(), [only] if only.get_ref().trim() == "*") {
-        return Ok(Machines::All);
-    }
-    let parse = |name: &Spanned<String>| {
-        name.get_ref().parse().map_err(|error: waypost_proto::Error| (name.span(), error.message))
-    };
-    names.iter().map(parse).collect::<Result<_, _>>().map(Machines::Only)
+fn machines(names: Spanned<Vec<String>>) -> Result<Machines, Mistake> {
+    Machines::listed(names.get_ref().iter().map(String::as_str))
+        .map_err(|error| (names.span(), error.message))
 }
 
 fn checked<T>(

@@ -29,6 +29,18 @@ fn the_manuals_example_reads_the_same_however_it_is_saved() {
 }
 
 #[test]
+fn all_and_none_mean_what_they_do_on_the_command_line() {
+    let queue =
+        |lines: &str| read(format!("[queues.a]\n{lines}")).unwrap().queues.pop_first().unwrap().1;
+    let lists = queue("allow_send = ['none']\nallow_read = [' All']");
+    assert_eq!((lists.allow_send, lists.allow_read), (Machines::Only(Vec::new()), Machines::All));
+    let limits = queue("quota = 'none'\njournal_size = 'None'\njournal_age = 'none'");
+    assert_eq!((limits.quota_bytes, limits.journal_bytes, limits.journal_age), (None, None, None));
+    let limits = queue("journal_size = 4096\njournal_age = '1m'");
+    assert_eq!((limits.journal_bytes, limits.journal_age), (Some(4096), Some(Period::seconds(60))));
+}
+
+#[test]
 fn a_mistake_is_refused_with_file_line_and_cause() {
     for (text, line, words) in [
         ("\nlisten_on = 1", 2, "unknown field `listen_on`"),
@@ -41,6 +53,8 @@ fn a_mistake_is_refused_with_file_line_and_cause() {
         ("[queues.Orders]\n[queues.orders]", 2, "twice"),
         ("\n[queues.a]\nquota = 0", 2, "quota of 0"),
         ("[queues.a]\nallow_send = [\"b c\"]", 2, "not a machine name"),
+        ("[queues.a]\nallow_send = [\"b\", \"all\"]", 2, "give it alone"),
+        ("[queues.a]\njournal_size = \"lots\"", 2, "lots"),
         ("[queues.\"system$\"]", 1, "node's own"),
     ] {
         let error = read(text).unwrap_err().to_string();

@@ -8,9 +8,11 @@ mod delivery;
 pub mod limits;
 mod settings;
 mod views;
+mod written;
 
 pub use command::*;
 pub use commit::*;
 pub use delivery::*;
 pub use settings::*;
 pub use views::*;
+pub use written::*;

@@ -1,9 +1,7 @@
 //! A flag for each setting of a queue.
 
-use std::str::FromStr;
-
 use bytesize::ByteSize;
-use waypost_client::api::{Machines, OnError, Setting};
+use waypost_client::api::{Limit, Machines, OnError, Setting};
 use waypost_client::{Period, QueueSettings, Refusal};
 
 use crate::outcome::WrongCall;
@@ -66,28 +64,8 @@ enum Policy {
     Drop,
 }
 
-/// A value, or the word `none`.
-#[derive(Clone)]
-struct Limit<T>(Option<T>);
-
-impl<T: FromStr<Err: ToString>> FromStr for Limit<T> {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        if text.trim().eq_ignore_ascii_case("none") {
-            return Ok(Self(None));
-        }
-        let value = text.trim().parse().map_err(|cause: T::Err| cause.to_string())?;
-        Ok(Self(Some(value)))
-    }
-}
-
 fn read_machines(text: &str) -> Result<Machines, Refusal> {
-    match text.trim().to_lowercase().as_str() {
-        "all" | "*" => Ok(Machines::All),
-        "none" => Ok(Machines::Only(Vec::new())),
-        names => names.split(',').map(str::parse).collect::<Result<_, _>>().map(Machines::Only),
-    }
+    Machines::listed(text.split(','))
 }
 
 impl Settings {
