@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use waypost_node::Invitation;
 use waypost_proto::api::NodeCommand;
+use waypost_proto::{Host, MachineName};
 
 use crate::context::Context;
 use crate::keys::{Holder, read_input};
@@ -21,8 +22,22 @@ pub(crate) struct Arguments {
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
     let (invitation, cloned) = (Invitation::parse(&read_input(&arguments.file)?)?, arguments.clone);
     let join = NodeCommand::Join { invitation: invitation.to_text().into(), cloned };
-    Holder::of_node(context).await?.call(join).await?;
-    let (name, (inviter, address)) = (invitation.name(), invitation.inviter());
-    notice(format!("this node is now {name}, in the network of {inviter} at {address}"));
+    let mut holder = Holder::of_node(context).await?;
+    holder.call(join).await?;
+    let (name, (inviter, offered)) = (invitation.name(), invitation.inviter());
+    let place = match address_in_use(&holder, inviter).await {
+        Some(address) if address == *offered => format!(" at {address}"),
+        Some(address) => format!(
+            " at {address}; for the invitation's address, run `waypost peer set {inviter} {offered}`"
+        ),
+        None => String::new(),
+    };
+    notice(format!("this node is now {name}, in the network of {inviter}{place}"));
     Ok(Outcome::Done)
+}
+
+/// A node that knew its inviter before keeps the address that it had. Only a running one can say.
+async fn address_in_use(holder: &Holder, inviter: &MachineName) -> Option<Host> {
+    let Holder::Node(client) = holder else { return None };
+    client.peers().await.ok()?.into_iter().find(|peer| peer.name == *inviter)?.address
 }

@@ -20,7 +20,7 @@ fn a_list_is_invited_as_it_was_saved_and_a_second_run_adds_only_the_new() {
 
     let mut shop = Node::new("fresh");
     shop.start(&[]);
-    shop.feed("join -", first).says(0, &["now shop1"]);
+    shop.feed("join -", first).says(0, &["now shop1", "of hq at "]);
     shop.wait_for_link("hq");
     assert!(shop.ok("ping hq").contains("over QUIC"));
 }
@@ -28,9 +28,10 @@ fn a_list_is_invited_as_it_was_saved_and_a_second_run_adds_only_the_new() {
 #[test]
 fn a_renewed_key_takes_over_without_an_outage_and_the_hub_keeps_the_network_s_key() {
     let (shop, hq) = Node::pair();
-    let renewed = hq.ok("invite shop --renew --out -");
+    let renewed = hq.ok("invite shop --renew --via 127.0.0.1:1 --out -");
     shop.ok("ping hq");
-    shop.feed("join -", renewed).exits(0);
+    let kept = format!("hq at {};", hq.listen);
+    shop.feed("join -", renewed).says(0, &[&kept, "peer set hq 127.0.0.1:1"]);
     hq.feed("join -", hq.ok("invite hq --renew --out -")).exits(0);
     shop.send(&format!("{ORDERS_AT_HQ} renewed"));
     assert_eq!(hq.ok("receive orders --wait 20s"), "renewed");
