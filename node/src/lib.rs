@@ -18,6 +18,7 @@
 //! # Ok(()) }
 //! ```
 
+mod accepting;
 pub mod backup;
 mod clock;
 mod driver;

@@ -3,7 +3,6 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rustls::AlertDescription;
 use rustls::pki_types::ServerName;
@@ -14,11 +13,10 @@ use waypost_proto::api::Transport;
 use waypost_proto::{MachineName, wire};
 
 use super::{Duplex, Link, Links, canonical, member_of};
+use crate::accepting::next_connection;
 use crate::trust::Tls;
 
 const PENDING_HANDSHAKES: usize = 256;
-/// After a failure such as too many open files, which would otherwise repeat at once.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 
 pub(super) async fn finish_call(
     stream: Box<dyn Duplex>,
@@ -37,10 +35,7 @@ pub(super) async fn accept(links: Arc<Links>, listener: TcpListener) {
     while let (Ok(permit), Ok(descriptor)) =
         (pending.clone().acquire_owned().await, links.descriptors.clone().acquire_owned().await)
     {
-        let Ok((stream, remote)) = listener.accept().await else {
-            tokio::time::sleep(ACCEPT_PAUSE).await;
-            continue;
-        };
+        let (stream, remote) = next_connection(|| listener.accept()).await;
         let tls = links.node.tls();
         let handshake = async move {
             stream.set_nodelay(true)?;

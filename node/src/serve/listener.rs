@@ -17,14 +17,13 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
+use crate::accepting::next_connection;
 use crate::handle::Handle;
 use crate::trust::pem;
 use crate::{Duplex, NodeError, trust};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const QUIET_TIME: Duration = Duration::from_secs(30);
-/// After a failure such as too many open files, which would otherwise repeat at once.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 /// Connections that have shown no token yet. One more displaces the oldest.
 const STRANGERS: usize = 1024;
 /// Connections over the limit, which are only told so.
@@ -138,10 +137,7 @@ impl Listener {
         node.tasks.spawn(async move {
             for number in 0.. {
                 let Ok(place) = places.clone().acquire_owned().await else { return };
-                let Ok((stream, _)) = self.socket.accept().await else {
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                    continue;
-                };
+                let (stream, _) = next_connection(|| self.socket.accept()).await;
                 let (admission, displaced) =
                     strangers.admit(number, places.available_permits() < REFUSALS);
                 let (tls, serve) = (self.tls.clone(), serve.clone());

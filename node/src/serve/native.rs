@@ -19,6 +19,7 @@ use waypost_proto::wire::client::{
 use waypost_proto::{Error, ErrorCode, wire};
 
 use crate::NodeError;
+use crate::accepting::next_connection;
 use crate::framing::Frames;
 use crate::handle::{Connection, Handle};
 use crate::platform::LocalListener;
@@ -27,8 +28,6 @@ const HELLO_TIME: Duration = Duration::from_secs(10);
 /// Clients over the limit that are being told so, and how long each may take to say hello.
 const REFUSALS: usize = 8;
 const REFUSAL_TIME: Duration = Duration::from_millis(500);
-/// After a failure such as too many open files, which would otherwise repeat at once.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 /// No more requests are taken from a client while its unanswered ones hold this much.
 const OPEN_BYTES: usize = 32 << 20;
 /// Smaller requests are bounded well enough by their count.
@@ -50,10 +49,7 @@ async fn accept(node: Handle, listener: LocalListener, max_clients: usize) {
     let places = Arc::new(Semaphore::new(max_clients));
     let refusals = Arc::new(Semaphore::new(REFUSALS));
     while let Ok(refusal) = refusals.clone().acquire_owned().await {
-        let Ok(stream) = listener.accept().await else {
-            tokio::time::sleep(ACCEPT_PAUSE).await;
-            continue;
-        };
+        let stream = next_connection(|| listener.accept()).await;
         let (handle, place) = (node.clone(), places.clone().try_acquire_owned());
         match place {
             Ok(place) => node.tasks.spawn_connection(async move {

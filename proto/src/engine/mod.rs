@@ -9,13 +9,16 @@ mod clients;
 mod commit;
 mod dispatch;
 mod find;
+mod journals;
 mod keys;
 mod outcome;
+mod receipts;
 mod schedule;
 mod sending;
 mod sessions;
 mod status;
 mod timers;
+mod tokens;
 mod transfer;
 
 use std::collections::{BTreeMap, VecDeque};

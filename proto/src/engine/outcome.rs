@@ -1,23 +1,16 @@
-//! What becomes of a stored message: moves, dead letters, receipts and journals.
+//! What becomes of a stored message: moves and dead letters.
 //!
-//! A move writes no body, only the entry and its history. Dead letters and receipts ask for no
-//! receipts and have no timers, so neither can loop.
+//! A move writes no body, only the entry and its history. Dead letters ask for no receipts and have
+//! no timers, so they cannot loop.
 
-use std::collections::BTreeMap;
-
-use super::{Engine, Stall, Step, Task};
+use super::{Engine, Step};
 use crate::api::{Event, EventKind, History, limits};
 use crate::backlog::{BacklogId, Entry, Extra, Place, priority_of};
 use crate::log::Purpose;
 pub(crate) use crate::peer::Target;
 use crate::record::Change;
 use crate::state::Sender;
-use crate::{
-    Address, Class, Message, MessageId, Priority, Properties, QueueName, QueuePath, Subqueue,
-    Timestamp,
-};
-
-const TRIMMED_PER_TURN: usize = 8192;
+use crate::{Address, Class, Message, MessageId, Priority, QueueName, QueuePath, Timestamp};
 
 /// An entry with all that its fate needs from the disk. Its page is loaded.
 pub(crate) struct Subject {
@@ -159,12 +152,6 @@ impl Engine {
         self.report_fate(&subject, class);
     }
 
-    pub(crate) fn report_fate(&mut self, subject: &Subject, class: Class) {
-        if let Some((id, message)) = &subject.message {
-            self.send_receipt(*id, message, class, subject.history.outcome_unknown);
-        }
-    }
-
     /// Makes `subject` a dead letter at its sender.
     pub(crate) fn dead_letter(&mut self, mut subject: Subject, class: Class, why: &str) {
         let place = self.state.backlogs[&subject.backlog].place.clone();
@@ -221,124 +208,5 @@ impl Engine {
         };
         let path = chosen.filter(takes_it).map_or_else(QueuePath::dead_letter, QueuePath::from);
         self.open_queue(path)
-    }
-
-    /// Tells the sender of `message` what became of it, if it asked.
-    pub(crate) fn send_receipt(
-        &mut self,
-        id: MessageId,
-        message: &Message,
-        class: Class,
-        outcome_unknown: bool,
-    ) {
-        let Some(asked) =
-            message.properties.as_deref().filter(|asked| class.is_wanted(asked.receipts))
-        else {
-            return;
-        };
-        let Some(admin_queue) = &asked.admin_queue else { return };
-        let mut properties = Properties {
-            label: asked.label.clone(),
-            correlation_id: Some(id.to_string()),
-            app_specific: asked.app_specific,
-            class,
-            ..Properties::default()
-        };
-        let mut receipt = Message::default();
-        if !matches!(class, Class::Arrived | Class::Received) {
-            receipt.body = message.body.clone();
-            (properties.content_type, properties.body_type) =
-                (asked.content_type.clone(), asked.body_type);
-        }
-        if outcome_unknown {
-            properties.headers = BTreeMap::from([("outcome".into(), "unknown".into())]);
-        }
-        let receipt = receipt.with_properties(properties);
-        let (id, target) = (self.new_ids(1), self.target(admin_queue));
-        // A receipt whose queue here is gone is kept with the dead letters.
-        self.store_run(
-            &[(id, &receipt)],
-            &[target.unwrap_or(Target::Queue(QueueName::system()))],
-            None,
-        );
-    }
-
-    /// Copies the loaded entry at `position` into the source journal.
-    pub(crate) fn journal_sent(&mut self, backlog: BacklogId, position: u64, destination: Address) {
-        if let Some(entry) = self.state.backlogs[&backlog].entry(position).cloned() {
-            let history =
-                self.tail.blob(&History { destination: Some(destination), ..History::default() });
-            self.journal(QueueName::system(), entry, Some(history));
-        }
-    }
-
-    /// The copy shares the message's body. A journal is in the order of time, whatever the priority.
-    pub(crate) fn journal(
-        &mut self,
-        queue: QueueName,
-        mut entry: Entry,
-        history: Option<crate::io::Span>,
-    ) {
-        let extra = Extra {
-            history,
-            correlation: entry.extra().correlation,
-            attempts: entry.extra().attempts,
-            ..Extra::default()
-        };
-        entry.extra = (extra != Extra::default()).then(|| Box::new(extra));
-        let journal =
-            self.open_queue(QueuePath { name: queue, subqueue: Some(Subqueue::journal()) });
-        self.append_entry(
-            journal,
-            Priority::default(),
-            Entry { arrived: self.now.wall, unit_offset: 0, ..entry },
-        );
-        self.schedule.now(Task::Journal(journal));
-    }
-
-    pub(crate) fn trim_journals(&mut self) {
-        for queue in self.state.queues.values() {
-            if let Some(journal) = queue.backlogs.get(&Some(Subqueue::journal())) {
-                self.schedule.now(Task::Journal(*journal));
-            }
-        }
-    }
-
-    /// Removes the oldest copies while the journal is over its size or age.
-    pub(super) fn trim_journal(&mut self, id: BacklogId) -> Step<()> {
-        for _ in 0..TRIMMED_PER_TURN.div_ceil(self.config.tuning.page_entries) {
-            let Some(journal) = self.state.backlogs.get(&id) else { return Ok(()) };
-            let Some(queue) = journal.path().and_then(|path| self.state.queues.get(&path.name))
-            else {
-                return Ok(());
-            };
-            let mut excess =
-                journal.bytes.saturating_sub(queue.settings.journal_bytes.unwrap_or(u64::MAX));
-            let age = queue.settings.journal_age.map_or(u64::MAX, |age| age.0);
-            let now = self.now;
-            let left =
-                |arrived: Timestamp| arrived.0.saturating_add(age).saturating_sub(now.wall.0);
-            let oldest_left = journal.oldest().map_or(u64::MAX, left);
-            if excess == 0 && oldest_left > 0 {
-                if journal.count > 0 && age != u64::MAX {
-                    self.schedule.at(now.steady + oldest_left.min(60_000), Task::Journal(id));
-                }
-                return Ok(());
-            }
-            let Ok(Some(key)) = Stall::sift(self.load_from(id, 0))? else { return Ok(()) };
-            let doomed =
-                self.state.backlogs[&id].pages[&key].entries().iter().take_while(|entry| {
-                    let over = excess > 0;
-                    excess = excess.saturating_sub(entry.message.len.into());
-                    !entry.leased && (over || left(entry.arrived) == 0)
-                });
-            let Some(last) = doomed.last().map(|entry| entry.position) else {
-                self.schedule.at(now.steady + 1000, Task::Journal(id));
-                return Ok(());
-            };
-            self.record(Change::Remove { backlog: id, first: key, last });
-        }
-        self.schedule.next_turn(Task::Journal(id));
-        Ok(())
     }
 }

@@ -11,13 +11,15 @@ mod gathering;
 mod inbound;
 mod marks;
 mod outbound;
+mod steering;
 mod view;
+mod watchers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use inbound::Inbound;
 use outbound::Outbound;
-use view::Watcher;
+use watchers::Watcher;
 
 use crate::Map;
 use crate::backlog::BacklogId;

@@ -1,26 +1,16 @@
-//! Why outgoing messages wait: the listing, the wait for delivery, and an operator's controls.
+//! Why outgoing messages wait: the listing, and the problems that the status shows.
 
 use std::collections::BTreeMap;
 
 use super::outbound::Phase;
-use crate::api::{LaneState, LaneView, Outgoing, Reply, Steer};
+use crate::api::{LaneState, LaneView, Outgoing};
 use crate::backlog::BacklogId;
-use crate::engine::{Asker, Engine, Target, Task};
+use crate::engine::Engine;
 use crate::io::ClientId;
-use crate::record::Change;
-use crate::{Destination, Error, Host, Period, QueueName, Timestamp};
+use crate::{Host, Period, QueueName, Timestamp};
 
 /// How many messages wait, since when, and when one last left.
 type Tally = (u64, Option<Timestamp>, Option<Timestamp>);
-
-/// A client that awaits delivery.
-pub(super) struct Watcher {
-    pub(super) asker: Asker,
-    /// Each lane with the position that it has to reach.
-    lanes: Vec<(BacklogId, u64)>,
-    deadline: u64,
-    or_blocked: bool,
-}
 
 impl Engine {
     /// In rising order.
@@ -68,7 +58,7 @@ impl Engine {
         }
     }
 
-    fn lane_view(&self, lane: BacklogId) -> LaneView {
+    pub(super) fn lane_view(&self, lane: BacklogId) -> LaneView {
         let (key, backlog, outbound) =
             (self.key_of(lane), &self.state.backlogs[&lane], self.lanes.outbound.get(&lane));
         let (state, reason) = self.lane_condition(lane);
@@ -146,108 +136,5 @@ impl Engine {
             );
             format!("{count} {waits} for {host} (oldest {oldest}, {progress}): {reason}")
         }))
-    }
-
-    pub(crate) fn watch(
-        &mut self,
-        asker: Asker,
-        to: &Destination,
-        wait: Period,
-        or_blocked: bool,
-    ) -> Result<(), Error> {
-        let mut lanes = Vec::new();
-        for target in self.targets(to)? {
-            if let Target::Lane { host, queue, .. } = target {
-                let end = |lane: BacklogId| {
-                    (lane, self.state.backlogs[&lane].next_position(self.key_of(lane).priority))
-                };
-                lanes.extend(self.state.lanes_to(&host, Some(&queue)).into_iter().map(end));
-            }
-        }
-        self.lanes.watchers.push(Watcher {
-            asker,
-            lanes,
-            deadline: self.deadline(wait),
-            or_blocked,
-        });
-        self.wake_watchers();
-        Ok(())
-    }
-
-    pub(crate) fn wake_watchers(&mut self) {
-        if !self.lanes.watchers.is_empty() {
-            self.schedule.now(Task::Watchers);
-        }
-    }
-
-    pub(crate) fn answer_watchers(&mut self) {
-        for watcher in std::mem::take(&mut self.lanes.watchers) {
-            let is_behind = |(lane, end): &(BacklogId, u64)| {
-                let first = self.state.backlogs[lane].pages.first_key_value();
-                first.is_some_and(|(key, page)| {
-                    page.entries().front().map_or(*key, |entry| entry.position) < *end
-                })
-            };
-            let is_moving = |(lane, _): &(BacklogId, u64)| {
-                !watcher.or_blocked || !self.lane_condition(*lane).0.is_blocked()
-            };
-            if self.now.steady < watcher.deadline
-                && watcher.lanes.iter().any(|lane| is_behind(lane) && is_moving(lane))
-            {
-                self.schedule.at(watcher.deadline, Task::Watchers);
-                self.lanes.watchers.push(watcher);
-                continue;
-            }
-            let views = watcher.lanes.iter().filter_map(|lane| match self.lane_view(lane.0) {
-                view if is_behind(lane) => Some(view),
-                view => view.last_given_up.map(|_| LaneView {
-                    messages: 0,
-                    bytes: 0,
-                    state: LaneState::Idle,
-                    ..view
-                }),
-            });
-            let views: Vec<LaneView> = views.collect();
-            // A dead letter can be found only once it is on disk.
-            if views.iter().any(|view| view.last_given_up.is_some()) {
-                self.confirm(watcher.asker, Ok(Reply::Outgoing(views)));
-            } else {
-                self.answer(watcher.asker, Ok(Reply::Outgoing(views)));
-            }
-        }
-    }
-
-    pub(crate) fn steer(&mut self, outgoing: &Outgoing, steer: Steer) -> Result<Reply, Error> {
-        let (host, lanes) = (self.lane_host(&outgoing.host), self.lanes_of(outgoing));
-        let queue: Option<QueueName> = outgoing.queue.clone();
-        // A host that was paused may have become this machine since.
-        let lifts_pause =
-            steer == Steer::Resume && self.state.paused.iter().any(|(at, _)| *at == host);
-        if self.is_here(&host) && lanes.is_empty() && !lifts_pause {
-            return Err(Error::invalid(format!(
-                "{host} is this machine, and nothing is forwarded to it"
-            )));
-        }
-        if steer == Steer::Resume
-            && queue.is_some()
-            && self.state.paused.contains(&(host.clone(), None))
-        {
-            return Err(Error::invalid(format!(
-                "all of {host} is paused; resume it with `waypost outgoing resume {host}`"
-            )));
-        }
-        if steer != Steer::Retry {
-            self.record(Change::Paused {
-                host: host.clone(),
-                queue,
-                paused: steer == Steer::Pause,
-            });
-        }
-        if let Some(peer) = self.member(&host).filter(|_| steer != Steer::Pause) {
-            self.dial_afresh(&peer);
-        }
-        lanes.iter().for_each(|lane| self.wake_lane(*lane));
-        self.wake_watchers();
-        Ok(Reply::Count(lanes.len() as u64))
     }
 }

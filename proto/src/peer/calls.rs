@@ -1,4 +1,4 @@
-//! Reading another machine's queues and contracts, and serving its programs in turn.
+//! Reading another machine's queues and contracts.
 //!
 //! These are live calls: unlike sends, they fail when the other machine cannot be reached.
 
@@ -13,7 +13,6 @@ use crate::{Error, ErrorCode, Host, LeaseId, MachineName, Period};
 
 /// How long a call waits for a link.
 const CONNECT_MS: u64 = 5000;
-const GUESTS_PER_LINK: usize = 1024;
 const REMEMBERED_LENDERS: usize = 4096;
 
 #[derive(Default)]
@@ -24,7 +23,6 @@ pub(super) struct Calls {
     joint: BTreeMap<Asker, (Result<Reply, Error>, usize)>,
     /// Which machine gave the leases of each run.
     lenders: BTreeMap<u64, MachineName>,
-    guests: u64,
 }
 
 struct Call {
@@ -315,46 +313,5 @@ impl Engine {
         } else {
             16 * UNANNOUNCED_BYTES
         }
-    }
-
-    pub(super) fn on_guest_request(
-        &mut self,
-        link: LinkId,
-        number: u64,
-        id: u64,
-        command: Command,
-    ) {
-        let Some(session) = self.peers.links.get_mut(&link) else { return };
-        let client = match session.guests.get(&number) {
-            Some(client) => *client,
-            None if session.guests.len() >= GUESTS_PER_LINK => {
-                let text = format!(
-                    "{GUESTS_PER_LINK} programs on one machine already read from {}; close some",
-                    self.state.name()
-                );
-                return self.answer_guest(link, id, Err(Error::new(ErrorCode::Busy, text)));
-            }
-            None => {
-                self.peers.calls.guests += 1;
-                let (client, peer) =
-                    (ClientId(1 << 63 | self.peers.calls.guests), session.opened.peer.clone());
-                session.guests.insert(number, client);
-                self.open_client(client, Caller::Machine(peer), Some(link));
-                client
-            }
-        };
-        self.on_request(Asker { client, id }, command);
-    }
-
-    pub(super) fn on_hangup(&mut self, link: LinkId, number: u64) {
-        if let Some(client) =
-            self.peers.links.get_mut(&link).and_then(|session| session.guests.remove(&number))
-        {
-            self.close_client(client);
-        }
-    }
-
-    pub(crate) fn answer_guest(&mut self, link: LinkId, id: u64, result: Result<Reply, Error>) {
-        self.send_parcel(link, &Parcel::Response { id, result });
     }
 }

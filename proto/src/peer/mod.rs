@@ -3,6 +3,8 @@
 mod calls;
 mod channel;
 mod dialling;
+mod groups;
+mod guests;
 mod handshake;
 mod hubs;
 mod names;
@@ -33,6 +35,7 @@ pub(crate) struct Peers {
     dials: BTreeMap<DialId, MachineName>,
     dialled: u64,
     calls: Calls,
+    guests_met: u64,
     hubs: BTreeSet<MachineName>,
     tunnels: Tunnels,
     revocations: Revocations,

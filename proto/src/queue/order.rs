@@ -28,6 +28,12 @@ pub(super) struct Serving {
     pub(super) settled_total: u64,
 }
 
+/// Whether an ordered take holds a message of the group, or one rests in the queue's `retry`.
+pub(super) fn is_busy(group: u32, serving: Option<&Serving>, retry: Option<&Backlog>) -> bool {
+    serving.is_some_and(|serving| serving.held.contains_key(&group))
+        || retry.is_some_and(|retry| retry.resting.contains_key(&group))
+}
+
 #[derive(Default)]
 pub(super) struct Order {
     /// Pages that may have a message that nobody has looked at.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::order::Order;
+use super::order::{self, Order};
 use crate::Subqueue;
 use crate::api::{Delivery, Filter, Take};
 use crate::backlog::{BacklogId, PageId};
@@ -107,13 +107,9 @@ impl Engine {
             let (backlog, serving) =
                 (&self.state.backlogs[&id], self.queues.serving.entry(id).or_default());
             serving.stopped = !backlog.faults.is_empty();
-            let resting = retry.map(|retry| &self.state.backlogs[&retry].resting);
-            let ordered = search.ordered;
-            let is_busy = |group: u32| {
-                ordered
-                    && (serving.held.contains_key(&group)
-                        || resting.is_some_and(|resting| resting.contains_key(&group)))
-            };
+            let (retry, ordered) =
+                (retry.map(|retry| &self.state.backlogs[&retry]), search.ordered);
+            let is_busy = |group: u32| ordered && order::is_busy(group, Some(serving), retry);
             let Some(key) =
                 order.next_page(is_busy).filter(|_| !serving.stopped && !search.haul.is_full())
             else {

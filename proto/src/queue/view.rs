@@ -136,8 +136,7 @@ impl Engine {
         let retry = self.state.backlogs[&id]
             .path()
             .and_then(|path| self.state.backlog_at(&path.sibling(Subqueue::retry())));
-        self.queues.serving.get(&id).is_some_and(|serving| serving.held.contains_key(&group))
-            || retry.is_some_and(|retry| retry.resting.contains_key(&group))
+        super::order::is_busy(group, self.queues.serving.get(&id), retry)
     }
 
     /// For a message in a queue here, whose page is loaded.
