@@ -161,3 +161,47 @@ fn a_restored_hub_replaces_names_that_it_may_have_forgotten_also_with_its_key_mo
     hq.ok("invite ship --replace --authority safe --out -");
     assert!(hq.read("safe/revoked").contains("  ship\n"));
 }
+
+#[test]
+fn a_restore_keeps_the_revocations_made_since_the_backup() {
+    let mut hq = Node::hq();
+    hq.ok("invite depot --out -");
+    hq.ok("revoke depot");
+    let shop = hq.invite("shop");
+    hq.ok("backup saved");
+    hq.ok("revoke shop");
+    hq.kill();
+    let list = hq.read("data/revoked");
+
+    fs::write(hq.path("data/revoked"), "rotten").unwrap();
+    hq.run("restore saved --replace").says(1, &["nothing was restored", "revoked", "delete it"]);
+    fs::write(hq.path("data/revoked"), &list).unwrap();
+    hq.ok("restore saved --replace");
+    assert_eq!(hq.read("data/revoked"), list);
+    hq.start(&[]);
+    wait_until("shop is shut out", || shop.run("ping hq").errors.contains("has been revoked"));
+
+    let mut stranger = Node::hq();
+    stranger.ok("invite ship --out -");
+    stranger.ok("revoke ship");
+    stranger.kill();
+    stranger.ok(&format!("restore {} --replace", hq.path("saved")));
+    assert_eq!(stranger.read("data/revoked"), hq.read("saved/revoked"));
+}
+
+#[test]
+fn each_join_keeps_the_former_identity_and_an_export_takes_the_network_s_key_from_all() {
+    let mut hq = Node::hq();
+    let files = ["data/identity.replaced", "data/identity.replaced.2"];
+    let former = files.map(|_| {
+        let identity = hq.read("data/identity");
+        hq.feed("join -", hq.ok("invite hq --renew --out -")).exits(0);
+        identity
+    });
+    assert_eq!(files.map(|file| hq.read(file)), former);
+    hq.kill();
+    hq.ok("authority export safe");
+    for (file, with_key) in files.iter().zip(former) {
+        assert!((1..with_key.len()).contains(&hq.read(file).len()), "{file}");
+    }
+}

@@ -10,7 +10,7 @@ use super::{Copied, RESTORED, copy, dated, small_files, write_new};
 use crate::folder::{Folder, IDENTITY};
 use crate::platform::give_to_folders_owner;
 use crate::store::{self, LOG_FOLDER, StoreError, TABLES_FOLDER};
-use crate::trust::{INVITED_INCOMPLETE, Identity};
+use crate::trust::{INVITED_INCOMPLETE, Identity, REVOKED_FILE, revocations};
 use crate::{NodeError, platform};
 
 /// Where a restore gathers its files, until they are all there and checked.
@@ -45,7 +45,8 @@ pub fn restore(backup: &Path, data: &Path, replace: bool) -> Result<Copied, Node
         fs::remove_dir_all(&staging).map_err(NodeError::file("remove", &staging))?;
     }
     make_folder(&staging)?;
-    let mut copied = stage(backup, &staging).inspect_err(|_| drop(fs::remove_dir_all(&staging)))?;
+    let mut copied =
+        stage(backup, &staging, &folder).inspect_err(|_| drop(fs::remove_dir_all(&staging)))?;
     let small_files = small_files(&staging)?;
     let parts = || {
         [RESTORED, LOG_FOLDER, TABLES_FOLDER]
@@ -55,14 +56,18 @@ pub fn restore(backup: &Path, data: &Path, replace: bool) -> Result<Copied, Node
     if parts().any(|part| folder.has(part)) {
         let aside = copied.replaced.insert(dated(data, "replaced"));
         make_folder(aside)?;
-        move_parts(parts(), data, aside)?;
+        // The list stays until the new one takes its place, in case this is cut short and run again.
+        if let Some(list) = folder.read(REVOKED_FILE)? {
+            write_new(&aside.join(REVOKED_FILE), list.as_bytes())?;
+        }
+        move_parts(parts().filter(|part| *part != REVOKED_FILE), data, aside)?;
     }
     move_parts(parts(), &staging, data)?;
-    fs::remove_dir(&staging).map_err(NodeError::file("remove", &staging))?;
+    fs::remove_dir_all(&staging).map_err(NodeError::file("remove", &staging))?;
     Ok(copied)
 }
 
-fn stage(backup: &Path, staging: &Path) -> Result<Copied, NodeError> {
+fn stage(backup: &Path, staging: &Path, present: &Folder) -> Result<Copied, NodeError> {
     let copied = match copy(backup, staging) {
         Ok(copied) if copied.findings.damage.is_empty() => copied,
         Ok(_) | Err(NodeError::Store(StoreError::Damaged { .. })) => {
@@ -74,14 +79,26 @@ fn stage(backup: &Path, staging: &Path) -> Result<Copied, NodeError> {
         }
         Err(error) => return Err(error),
     };
+    let identity = Identity::require(backup)?;
+    keep_revocations(present, staging, identity.authority())?;
     // The backup lacks the names that were invited after it.
     let incomplete = staging.join(INVITED_INCOMPLETE);
-    if Identity::require(backup)?.holds_authority_key() && !incomplete.exists() {
+    if identity.holds_authority_key() && !incomplete.exists() {
         write_new(&incomplete, b"")?;
     }
     let source = std::path::absolute(backup).map_err(NodeError::file("find", backup))?;
     write_new(&staging.join(RESTORED), source.to_string_lossy().as_bytes())?;
     Ok(copied)
+}
+
+/// Keys that were revoked after the backup must stay revoked.
+fn keep_revocations(present: &Folder, staging: &Path, authority: &[u8]) -> Result<(), NodeError> {
+    let held = revocations::load(present, authority).map_err(|cause| {
+        NodeError::Invalid(format!(
+            "nothing was restored: {cause}, or delete it to go back to the backup's list"
+        ))
+    })?;
+    revocations::add(&Folder::lock(staging)?, authority, held).map(drop)
 }
 
 /// Tells a starting node what became of its store while it was stopped.

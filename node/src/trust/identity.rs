@@ -1,5 +1,6 @@
 //! Who this node is, and the rules for becoming someone else.
 
+use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use crate::NodeError;
 use crate::folder::{Folder, IDENTITY, read_if_there};
 
 const KIND: &str = "IDENTITY";
-/// The identity before the last join, which may hold the only copy of a network's key.
+/// The identity before the first join. Those before later ones have `.2`, `.3` and so on added.
 const REPLACED: &str = "identity.replaced";
 /// Holds the name of the first peer, once there has been one.
 pub(super) const FIRST_PEER: &str = "first-peer";
@@ -87,7 +88,7 @@ impl Identity {
             )));
         }
         if let Some(former) = former.as_ref().filter(|former| former.site.is_none()) {
-            folder.write(REPLACED, &armor::write(KIND, former), true)?;
+            former.set_aside(folder)?;
         }
         let reset_secret = former.map_or_else(super::random, |former| Ok(former.reset_secret))?;
         let (inviter, site) = (files.hub()?, Some(site));
@@ -135,7 +136,7 @@ impl Identity {
                 peer.trim()
             )));
         }
-        folder.write(REPLACED, &armor::write(KIND, &self), true)?;
+        self.set_aside(folder)?;
         let mut joined = Self::invited(invitation, self.reset_secret);
         if self.is_renewed_by(invitation)? {
             joined.authority_key = self.authority_key;
@@ -143,14 +144,29 @@ impl Identity {
         joined.save(folder)
     }
 
+    /// Never over an earlier one, which may hold the only copy of a network's key.
+    fn set_aside(&self, folder: &Folder) -> Result<(), NodeError> {
+        let (mut file, mut number) = (REPLACED.to_owned(), 1);
+        while folder.has(&file) {
+            number += 1;
+            file = format!("{REPLACED}.{number}");
+        }
+        folder.write(&file, &armor::write(KIND, self), true)
+    }
+
     /// Returns once no file in the folder holds the network's key.
     pub(super) fn forget_authority_key(self, folder: &Folder) -> Result<(), NodeError> {
-        let replaced =
-            folder.read(REPLACED)?.and_then(|text| armor::read(KIND, text.as_bytes()).ok());
-        if let Some(replaced) = replaced.filter(|it: &Self| it.authority_key == self.authority_key)
-        {
-            let replaced = Self { authority_key: None, ..replaced };
-            folder.write(REPLACED, &armor::write(KIND, &replaced), true)?;
+        let entries = fs::read_dir(folder.path()).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let entries = entries.map_err(NodeError::file("list", folder.path()))?;
+        let files = entries.iter().filter_map(|entry| entry.file_name().into_string().ok());
+        for file in files.filter(|file| file.starts_with(REPLACED)) {
+            let former =
+                folder.read(&file)?.and_then(|text| armor::read(KIND, text.as_bytes()).ok());
+            if let Some(former) = former.filter(|it: &Self| it.authority_key == self.authority_key)
+            {
+                let former = Self { authority_key: None, ..former };
+                folder.write(&file, &armor::write(KIND, &former), true)?;
+            }
         }
         Self { authority_key: None, ..self }.save(folder).map(drop)
     }
