@@ -20,28 +20,28 @@ public sealed class ConnectionTests : Fixture
     {
         var shop = Shop();
         using var queue = shop.Create("orders");
-        using var relay = new TcpListener(IPAddress.Loopback, 0);
-        relay.Start();
         var lost = 0;
-        async Task RelayAsync()
-        {
-            using var program = await relay.AcceptTcpClientAsync();
-            _ = RelayAsync();
-            using var node = new TcpClient(shop.Url.Host, shop.Url.Port);
-            _ = program.GetStream().CopyToAsync(node.GetStream());
-            var answer = new byte[4096];
-            while (await node.GetStream().ReadAsync(answer) is > 0 and var count
-                && !(answer.AsSpan(0, count).IndexOf("\"ids\""u8) >= 0 && Interlocked.Increment(ref lost) <= 3))
-            {
-                await program.GetStream().WriteAsync(answer.AsMemory(0, count));
-            }
-        }
-
-        _ = RelayAsync();
+        using var relay = Relay(shop, () => Interlocked.Increment(ref lost) <= 3);
         var message = new Message("once");
         new MessageQueue("orders", new NodeConnection(new($"http://{relay.LocalEndpoint}"), shop.Run("token", "create", "test"))).Send(message);
         Equal(4, lost);
         Equal(new[] { message.Id }, queue.GetAllMessages().Select(one => one.Id));
+    }
+
+    public void A_repeat_that_is_denied_access_has_an_unknown_outcome()
+    {
+        var shop = Shop();
+        using var queue = shop.Create("orders");
+        using var relay = Relay(shop, () =>
+        {
+            shop.Run("token", "revoke", "till");
+            return true;
+        });
+        using var till = new MessageQueue("orders", new NodeConnection(new($"http://{relay.LocalEndpoint}"), shop.Run("token", "create", "till")));
+        var said = Fails(MessageQueueErrorCode.ServiceNotAvailable, () => till.Send("stored"));
+        Contains("revoked", said);
+        Contains("not known", said);
+        Equal(1, queue.GetCount());
     }
 
     public async Task Sends_are_stored_once_and_in_order_while_the_node_is_killed()
@@ -85,5 +85,28 @@ public sealed class ConnectionTests : Fixture
         shop.Start();
         Fails(MessageQueueErrorCode.MessageAlreadyReceived, transaction.Commit);
         Equal("kept", queue.Receive(Patience).Body);
+    }
+
+    /// <summary>Passes requests on, and asks at each commit's answer whether to hang up instead.</summary>
+    private static TcpListener Relay(Node shop, Func<bool> losesAnswer)
+    {
+        var relay = new TcpListener(IPAddress.Loopback, 0);
+        relay.Start();
+        async Task RelayAsync()
+        {
+            using var program = await relay.AcceptTcpClientAsync();
+            _ = RelayAsync();
+            using var node = new TcpClient(shop.Url.Host, shop.Url.Port);
+            _ = program.GetStream().CopyToAsync(node.GetStream());
+            var answer = new byte[4096];
+            while (await node.GetStream().ReadAsync(answer) is > 0 and var count
+                && !(answer.AsSpan(0, count).IndexOf("\"ids\""u8) >= 0 && losesAnswer()))
+            {
+                await program.GetStream().WriteAsync(answer.AsMemory(0, count));
+            }
+        }
+
+        _ = RelayAsync();
+        return relay;
     }
 }

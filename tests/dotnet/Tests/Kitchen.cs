@@ -26,6 +26,8 @@ public interface IKitchen
     void Print(Ticket ticket);
 
     void Count(int number, int failures = 0, string? tell = null);
+
+    void Season(string? spice = "salt", int? pinches = 1, string cook = "Ann");
 }
 
 public interface IAnswers
@@ -44,6 +46,8 @@ public sealed class Kitchen : IKitchen
     }
 
     public void Print(Ticket ticket) => Seen.Enqueue(new { ticket.Number, ticket.Secret });
+
+    public void Season(string? spice, int? pinches, string cook) => Seen.Enqueue(new object?[] { spice, pinches, cook });
 
     public void Count(int number, int failures = 0, string? tell = null)
     {

@@ -23,6 +23,17 @@ public sealed class ServiceTests : Fixture
             _kitchen.Seen);
     }
 
+    public void A_null_stays_null_and_only_a_missing_argument_gets_its_default()
+    {
+        var shop = Shop();
+        using var host = Host();
+        Client().Season(null, null);
+        Throws<ArgumentNullException>(() => Client().Season(cook: null!));
+        shop.Run("call", "kitchen", "Season", """{"spice": null, "cook": null}""");
+        Eventually(() => _kitchen.Seen.Count == 2);
+        Equal(new object?[][] { [null, null, "Ann"], [null, 1, "Ann"] }, _kitchen.Seen);
+    }
+
     public void Calls_keep_their_order_through_an_outage_and_failures()
     {
         var (_, hq) = Pair();

@@ -16,9 +16,11 @@ internal sealed class Argument(ParameterInfo parameter)
 
     public object? Default => parameter.HasDefaultValue ? parameter.DefaultValue : null;
 
-    public bool IsRequired { get; } = !parameter.HasDefaultValue && !MayBeNull(parameter);
+    public bool DefaultsToNull => parameter.HasDefaultValue && parameter.DefaultValue is null;
 
-    private static bool MayBeNull(ParameterInfo parameter) =>
+    public bool IsRequired => !parameter.HasDefaultValue && !MayBeNull;
+
+    public bool MayBeNull { get; } =
 #if NET
         new NullabilityInfoContext().Create(parameter).WriteState != NullabilityState.NotNull;
 #else
@@ -77,9 +79,10 @@ internal sealed class Operation
                     writer.WritePropertyName(argument.Name);
                     JsonSerializer.Serialize(writer, value, argument.Type, CallJson.Options);
                 }
-                else if (argument.IsRequired)
+                else if (!argument.DefaultsToNull)
                 {
-                    throw new ArgumentNullException(argument.Name);
+                    // Left out, it would become the parameter's default.
+                    writer.WriteNull(argument.MayBeNull ? argument.Name : throw new ArgumentNullException(argument.Name));
                 }
             }
 
@@ -92,13 +95,13 @@ internal sealed class Operation
     /// <summary>The values for the method's parameters.</summary>
     public object?[] Read(byte[] body)
     {
-        var values = new object?[_parameters];
+        var (values, seen) = (new object?[_parameters], new bool[_parameters]);
         try
         {
             if (body.Length > 0)
             {
                 using var document = JsonDocument.Parse(CallJson.Text(body));
-                ReadMembers(document.RootElement, values);
+                ReadMembers(document.RootElement, values, seen);
             }
         }
         catch (Exception cause) when (cause is JsonException or InvalidOperationException)
@@ -106,7 +109,7 @@ internal sealed class Operation
             throw new PoisonException($"the body is not a JSON object with the arguments of {Name}: {cause.Message}", cause);
         }
 
-        foreach (var argument in Arguments)
+        foreach (var argument in Arguments.Where(one => !(seen[one.Position] && one.MayBeNull)))
         {
             values[argument.Position] ??= argument.IsRequired
                 ? throw new PoisonException($"the call lacks the argument {argument.Name}")
@@ -134,9 +137,8 @@ internal sealed class Operation
         }
     }
 
-    private void ReadMembers(JsonElement call, object?[] values)
+    private void ReadMembers(JsonElement call, object?[] values, bool[] seen)
     {
-        var seen = new bool[_parameters];
         foreach (var member in call.EnumerateObject())
         {
             var name = Contract.Fold(member.Name);

@@ -109,13 +109,16 @@ internal sealed class Commits(NodeConnection node)
         var to = messages.FirstOrDefault()?.To;
         var shared = messages.FindAll(message => message.To == to);
         shared.ForEach(message => message.To = null);
-        var (number, repeat) = (++session.Number, false);
+        var (number, attempts) = (++session.Number, 0);
         Task<Committed> Attempt()
         {
-            var numbering = new { Session = session.Id, number, ConfirmedBelow = number, repeat };
-            repeat = true;
+            var numbering = new { Session = session.Id, number, ConfirmedBelow = number, Repeat = ++attempts > 1 };
             return node.TryAsync<Committed>(HttpMethod.Post, "/v1/commits", new { to, mode, numbering, messages, settles }, default);
         }
+
+        // Access is checked before the session, so its refusal says nothing of an earlier attempt.
+        bool HidesEarlierAttempt(MessageQueueException error) =>
+            attempts > 1 && error.MessageQueueErrorCode == MessageQueueErrorCode.AccessDenied;
 
         try
         {
@@ -123,7 +126,7 @@ internal sealed class Commits(NodeConnection node)
             _idle.Push(session);
             return committed;
         }
-        catch (MessageQueueException error) when (error.IsRefusal)
+        catch (MessageQueueException error) when (error.IsRefusal && !HidesEarlierAttempt(error))
         {
             _idle.Push(session);
             shared.ForEach(message => message.To = to);
