@@ -115,6 +115,18 @@ impl QueuePath {
     }
 }
 
+impl Destination {
+    /// This queue on every machine of `group`. `None` unless this is only a queue's name.
+    pub fn across(self, group: MachineName) -> Option<Self> {
+        match self {
+            Self::One(Address { host, queue }) if host.is_local() && queue.subqueue.is_none() => {
+                Some(Self::Group { group, queue: queue.name })
+            }
+            _ => None,
+        }
+    }
+}
+
 impl From<QueueName> for QueuePath {
     fn from(name: QueueName) -> Self {
         Self { name, subqueue: None }

@@ -1,6 +1,7 @@
 //! `waypost send`
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixListener;
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -95,6 +96,37 @@ fn a_line_is_sent_without_waiting_for_the_next_and_a_signal_says_what_was_stored
 }
 
 #[test]
+fn a_signal_while_the_node_is_dead_says_what_is_waited_for_and_a_second_one_stops() {
+    let mut hq = Node::hq();
+    let mut send = hq.spawn("send orders --lines", &[]);
+    let mut input = send.0.stdin.take().unwrap();
+    input.write_all(b"first\n").unwrap();
+    assert_eq!(hq.ok("receive orders --wait 20s"), "first");
+    hq.kill();
+    // It calls again only when it has a line that is unanswered.
+    std::fs::remove_file(hq.path("data/waypost.sock")).unwrap();
+    let socket = UnixListener::bind(hq.path("data/waypost.sock")).unwrap();
+    socket.set_nonblocking(true).unwrap();
+    input.write_all(b"second\n").unwrap();
+    wait_until("it calls again", || socket.accept().is_ok());
+
+    send.signal(Signal::TERM);
+    let mut said = String::new();
+    BufReader::new(send.0.stderr.as_mut().unwrap()).read_line(&mut said).unwrap();
+    assert!(said.contains("waiting for the node") && said.contains("30 s"), "{said}");
+    send.signal(Signal::INT);
+    send.finish().exits(1);
+}
+
+#[test]
+fn a_repeated_header_is_refused_by_name() {
+    let hq = Node::hq();
+    hq.run("send orders x --header till=1 --header shop=2 --header till=3")
+        .says(2, &["--header till", "twice"]);
+    assert_eq!(hq.count("orders", "messages"), 0);
+}
+
+#[test]
 fn a_refusal_says_which_lines_were_stored_and_a_key_makes_the_rerun_safe() {
     let hq = Node::hq();
     hq.ok("queue set orders --quota 400KiB");
@@ -128,6 +160,9 @@ fn a_group_gets_a_copy_on_each_machine_and_outgoing_shows_who_is_behind() {
     hq.ok("group set tills shop");
     hq.ok("group add tills hq");
     assert_eq!(hq.json("group list"), json!([{"name": "tills", "members": ["hq", "shop"]}]));
+    for to in [ORDERS_AT_HQ, "orders;poison"] {
+        hq.run(&format!("send --group tills {to} prices")).says(2, &["only a queue's name"]);
+    }
     hq.ok("outgoing pause shop");
     hq.run("send --group tills orders prices").says(0, &["shop", "paused"]);
     assert_eq!(hq.json("outgoing --group tills")[0]["to"], "net.msmq://shop/private/orders");

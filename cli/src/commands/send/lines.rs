@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use waypost_client::{Client, Destination, Error, Sent};
 
 use super::input::Batches;
+use super::stopping::see_through;
 use crate::progress;
 
 const BATCHES_IN_FLIGHT: usize = 32;
@@ -45,37 +46,40 @@ pub(super) async fn stream(
     let (mut tally, mut unknown) = (Tally::default(), 0);
     let (mut send_failure, mut input_failure) = (None, None);
     let mut is_reading = true;
-    while is_reading || !in_flight.is_empty() {
-        let next_batch = async {
-            client.ready().await;
-            batches.recv().await
-        };
-        tokio::select! {
-            biased;
-            Some(results) = in_flight.next() => {
-                for result in results {
-                    match result {
-                        Ok(sent) if send_failure.is_none() => tally.count(sent),
-                        Ok(_) => unknown += 1,
-                        Err(error) => {
-                            unknown += u64::from(matches!(error, Error::Unknown(_)));
-                            send_failure.get_or_insert(error);
-                            is_reading = false;
+    let sending = async {
+        while is_reading || !in_flight.is_empty() {
+            let next_batch = async {
+                client.ready().await;
+                batches.recv().await
+            };
+            tokio::select! {
+                biased;
+                Some(results) = in_flight.next() => {
+                    for result in results {
+                        match result {
+                            Ok(sent) if send_failure.is_none() => tally.count(sent),
+                            Ok(_) => unknown += 1,
+                            Err(error) => {
+                                unknown += u64::from(matches!(error, Error::Unknown(_)));
+                                send_failure.get_or_insert(error);
+                                is_reading = false;
+                            }
                         }
                     }
+                    progress.set_position(tally.stored());
                 }
-                progress.set_position(tally.stored());
+                () = stop.cancelled(), if is_reading => {
+                    (is_reading, input_failure) = (false, Some(anyhow!("stopped by a signal")));
+                }
+                batch = next_batch, if is_reading && in_flight.len() < BATCHES_IN_FLIGHT => match batch {
+                    Some(Ok(messages)) => in_flight.push_back(client.send_batch(to, messages)),
+                    Some(Err(error)) => (is_reading, input_failure) = (false, Some(error)),
+                    None => is_reading = false,
+                },
             }
-            () = stop.cancelled(), if is_reading => {
-                (is_reading, input_failure) = (false, Some(anyhow!("stopped by a signal")));
-            }
-            batch = next_batch, if is_reading && in_flight.len() < BATCHES_IN_FLIGHT => match batch {
-                Some(Ok(messages)) => in_flight.push_back(client.send_batch(to, messages)),
-                Some(Err(error)) => (is_reading, input_failure) = (false, Some(error)),
-                None => is_reading = false,
-            },
         }
-    }
+    };
+    see_through(sending, stop, &progress).await;
     match send_failure.map(anyhow::Error::from).or(input_failure) {
         Some(cause) => Err(cause.context(what_was_stored(tally.stored(), unknown))),
         None => Ok(tally),
@@ -119,7 +123,7 @@ pub(super) async fn transaction(
         progress.set_position(lines);
     }
     let mut tally = Tally::default();
-    match transaction.commit().await {
+    match see_through(transaction.commit(), stop, &progress).await {
         Ok(results) => results.into_iter().for_each(|sent| tally.count(sent)),
         Err(error @ Error::Unknown(_)) => {
             return Err(error).context("all lines or none were stored");

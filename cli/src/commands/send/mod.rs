@@ -4,10 +4,12 @@ mod delivery;
 mod input;
 mod lines;
 mod properties;
+mod stopping;
 
 use std::path::PathBuf;
 
 use anyhow::{Context as _, bail};
+use indicatif::ProgressBar;
 use waypost_client::{
     Client, Destination, Error, MachineName, Message, Options, Period, Properties,
 };
@@ -115,7 +117,8 @@ pub(super) async fn send(arguments: Arguments, client: &Client) -> anyhow::Resul
             bail!("nothing was stored: stopped by a signal");
         };
         let message = Message::new(body?).with_properties(properties);
-        let sent = match client.send(&stored.to, message).await {
+        let sending = client.send(&stored.to, message);
+        let sent = match stopping::see_through(sending, &stop, &ProgressBar::hidden()).await {
             Err(error @ Error::Unknown(_)) => Err(error)
                 .context("the message may be stored (with --key, sending it again is safe)")?,
             result => result?,
@@ -143,13 +146,7 @@ pub(super) async fn send(arguments: Arguments, client: &Client) -> anyhow::Resul
 }
 
 fn destination(to: Destination, group: Option<MachineName>) -> Result<Destination, WrongCall> {
-    match (to, group) {
-        (to, None) => Ok(to),
-        (Destination::One(address), Some(group))
-            if address.host.is_local() && address.queue.subqueue.is_none() =>
-        {
-            Ok(Destination::Group { group, queue: address.queue.name })
-        }
-        _ => Err(WrongCall("with --group, give only a queue's name, such as prices".into())),
-    }
+    let Some(group) = group else { return Ok(to) };
+    to.across(group)
+        .ok_or_else(|| WrongCall("with --group, give only a queue's name, such as prices".into()))
 }

@@ -1,5 +1,7 @@
 //! A flag for each property of a message.
 
+use std::collections::BTreeMap;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
@@ -41,7 +43,7 @@ pub(crate) struct PropertyFlags {
     /// The body's media type
     #[arg(long, value_name = "TYPE")]
     pub(crate) content_type: Option<String>,
-    /// A header; repeat it for more
+    /// A header; repeat it for more, each with its own name
     #[arg(long, value_name = "NAME=VALUE", value_parser = read_header)]
     header: Vec<(String, String)>,
     /// A queue on this machine to use in place of the system's dead-letter queue
@@ -83,6 +85,17 @@ fn read_header(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.trim().into(), value.into()))
 }
 
+fn distinct(given: Vec<(String, String)>) -> Result<BTreeMap<String, String>, WrongCall> {
+    let mut headers = BTreeMap::new();
+    for (name, value) in given {
+        if headers.contains_key(&name) {
+            return Err(WrongCall(format!("--header {name} is given twice; give it one value")));
+        }
+        headers.insert(name, value);
+    }
+    Ok(headers)
+}
+
 fn read_base64(text: &str) -> Result<Bytes, base64::DecodeError> {
     BASE64_STANDARD.decode(text.trim()).map(Bytes::from)
 }
@@ -103,7 +116,7 @@ impl TryFrom<PropertyFlags> for Properties {
             label: flags.label.unwrap_or_default(),
             priority: flags.priority.unwrap_or_default(),
             content_type: flags.content_type,
-            headers: flags.header.into_iter().collect(),
+            headers: distinct(flags.header)?,
             correlation_id: flags.correlation_id,
             reply_to: flags.reply_to,
             group: flags.order_group,

@@ -48,6 +48,9 @@ fn a_network_is_set_up_over_http_alone() {
     at_shop.json("PUT /v1/groups/offices", json!({"members": ["hq"]})).ok();
     at_shop.call("PUT /v1/peers/hq/block").ok();
     at_shop.send("POST /v1/messages?to=orders&to_group=offices", "", "one").ok();
+    at_shop
+        .send("POST /v1/messages?to=net.msmq://hq/private/orders&to_group=offices", "", "no")
+        .refuses(400, "invalid", "bare queue name");
     at_shop.send("POST /v1/messages?to=net.msmq://127.0.0.2/private/orders", "", "two").ok();
     assert_eq!(at_shop.call("GET /v1/outgoing").ok()[0]["state"], "blocked");
     at_shop.call("DELETE /v1/peers/hq/block").ok();

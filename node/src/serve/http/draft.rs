@@ -162,12 +162,11 @@ pub(super) fn destination(
 ) -> Result<Option<Destination>, Error> {
     match (to, group) {
         (Some(to), None) => to.parse().map(Some),
-        (Some(to), Some(group)) => match to.parse::<Address>()? {
-            Address { host, queue } if host.is_local() && queue.subqueue.is_none() => {
-                Ok(Some(Destination::Group { group, queue: queue.name }))
-            }
-            _ => Err(invalid("to_group names the machines, so `to` must be a bare queue name")),
-        },
+        (Some(to), Some(group)) => {
+            to.parse::<Destination>()?.across(group).map(Some).ok_or_else(|| {
+                invalid("to_group names the machines, so `to` must be a bare queue name")
+            })
+        }
         (None, Some(_)) => Err(invalid("to_group needs the queue's name as `to`")),
         (None, None) => Ok(None),
     }
