@@ -23,7 +23,7 @@ const PORT_TRIES: usize = 32;
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
-/// How a node reaches others. Each method's default is the system's way; a test replaces some.
+/// How a node reaches others. A test replaces some of the methods.
 pub trait Network: Send + Sync + 'static {
     /// Takes the node's bound UDP socket into use. After an error the node goes on over TCP.
     fn udp(&self, socket: UdpSocket) -> io::Result<Arc<dyn AsyncUdpSocket>> {
@@ -50,6 +50,11 @@ pub trait Network: Send + Sync + 'static {
         })
     }
 
+    /// The largest IP packet that reaches `to`, where that is known without trying.
+    fn mtu(&self, _to: SocketAddr) -> Option<usize> {
+        None
+    }
+
     /// Sees each frame that arrives, decrypted. `false` loses the frame and breaks the link.
     fn passes(&self, _from: &MachineName, _frame: &[u8]) -> bool {
         true
@@ -60,7 +65,14 @@ pub trait Network: Send + Sync + 'static {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SystemNetwork;
 
-impl Network for SystemNetwork {}
+impl Network for SystemNetwork {
+    fn mtu(&self, to: SocketAddr) -> Option<usize> {
+        match super::canonical(to) {
+            SocketAddr::V4(to) => platform::neighbours_mtu(to),
+            SocketAddr::V6(_) => None,
+        }
+    }
+}
 
 /// One port number, for TCP and UDP.
 pub(crate) struct Port {

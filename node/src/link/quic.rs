@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use quinn::crypto::rustls::{HandshakeData, QuicClientConfig, QuicServerConfig};
 use quinn::{
-    ClientConfig, Connecting, Connection, ConnectionError, EndpointConfig, RecvStream, SendStream,
-    ServerConfig, TransportConfig, TransportErrorCode, VarInt,
+    ClientConfig, Connecting, Connection, ConnectionError, EndpointConfig, MtuDiscoveryConfig,
+    RecvStream, SendStream, ServerConfig, TransportConfig, TransportErrorCode, VarInt,
 };
 use quinn_proto::HashedConnectionIdGenerator;
 use ring::hmac;
@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use waypost_proto::api::Transport;
 use waypost_proto::{MachineName, wire};
 
-use super::{Link, LinkOptions, Links, canonical, member_of};
+use super::{Link, LinkOptions, Links, Network, canonical, member_of};
 use crate::handle::Handle;
 use crate::trust::Tls;
 
@@ -31,14 +31,40 @@ const WINDOW_BYTES: u32 = 8 << 20;
 const IDLE_TIMEOUT_MS: u32 = 60_000;
 /// Below the 20 seconds after which the most forgetful NATs drop a mapping.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// What quinn finds on Ethernet.
+const USUAL_PAYLOAD_BYTES: u16 = 1452;
+/// IPv4's and UDP's.
+const HEADER_BYTES: usize = 28;
+/// quinn hands the system ten packets at a time, and those must fit in 64 KiB.
+const LARGEST_PAYLOAD_BYTES: u16 = 6500;
 
 pub(super) struct Endpoint {
     endpoint: quinn::Endpoint,
-    transport: Arc<TransportConfig>,
+    network: Arc<dyn Network>,
+    segmentation_offload: bool,
 }
 
 impl Endpoint {
     pub(super) fn open(node: &Handle, udp: UdpSocket, options: &LinkOptions) -> io::Result<Self> {
+        // A packet of an earlier run is answered with a reset only if both keys are the same.
+        let reset_key = hmac::Key::new(hmac::HMAC_SHA256, &options.reset_secret);
+        let tag = hmac::sign(&reset_key, b"connection ids");
+        let id_key = u64::from_le_bytes(std::array::from_fn(|index| tag.as_ref()[index]));
+        let mut config = EndpointConfig::new(Arc::new(reset_key));
+        config.cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)));
+        config.max_udp_payload_size(LARGEST_PAYLOAD_BYTES).map_err(io::Error::other)?;
+
+        let mut server = server_config(&node.tls())?;
+        server.max_incoming(PENDING_HANDSHAKES).incoming_buffer_size_total(4 << 20);
+        let (socket, tasks) = (options.network.udp(udp)?, Arc::new(node.tasks.clone()));
+        let endpoint =
+            quinn::Endpoint::new_with_abstract_socket(config, Some(server), socket, tasks)?;
+        let (network, segmentation_offload) =
+            (options.network.clone(), options.segmentation_offload);
+        Ok(Self { endpoint, network, segmentation_offload })
+    }
+
+    fn transport(&self, peer: SocketAddr) -> Arc<TransportConfig> {
         let mut transport = TransportConfig::default();
         transport
             .max_concurrent_bidi_streams(1u32.into())
@@ -49,22 +75,17 @@ impl Endpoint {
             .send_window(WINDOW_BYTES.into())
             .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
             .keep_alive_interval(Some(KEEP_ALIVE))
-            .enable_segmentation_offload(options.segmentation_offload);
-        let transport = Arc::new(transport);
-
-        // A packet of an earlier run is answered with a reset only if both keys are the same.
-        let reset_key = hmac::Key::new(hmac::HMAC_SHA256, &options.reset_secret);
-        let tag = hmac::sign(&reset_key, b"connection ids");
-        let id_key = u64::from_le_bytes(std::array::from_fn(|index| tag.as_ref()[index]));
-        let mut config = EndpointConfig::new(Arc::new(reset_key));
-        config.cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)));
-
-        let mut server = server_config(&node.tls(), &transport)?;
-        server.max_incoming(PENDING_HANDSHAKES).incoming_buffer_size_total(4 << 20);
-        let (socket, tasks) = (options.network.udp(udp)?, Arc::new(node.tasks.clone()));
-        let endpoint =
-            quinn::Endpoint::new_with_abstract_socket(config, Some(server), socket, tasks)?;
-        Ok(Self { endpoint, transport })
+            .enable_segmentation_offload(self.segmentation_offload);
+        let largest = self.network.mtu(peer).map_or(0, |mtu| mtu.saturating_sub(HEADER_BYTES));
+        let largest = largest.min(LARGEST_PAYLOAD_BYTES.into()) as u16;
+        // Lost probes stall a poor link, so a jumbo size is tried only where it should pass, and
+        // in one step.
+        if largest > 2 * USUAL_PAYLOAD_BYTES {
+            let mut discovery = MtuDiscoveryConfig::default();
+            discovery.upper_bound(largest).minimum_change(largest - USUAL_PAYLOAD_BYTES);
+            transport.initial_mtu(USUAL_PAYLOAD_BYTES).mtu_discovery_config(Some(discovery));
+        }
+        Arc::new(transport)
     }
 
     /// Returns once the other side has answered at all.
@@ -76,7 +97,7 @@ impl Endpoint {
     ) -> io::Result<Connecting> {
         let client = QuicClientConfig::try_from(client).map_err(io::Error::other)?;
         let mut config = ClientConfig::new(Arc::new(client));
-        config.transport_config(self.transport.clone());
+        config.transport_config(self.transport(to));
         let mut connecting =
             self.endpoint.connect_with(config, to, peer.as_str()).map_err(io::Error::other)?;
         connecting.handshake_data().await?;
@@ -89,11 +110,9 @@ impl Endpoint {
     }
 }
 
-fn server_config(tls: &Tls, transport: &Arc<TransportConfig>) -> io::Result<ServerConfig> {
+fn server_config(tls: &Tls) -> io::Result<ServerConfig> {
     let server = QuicServerConfig::try_from(tls.server.clone()).map_err(io::Error::other)?;
-    let mut config = ServerConfig::with_crypto(Arc::new(server));
-    config.transport_config(transport.clone());
-    Ok(config)
+    Ok(ServerConfig::with_crypto(Arc::new(server)))
 }
 
 pub(super) async fn finish_call(connecting: Connecting, tls: Arc<Tls>) -> io::Result<Link> {
@@ -116,9 +135,11 @@ pub(super) async fn accept(links: Arc<Links>) {
             continue;
         };
         let (remote, tls) = (incoming.remote_address(), links.node.tls());
-        let config = server_config(&tls, &quic.transport);
+        let transport = quic.transport(remote);
         let handshake = async move {
-            let connection = incoming.accept_with(Arc::new(config?))?.await?;
+            let mut config = server_config(&tls)?;
+            config.transport_config(transport);
+            let connection = incoming.accept_with(Arc::new(config))?.await?;
             link(&connection, connection.open_bi().await?, tls)
         };
         let admitter = links.clone();

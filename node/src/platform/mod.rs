@@ -18,5 +18,22 @@ pub(crate) use system::{
 #[cfg(unix)]
 pub(crate) use system::{is_private, make_private};
 
+/// The MTU of the interface through which `to` is reached, if no router lies between.
+#[cfg(target_os = "linux")]
+pub(crate) fn neighbours_mtu(to: std::net::SocketAddrV4) -> Option<usize> {
+    use nix::sys::socket::{getsockopt, setsockopt, sockopt};
+
+    // Connecting a UDP socket sends nothing; it only looks up the route.
+    let socket = std::net::UdpSocket::bind((std::net::Ipv4Addr::UNSPECIFIED, 0)).ok()?;
+    setsockopt(&socket, sockopt::DontRoute, &true).ok()?;
+    socket.connect(to).ok()?;
+    getsockopt(&socket, sockopt::IpMtu).ok()?.try_into().ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn neighbours_mtu(_to: std::net::SocketAddrV4) -> Option<usize> {
+    None
+}
+
 /// On Unix the option lets a restarted node have its port back; on Windows it lets others take it.
 pub(crate) const REUSE_TCP_ADDRESS: bool = cfg!(unix);
