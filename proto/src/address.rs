@@ -3,10 +3,10 @@
 use std::fmt;
 use std::net::Ipv6Addr;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use crate::names::check_host_name;
 use crate::text::{quoted, serde_as_text, trimmed};
@@ -28,7 +28,7 @@ pub struct Address {
 /// The machine in an address: a name or an IP address, perhaps with a port.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Host {
-    name: Arc<str>,
+    name: SmolStr,
     port: Option<u16>,
 }
 

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
-use std::sync::Arc;
+
+use smol_str::SmolStr;
 
 use crate::text::{quoted, serde_as_text, trimmed};
 use crate::{Error, ErrorCode};
@@ -13,7 +14,7 @@ macro_rules! name {
     ($(#[$doc:meta])* $type:ident, $check:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $type(Arc<str>);
+        pub struct $type(SmolStr);
 
         serde_as_text!($type);
 
@@ -38,7 +39,7 @@ macro_rules! name {
                     name => Cow::Owned(name.to_lowercase()),
                 };
                 match $check(&name) {
-                    Ok(()) => Ok(Self(name.as_ref().into())),
+                    Ok(()) => Ok(Self(SmolStr::new(name))),
                     Err(cause) => Err(Error::new(ErrorCode::BadAddress, cause)),
                 }
             }

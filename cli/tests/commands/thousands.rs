@@ -59,6 +59,17 @@ async fn wait_for_links(hub: &Node, count: usize) {
     wait_for("all are linked", async || linked().await == count).await;
 }
 
+/// Linux 6.17 and later give a process a few futex buckets for each core. With four threads for
+/// each branch, every wake-up would search hundreds of sleepers, which real branches do not.
+#[allow(unsafe_code, reason = "no library makes this call")]
+fn make_room_for_threads() {
+    const PR_FUTEX_HASH: libc::c_int = 78;
+    const SET_SLOTS: libc::c_ulong = 1;
+    const SLOTS: libc::c_ulong = 16_384;
+    // SAFETY: the call takes no pointers. An older kernel refuses it, and has no need of it.
+    unsafe { libc::prctl(PR_FUTEX_HASH, SET_SLOTS, SLOTS, 0 as libc::c_ulong, 0 as libc::c_ulong) };
+}
+
 /// In memory, since real branches do not share the hub's disk.
 fn branch_disks() -> tempfile::TempDir {
     tempfile::tempdir_in("/dev/shm").unwrap()
@@ -143,6 +154,7 @@ async fn backlogs_arrive(
 #[ignore = "takes two minutes, 8 GiB of memory and 4 GiB in /dev/shm"]
 async fn a_thousand_backlogs_reach_one_restarted_hub() {
     waypost_node::platform::raise_descriptor_limit().unwrap();
+    make_room_for_threads();
     let alone = {
         let folder = branch_disks();
         backlogs_arrive(&mut Node::hq(), folder.path(), 1).await.1

@@ -57,7 +57,7 @@ impl Writer {
         }
         for checkpoint in checkpoints {
             self.anchor.advance(checkpoint)?;
-            report(StoreEvent::Anchored { checkpoint });
+            report(StoreEvent::Anchored);
         }
         Ok(self)
     }

@@ -177,9 +177,10 @@ impl Engine {
         }
         self.run_tasks();
         self.seal();
+        // First, or checkpoints that follow each other would keep the tables from catching up.
+        self.flush_lookups();
         self.checkpoint_if_due();
         self.allocate_ahead();
-        self.flush_lookups();
         self.flush_links();
         self.set_timer_alarm();
         if let Some(spans) = self.cache.start_round() {
@@ -225,7 +226,7 @@ impl Engine {
     fn on_store(&mut self, event: StoreEvent) {
         match event {
             StoreEvent::Synced { through } => self.on_synced(through),
-            StoreEvent::Anchored { .. } => self.on_anchored(),
+            StoreEvent::Anchored => self.on_anchored(),
             StoreEvent::Space { capacity, failure } => self.on_space(capacity, failure),
             StoreEvent::Read(results) => self.cache.end_round(results, self.now.steady),
             StoreEvent::Indexed(result) => self.on_indexed(result),
@@ -263,6 +264,7 @@ impl Engine {
             Task::Reclaim => return self.reclaim(),
             Task::Peer(name) => self.tend_peer(name),
             Task::Liveness(link) => self.check_link(*link),
+            Task::Grants => self.give_grants(),
             Task::Leases => self.expire_leases(),
             Task::Watchers => self.answer_watchers(),
             Task::Sessions => self.expire_sessions(),

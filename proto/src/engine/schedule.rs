@@ -49,6 +49,7 @@ pub(crate) enum Task {
     /// Clients that await delivery.
     Watchers,
     Inbox(LinkId),
+    Grants,
     Transmit(LinkId),
     Liveness(LinkId),
     Peer(MachineName),

@@ -71,6 +71,8 @@ pub struct Tuning {
     pub checkpoint_keys: usize,
     /// Bytes that one lane may have unacknowledged.
     pub lane_credit: u64,
+    /// Room that all busy links together are given at a time.
+    pub granted_bytes: u64,
     /// Marks of one lane's earlier epochs kept in memory.
     pub remembered_epochs: usize,
     /// Announced transfers are gathered in memory. Beyond the first, they share this much.
@@ -87,6 +89,7 @@ impl Default for Tuning {
             checkpoint_entries: 64_000,
             checkpoint_keys: 16_384,
             lane_credit: 4 << 20,
+            granted_bytes: 3 << 20,
             remembered_epochs: 16,
             promised_bytes: 128 << 20,
         }

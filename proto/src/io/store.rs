@@ -120,9 +120,7 @@ pub enum StoreEvent {
     Synced {
         through: u64,
     },
-    Anchored {
-        checkpoint: u64,
-    },
+    Anchored,
     /// `capacity` is the end of the last segment in the unbroken row that holds the log's end.
     /// `failure` says why a job fell short, with the path and the system's cause.
     Space {

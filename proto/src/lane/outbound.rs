@@ -93,6 +93,17 @@ impl Engine {
         others.into_iter().for_each(|other| self.wake_lane(other));
     }
 
+    pub(crate) fn on_lane_grown(&mut self, lane: BacklogId) {
+        match *self.outbound(lane) {
+            Outbound {
+                phase: Phase::Flowing { .. }, link: Some(link), announced: None, ..
+            } => {
+                self.offer_turn(link, lane);
+            }
+            _ => self.wake_lane(lane),
+        }
+    }
+
     pub(crate) fn on_lane_shrunk(&mut self, lane: BacklogId) {
         self.outbound(lane).removed_at = self.tail.head();
         self.wake_lane(lane);

@@ -238,6 +238,7 @@ impl Engine {
     }
 
     pub(crate) fn on_synced(&mut self, through: u64) {
+        self.space.note_sync(through.saturating_sub(self.tail.synced));
         self.tail.synced = self.tail.synced.max(through);
         while let Some((_, action)) = self.tail.waiting.pop_front_if(|(head, _)| *head <= through) {
             self.release(action);
@@ -254,7 +255,7 @@ impl Engine {
                 let before = std::mem::replace(&mut backlog.visible, below);
                 match backlog.place {
                     Place::Queue(_) => self.on_queue_grown(id, before, below),
-                    Place::Lane(_) => self.wake_lane(id),
+                    Place::Lane(_) => self.on_lane_grown(id),
                 }
             }
         }

@@ -24,7 +24,12 @@ pub(crate) struct Lookups {
     tables: Tables,
     /// A checkpoint is on disk that the tables lack.
     pub(super) behind: bool,
-    indexing: Option<Stamp>,
+    /// The pages of the newest checkpoint were left out.
+    lacks_newest: bool,
+    /// A look-up has found those too many to read.
+    missed: bool,
+    /// The checkpoint that they are taking in, and how they will then stand.
+    indexing: Option<(Stamp, Tables)>,
     wanted: BTreeSet<Query>,
     asking: bool,
     answers: BTreeMap<Query, Vec<Row>>,
@@ -34,7 +39,7 @@ pub(crate) struct Lookups {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Tables {
-    /// All is in memory so far, and they have not been opened.
+    /// They are empty, and every page counts as unindexed.
     #[default]
     Unused,
     Doubtful,
@@ -112,7 +117,12 @@ impl Engine {
         // Reading all that the tables are behind by would be a scan, and would fill the memory.
         let on_disk =
             pages.iter().filter(|id| self.state.page(**id).is_some_and(|page| !page.is_loaded()));
-        if self.lookups.is_indexing() && on_disk.count() > PAGES_READ_UNINDEXED {
+        let (is_scan, lookups) = (on_disk.count() > PAGES_READ_UNINDEXED, &mut self.lookups);
+        if is_scan && lookups.is_indexing() {
+            return Err(Stall::Wait);
+        }
+        if is_scan && lookups.lacks_newest {
+            (lookups.missed, lookups.behind) = (true, true);
             return Err(Stall::Wait);
         }
         let all_at_hand = backlog
@@ -149,13 +159,27 @@ impl Engine {
             return;
         }
         lookups.behind = false;
-        let sources: Vec<RowSource> = sources(&self.state).collect();
-        if sources.is_empty() && lookups.tables == Tables::Unused {
+        // The pages of a steady flow are gone by the next checkpoint, so the newest are left out
+        // unless they are needed.
+        let takes_newest = std::mem::take(&mut lookups.missed)
+            || lookups.tables == Tables::Doubtful
+            || !self.state.facts.blocks.is_empty();
+        lookups.lacks_newest = !takes_newest;
+        let mut lineage = self.state.stamps.clone();
+        lineage.pop_if(|_| !takes_newest);
+        let Some(&target) = lineage.last() else { return };
+        let sources: Vec<RowSource> =
+            sources(&self.state).filter(|source| source.since < target.position).collect();
+        if lookups.tables == Tables::Unused
+            && !takes_newest
+            && sources.len() <= PAGES_READ_UNINDEXED
+        {
             return;
         }
-        lookups.indexing = self.state.stamps.last().copied();
+        let outcome = if sources.is_empty() { Tables::Unused } else { Tables::Sound };
+        lookups.indexing = Some((target, outcome));
         let job = IndexJob {
-            lineage: self.state.stamps.clone(),
+            lineage,
             sources,
             live_pages: self.state.pages().map(|((backlog, key), _)| (backlog.0, key)).collect(),
             clock: self.time.clock(),
@@ -164,13 +188,15 @@ impl Engine {
     }
 
     pub(crate) fn on_indexed(&mut self, result: Result<(), String>) {
-        let reached = self.lookups.indexing.take().map_or(0, |stamp| stamp.position);
+        let Some((Stamp { position: reached, .. }, outcome)) = self.lookups.indexing.take() else {
+            return;
+        };
         self.give_back();
         if let Err(cause) = result {
             return self.on_tables_failed(cause);
         }
         let (lookups, state) = (&mut self.lookups, &mut self.state);
-        lookups.tables = Tables::Sound;
+        lookups.tables = outcome;
         lookups.failure = None;
         // Answers given before this are stale wherever memory is about to stop covering for them.
         lookups.answers.retain(|query, _| matches!(query, Query::Exact(_)));

@@ -8,6 +8,8 @@ use crate::io::{Output, SpaceJob, StoreJob};
 use crate::{Error, ErrorCode};
 
 const RETRY_MS: u64 = 1000;
+/// In one segment.
+const MANY_SYNCS: u64 = 192;
 
 /// How far into the reserve a write may go.
 #[derive(Clone, Copy)]
@@ -32,6 +34,8 @@ pub(crate) struct Space {
     refusing: bool,
     /// The log's end one and two seconds ago, and when that was noted.
     pace: (u64, u64, u64),
+    /// A moving average.
+    bytes_per_sync: u64,
 }
 
 impl Space {
@@ -39,6 +43,10 @@ impl Space {
         let first_missing = (end / segment_bytes..).find(|segment| !segments.contains(segment));
         let capacity = first_missing.map_or(end, |segment| segment * segment_bytes);
         Self { segments, capacity, pace: (end, end, 0), ..Self::default() }
+    }
+
+    pub(super) fn note_sync(&mut self, bytes: u64) {
+        self.bytes_per_sync = (7 * self.bytes_per_sync + bytes) / 8;
     }
 
     pub(crate) fn is_short(&self) -> bool {
@@ -122,7 +130,9 @@ impl Engine {
         let segment = self.state.usage.segment_bytes;
         let nobody_waits = self.tail.head() + self.reserve(Purpose::Grow) <= self.space.capacity
             && through < self.space.capacity + segment;
-        let prewrite = nobody_waits && self.pace() < segment;
+        // Writing a segment twice pays if it spares many syncs the file's metadata.
+        let pays = self.pace() < segment || self.space.bytes_per_sync < segment / MANY_SYNCS;
+        let prewrite = nobody_waits && pays;
         self.space.jobs.push_back(true);
         self.outputs
             .push_back(Output::Store(StoreJob::Space(SpaceJob::Allocate { through, prewrite })));

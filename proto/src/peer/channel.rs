@@ -24,6 +24,8 @@ const QUEUEING_MS: u64 = 250;
 /// is of other machines' parts, and smaller batches would only slow it further.
 const SMALL_WINDOW: u64 = 128 << 10;
 const SMALL_WINDOW_QUEUEING_MS: u64 = 1500;
+/// Then the programs' requests come first. On a busy node, lanes so gather larger batches.
+const PARTS_AT_ONCE: usize = 4;
 /// How long the news of a few received bytes waits to share a packet with their acknowledgment.
 const TELLING_MS: u64 = 2;
 
@@ -81,6 +83,19 @@ impl Channel {
         }
     }
 
+    fn is_owed_much(&self) -> bool {
+        self.received - self.told >= WINDOWS.0
+    }
+
+    fn tell_received(&mut self) -> u64 {
+        let room = if self.inbox.is_empty() { self.received - self.told } else { 0 };
+        if room > 0 {
+            (self.told, self.tell_at) = (self.received, None);
+            wire::put_frame(self.output.end(), &Frame::Received(self.told));
+        }
+        room
+    }
+
     /// Sends up to `size` bytes of a channel's parcel, and keeps the rest.
     fn send_part(&mut self, channel: u32, mut parcel: Pieces, size: u64, now: u64) {
         let len = parcel.remaining().min(size as usize);
@@ -131,10 +146,14 @@ impl Engine {
 
     /// Fills the window, a part from each channel in turn.
     pub(crate) fn transmit(&mut self, link: LinkId) -> Step<()> {
-        let (now, mut stalled) = (self.now.steady, Vec::new());
+        let (now, mut stalled, mut parts) = (self.now.steady, Vec::new(), 0);
         while let Some(channel) =
             self.channel(link).filter(|channel| channel.sent - channel.confirmed < channel.window())
         {
+            if parts == PARTS_AT_ONCE {
+                self.schedule.next_turn(Task::Transmit(link));
+                break;
+            }
             let may_be_large = channel.sending.len() < OPEN_PARCELS;
             while let Some(lane) = may_be_large.then(|| channel.kept_back.pop_first()).flatten() {
                 channel.give_turn(lane);
@@ -153,6 +172,7 @@ impl Engine {
                 Ok(Some(parcel)) => {
                     channel.send_part(turn, parcel, size, now);
                     channel.give_turn(turn);
+                    parts += 1;
                     self.peers.unflushed.insert(link);
                 }
                 Ok(None) => channel.kept_back.extend((!may_be_large).then_some(turn)),
@@ -258,12 +278,20 @@ impl Engine {
             return Ok(());
         };
         let at = *channel.tell_at.get_or_insert(now + TELLING_MS);
-        if at > now && channel.received - channel.told < WINDOWS.0 {
+        if channel.is_owed_much() {
+            self.ask_for_grant(link);
+        } else if at > now {
             self.schedule.at(at, Task::Inbox(link));
         } else {
             self.peers.unflushed.insert(link);
         }
         Ok(())
+    }
+
+    /// Returns the room that this gives the peer.
+    pub(super) fn tell_received(&mut self, link: LinkId) -> u64 {
+        self.peers.unflushed.insert(link);
+        self.channel(link).map_or(0, Channel::tell_received)
     }
 
     fn on_parcel(&mut self, link: LinkId, number: u32, bytes: &Bytes) -> Step<()> {
@@ -294,9 +322,8 @@ impl Engine {
     pub(super) fn flush_link(&mut self, link: LinkId) {
         let is_run_on_disk = self.is_run_on_disk();
         let Some(channel) = self.channel(link).filter(|_| is_run_on_disk) else { return };
-        if channel.inbox.is_empty() && channel.told < channel.received {
-            (channel.told, channel.tell_at) = (channel.received, None);
-            wire::put_frame(channel.output.end(), &Frame::Received(channel.told));
+        if !channel.is_owed_much() {
+            channel.tell_received();
         }
         if channel.output.has_remaining() {
             let pieces = std::mem::take(&mut channel.output).into_vec();

@@ -3,6 +3,7 @@
 mod calls;
 mod channel;
 mod dialling;
+mod grants;
 mod groups;
 mod guests;
 mod handshake;
@@ -31,6 +32,7 @@ pub(crate) struct Peers {
     known: BTreeMap<MachineName, Peer>,
     pub(crate) links: BTreeMap<LinkId, Session>,
     /// Links with something to hand to the network.
+    grants: grants::Grants,
     unflushed: BTreeSet<LinkId>,
     dials: BTreeMap<DialId, MachineName>,
     dialled: u64,

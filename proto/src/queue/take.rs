@@ -37,6 +37,10 @@ impl Engine {
         backlog: BacklogId,
         take: &Take,
     ) -> Step<Vec<Delivery>> {
+        let leased = self.queues.serving.get(&backlog).map_or(0, |serving| serving.leased);
+        if self.state.backlogs[&backlog].count == leased {
+            return Ok(Vec::new());
+        }
         let path = self.state.backlogs[&backlog].path();
         let queue_is_ordered =
             path.is_some_and(|path| self.state.queues[&path.name].settings.ordered);

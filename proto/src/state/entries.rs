@@ -88,10 +88,9 @@ impl State {
         let Self { backlogs, derived, usage, news, .. } = self;
         let Some(backlog) = backlogs.get_mut(&id) else { return };
         let bytes_before = backlog.bytes;
-        let keys: Vec<u64> =
-            backlog.pages_from(first).map(|(key, _)| key).take_while(|key| *key <= last).collect();
-        let mut joined = Joined::default();
-        for key in keys {
+        let (mut next, mut joined) = (backlog.page_from(first), Joined::default());
+        while let Some(key) = next.filter(|key| *key <= last) {
+            next = backlog.pages.range(key + 1..).next().map(|(key, _)| *key);
             let worn = backlog.remove(key, first, last, |entry| {
                 derived.removed_entries += 1;
                 entry.spans().for_each(|span| joined.push(span, |run| usage.subtract(run)));
@@ -129,10 +128,11 @@ impl State {
 
     /// Drops the entries of clean pages beyond `keep`, but not those touched since round `protected`.
     pub(crate) fn evict_pages(&mut self, keep: usize, protected: u64) {
-        let mut spared = 0;
+        // With many busy queues most pages are this small, and take less to keep than to read.
+        let (small, mut spared) = (self.derived.page_entries / 64, 0);
         while self.derived.loaded.len() > keep && spared < keep.max(16) {
             let Some(id) = self.derived.loaded.pop_front() else { break };
-            let Some(Page { cache, .. }) = self.page_mut(id) else { continue };
+            let Some(Page { cache, count, .. }) = self.page_mut(id) else { continue };
             if !cache.dirty && (cache.leased > 0 || cache.touched >= protected) {
                 self.derived.loaded.push_back(id);
                 spared += 1;
@@ -141,7 +141,8 @@ impl State {
             // The checkpoint lists a dirty page again.
             cache.listed = false;
             if !cache.dirty {
-                cache.entries = None;
+                cache.entries.take_if(|_| *count as usize > small);
+                cache.entries.iter_mut().for_each(|entries| entries.shrink_to(small));
             }
         }
     }

@@ -49,6 +49,7 @@ impl Setup {
             checkpoint_keys: 16,
             lane_credit: 16 << 10,
             promised_bytes: 2 << 20,
+            granted_bytes: 8 << 10,
             remembered_epochs: 2,
         };
         Self {

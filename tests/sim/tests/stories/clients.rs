@@ -1,7 +1,8 @@
 //! Lost answers, repeated keys, and leases that end.
 
 use waypost_proto::api::{
-    Command, Commit, Machines, Numbering, QueueSettings, Reply, Sending, Settle, Take, Verdict,
+    Command, Commit, Filter, Machines, Numbering, Peek, QueueSettings, Reply, Sending, Settle,
+    Source, Take, Verdict,
 };
 use waypost_proto::{ErrorCode, Message, Properties};
 use waypost_sim::{Node, World, address, bodies, destination, hours, millis, seconds};
@@ -80,6 +81,26 @@ fn a_key_outlasts_its_message_its_segment_and_the_tables_until_its_window_ends()
     world.run_for(hours(2));
     assert_eq!(world.tables(hq).rows(), 0);
     assert!(!world.try_send(hq, "orders", keyed("the first order")).unwrap().duplicate);
+}
+
+#[test]
+fn a_steady_flow_needs_no_tables_but_a_backlog_is_found_through_them() {
+    let (mut world, hq) = hq();
+    for round in 0..100 {
+        world.send_all(hq, "orders", &orders(20 * round..20 * round + 20));
+        assert_eq!((world.drain(hq, "orders").len(), world.tables(hq).rows()), (20, 0));
+    }
+    let mut ids = Vec::new();
+    for round in 0..6 {
+        ids.push(world.send(hq, "orders", "marked"));
+        world.send_all(hq, "orders", &orders(0..200 + round));
+        for id in &ids {
+            let peek =
+                Peek { filter: Filter::Id(*id), ..Peek::first(Source::Queue(address("orders"))) };
+            assert_eq!(bodies(&world.try_peek(hq, peek).unwrap()), ["marked"]);
+        }
+    }
+    assert!(world.tables(hq).rows() > 0);
 }
 
 #[test]

@@ -109,3 +109,25 @@ fn a_late_hello_of_a_run_that_has_ended_is_no_clone_and_no_rollback() {
         assert_eq!(world.status(shore).incidents, []);
     }
 }
+
+#[test]
+fn busy_senders_take_turns_and_a_silent_one_holds_up_nobody() {
+    let mut world = World::seeded();
+    let hub = world.add("hub");
+    world.create_queue(hub, "orders");
+    world.stop(hub);
+    let bodies = vec!["x".repeat(4000); 50];
+    let shops: Vec<_> = (0..6).map(|number| world.add(&format!("shop{number}"))).collect();
+    for shop in &shops {
+        world.send_all(*shop, "net.msmq://hub/private/orders", &bodies);
+    }
+    world.start(hub);
+    world.run_until("some have arrived", |world| world.queue(hub, "orders").messages >= 20);
+    world.cut_link(shops[0], hub);
+    world.run_until("the others are done", |world| {
+        shops[1..].iter().all(|shop| world.status(*shop).outgoing == 0)
+    });
+    world.heal_link(shops[0], hub);
+    world.run_until_delivered();
+    assert_eq!(world.drain(hub, "orders").len(), 300);
+}
