@@ -184,6 +184,12 @@ impl Outbox {
         self.grown = true;
     }
 
+    /// Whether several sends or settles have joined the last commit, and more may.
+    pub(crate) fn is_gathering(&self) -> bool {
+        matches!(self.entries.back(), Some(Entry::Commit(Batch { draft, .. }))
+            if draft.is_open() && draft.items() > 1)
+    }
+
     pub(crate) fn check_size(&self, message: &Message) -> Result<()> {
         let (size, limit) = (message.body.len(), self.welcome.max_message_bytes);
         if size as u64 > limit {

@@ -128,7 +128,13 @@ impl Driver {
                         return End::Lost(cause);
                     }
                 },
-                () = shared.work.notified() => {}
+                () = shared.work.notified() => {
+                    // The runtime runs only so many tasks in a row. Stragglers would need a sync
+                    // of their own, and the next commit would wait behind it.
+                    if lock(&shared.outbox).is_gathering() {
+                        tokio::task::yield_now().await;
+                    }
+                }
                 () = &mut closing, if !is_closing => is_closing = true,
                 _ = ticks.tick() => {
                     if silent_ticks == SILENT_TICKS {
