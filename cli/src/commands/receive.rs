@@ -70,25 +70,39 @@ async fn receive(arguments: Arguments, client: &Client) -> anyhow::Result<Outcom
     let stop = signals::stop_token()?;
     let progress = printing::counter("received", wanted);
     let mut settles = Settles::default();
-    let mut found = 0;
-    while wanted != Some(found) {
+    let (mut found, mut ahead) = (0, Vec::new());
+    let take_after = |found: u64| {
         let max = wanted.map_or(u64::MAX, |wanted| wanted - found).min(most.into()) as u32;
-        let taking = stop.run_until_cancelled(next(client, Take { max, ..take.clone() }, follow));
-        let (messages, ()) = tokio::join!(taking, settles.confirm());
-        let messages = messages.transpose()?.unwrap_or_default();
+        Take { max, ..take.clone() }
+    };
+    while wanted != Some(found) {
+        let mut messages = std::mem::take(&mut ahead);
+        if messages.is_empty() {
+            let taking = stop.run_until_cancelled(next(client, take_after(found), follow));
+            messages = tokio::join!(taking, settles.confirm()).0.transpose()?.unwrap_or_default();
+        }
         if messages.is_empty() {
             break;
         }
+        found += messages.len() as u64;
+        // From a busy queue, the next batch is taken while this one is written.
+        let is_busy = messages.len() > 1 && wanted != Some(found) && !ordered;
+        let taking = async {
+            let take = is_busy.then(|| Take { wait: Period::ZERO, ..take_after(found) })?;
+            // A failure shows again at the next take.
+            stop.run_until_cancelled(client.take(take)).await?.ok()
+        };
         // On another thread, so that the leases are renewed while a reader is slow.
         let output = output.clone();
         let writing = tokio::task::spawn_blocking(move || (output.write(&messages), messages));
-        let (written, messages) = writing.await?;
+        let (writing, taken, ()) = tokio::join!(writing, taking, settles.confirm());
+        let (written, messages) = writing?;
+        ahead = taken.unwrap_or_default();
         if let Err(cause) = written {
             let stay = counted(messages.len() as u64, "message");
-            messages.into_iter().for_each(|message| drop(message.release()));
+            messages.into_iter().chain(ahead).for_each(|message| drop(message.release()));
             bail!("{cause:#}; {stay} went back to the queue");
         }
-        found += messages.len() as u64;
         progress.set_position(found);
         settles.pending.extend(messages.into_iter().map(Received::complete));
     }

@@ -29,6 +29,18 @@ fn a_count_takes_no_more_than_that_and_exits_3_with_fewer() {
 }
 
 #[test]
+fn what_was_taken_ahead_is_printed_in_order_or_goes_back() {
+    let hq = Node::hq();
+    hq.feed("send orders --lines", numbers(40_000)).exits(0);
+    let mut receive = hq.spawn("receive orders --all", &[]);
+    drop(receive.0.stdout.take());
+    receive.finish().says(1, &["went back"]);
+    assert!(hq.ok("receive orders --count 20000") == numbers(20_000));
+    assert_eq!(hq.json("peek orders")["attempts"], 0);
+    assert!(numbers(20_000) + &hq.ok("receive orders --all") == numbers(40_000));
+}
+
+#[test]
 fn peek_pages_through_a_queue_and_messages_are_found_by_id() {
     let hq = Node::hq();
     hq.feed("send orders --lines", numbers(10_000)).exits(0);

@@ -38,6 +38,9 @@ impl Input {
                     let end = if cfg!(windows) { "Ctrl-Z and Enter" } else { "Ctrl-D" };
                     notice(format!("reading from the terminal; end with {end}"));
                 }
+                // Fails if it is no pipe. A wider one wakes its writer less often.
+                #[cfg(target_os = "linux")]
+                let _ = rustix::pipe::fcntl_setpipe_size(io::stdin(), READ_BYTES);
                 Self { reader: Box::new(io::stdin()), name: "standard input".into() }
             }
         })
