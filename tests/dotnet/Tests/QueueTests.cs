@@ -16,6 +16,7 @@ public sealed class QueueTests : Fixture
         Fails(MessageQueueErrorCode.IllegalQueuePathName, () => new MessageQueue(@".\public").Send("x"));
         Fails(MessageQueueErrorCode.IllegalFormatName, () => new MessageQueue("FormatName:MULTICAST=x").Send("x"));
         Fails(MessageQueueErrorCode.IllegalQueuePathName, () => MessageQueue.Delete(@"other\private$\orders"));
+        Fails(MessageQueueErrorCode.IllegalQueuePathName, () => MessageQueue.Delete("net.msmq://127.0.0.1:1/private/orders"));
         Fails(MessageQueueErrorCode.AccessDenied, () => new MessageQueue(queue.Path, QueueAccessMode.Peek).Receive());
         Fails(MessageQueueErrorCode.TransactionUsage, () => queue.Send("x", new MessageQueueTransaction()));
         Fails(MessageQueueErrorCode.IOTimeout, () => queue.ReceiveById(Guid.NewGuid().ToString(), TimeSpan.Zero));

@@ -150,7 +150,7 @@ public partial class MessageQueue
     private async Task<Place> OwnPlaceAsync(CancellationToken cancel)
     {
         var place = await PlaceAsync(cancel).ConfigureAwait(false);
-        return await place.IsHereAsync(Node, cancel).ConfigureAwait(false)
+        return place.IsHere
             ? place
             : throw new MessageQueueException(
                 MessageQueueErrorCode.IllegalQueuePathName, $"{Path} is on another machine; manage it through the node on {place.Host}");

@@ -66,15 +66,14 @@ public sealed class ServiceHost : IDisposable
         foreach (var index in Enumerable.Range(0, places.Length).OrderBy(index => places[index].Subqueue is not null))
         {
             var ((contract, endpoint), place) = (_endpoints[index], places[index]);
-            var isHere = await place.IsHereAsync(Node, cancellationToken).ConfigureAwait(false);
-            var key = (isHere ? null : place.Host, place.Queue, place.Subqueue);
+            var key = (place.IsHere ? null : place.Host, place.Queue, place.Subqueue);
             if (listeners.ContainsKey(key))
             {
                 throw new InvalidOperationException($"two endpoints listen on {endpoint.Address}, and each would poison the other's calls; give each contract a queue");
             }
 
             listeners[key] = (new(this, contract, endpoint, place), Math.Max(1, endpoint.Concurrency));
-            if (!isHere)
+            if (!place.IsHere)
             {
                 Log($"{endpoint.Address} is not on this machine, so it is read from {place.Host}");
             }

@@ -22,16 +22,18 @@ struct AddressParts {
     host: Host,
     queue: QueueName,
     subqueue: Option<Subqueue>,
+    /// The host means this node.
+    is_here: bool,
 }
 
 /// Show how an address is read
 #[utoipa::path(get, path = "/v1/address", tag = "network", params(Spelling),
     responses((status = OK, description = "Its parts", body = AddressParts)))]
 pub(super) async fn read_address(asker: Asker, Query(spelling): Query<Spelling>) -> Answer {
-    asker.check_token().await?;
     let Address { host, queue } = spelling.address.clone();
+    let is_here = ask!(asker, Command::IsHere(host.clone()), Count) > 0;
     let (address, subqueue) = (spelling.address, queue.subqueue);
-    json(&AddressParts { address, host, queue: queue.name, subqueue })
+    json(&AddressParts { address, host, queue: queue.name, subqueue, is_here })
 }
 
 /// List the outgoing queues, and why each waits
