@@ -9,6 +9,9 @@ use super::disk::write_zeros;
 use super::{Disk, DiskFile, StoreError};
 use crate::platform::{self, give_to_folders_owner, sync_folder};
 
+/// The disk works on a write this large while the next is copied, instead of waiting for the sync.
+const EARLY_WRITEBACK_BYTES: usize = 192 << 10;
+const PAGE_BYTES: u64 = 4096;
 /// A backup holds a shared lock on this file in the log's folder.
 pub(super) const BACKUP_LOCK: &str = "backup.lock";
 
@@ -125,7 +128,13 @@ impl DiskFile for File {
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        platform::write_at(self, bytes, offset)
+        platform::write_at(self, bytes, offset)?;
+        if bytes.len() >= EARLY_WRITEBACK_BYTES {
+            // The last page is left, since the next write changes it.
+            let end = offset + bytes.len() as u64;
+            platform::start_writeback(self, offset..end - end % PAGE_BYTES);
+        }
+        Ok(())
     }
 
     fn allocate(&self, size: u64) -> io::Result<()> {

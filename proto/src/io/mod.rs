@@ -88,7 +88,7 @@ impl Default for Tuning {
             checkpoint_bytes: 32 << 20,
             checkpoint_entries: 64_000,
             checkpoint_keys: 16_384,
-            lane_credit: 4 << 20,
+            lane_credit: 8 << 20,
             granted_bytes: 3 << 20,
             remembered_epochs: 16,
             promised_bytes: 128 << 20,
