@@ -24,8 +24,7 @@ pub struct Choice {
     /// With commas between [default: each workload's own, if they are installed]
     #[arg(long, short, value_delimiter = ',')]
     systems: Vec<System>,
-    /// Runs of each; the median counts [default: 3 for the ratio of a target, except with
-    /// RabbitMQ; else 1]
+    /// Runs of each; the median counts [default: 3 for the ratio of a target, else 1]
     #[arg(long, short)]
     runs: Option<NonZeroUsize>,
     #[command(flatten)]
@@ -44,8 +43,7 @@ impl Choice {
     }
 
     fn runs(&self, row: &Row) -> usize {
-        let starts_slowly = row.system == System::RabbitmqQuorum;
-        let is_repeated = targets::compare(&row.workload, row.system) && !starts_slowly;
+        let is_repeated = targets::compare(&row.workload, row.system);
         self.runs.map_or(if is_repeated { 3 } else { 1 }, NonZeroUsize::get)
     }
 

@@ -21,6 +21,8 @@ use crate::route::{Consumer, Producer, Reconnect, Route};
 use crate::server::{Server, output_of};
 use crate::workload::Workload;
 
+/// The client scans every byte of a message that comes in several frames.
+pub const FRAME_BYTES: u32 = 1 << 20;
 const CREDIT_BYTES: usize = 16 << 20;
 const CREDIT_MESSAGES: usize = 4096;
 /// Messages are accepted in runs, with one frame each.
@@ -46,7 +48,7 @@ impl End {
         let stream = tokio::net::TcpStream::connect(&*url.socket_addrs(|| None)?).await?;
         stream.set_nodelay(true)?;
         let profile = fe2o3_amqp::sasl_profile::SaslProfile::try_from(&url);
-        let builder = Connection::builder().container_id("bench");
+        let builder = Connection::builder().container_id("bench").max_frame_size(FRAME_BYTES);
         let builder = builder.sasl_profile(profile.ok().context("the URL has no credentials")?);
         let mut connection = builder.open_with_stream(stream).await?;
         Ok(Line { session: Session::begin(&mut connection).await?, _connection: connection })

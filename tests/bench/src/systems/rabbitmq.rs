@@ -83,7 +83,9 @@ fn write_settings(home: &Path, port: u16, shovels: &Value) -> anyhow::Result<()>
         "listeners.tcp.1 = 127.0.0.1:{port}\n\
          distribution.listener.interface = 127.0.0.1\n\
          definitions.import_backend = local_filesystem\n\
+         frame_max = {}\n\
          definitions.local.path = {}\n",
+        amqp::FRAME_BYTES,
         home.join("definitions.json").display()
     );
     fs::create_dir(home)?;
