@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
-use smol_str::SmolStr;
+use smol_str::{SmolStr, StrExt};
 
 use crate::names::check_host_name;
 use crate::text::{quoted, serde_as_text, trimmed};
@@ -316,7 +316,7 @@ fn read_queue(text: &str) -> Result<QueuePath, String> {
 }
 
 fn read_host(text: &str) -> Result<Host, String> {
-    let text = trimmed(text).to_ascii_lowercase();
+    let text = trimmed(text).to_ascii_lowercase_smolstr();
     if let Ok(bare) = text.parse::<Ipv6Addr>() {
         return Ok(Host { name: format!("[{bare}]").into(), port: None });
     }

@@ -68,6 +68,10 @@ async fn receive(arguments: Arguments, client: &Client) -> anyhow::Result<Outcom
     let most = if out_dir.is_some() { FILES_AT_ONCE } else { limits::BATCH_MESSAGES };
     let output = Output { style: Style::choose(json, several), folder: out_dir };
     let stop = signals::stop_token()?;
+    // From a busy queue, the next batch is taken while one is written.
+    let overlaps = several
+        && !ordered
+        && stop.run_until_cancelled(is_unordered(client, &take.queue)).await == Some(true);
     let progress = printing::counter("received", wanted);
     let mut settles = Settles::default();
     let (mut found, mut ahead) = (0, Vec::new());
@@ -76,7 +80,10 @@ async fn receive(arguments: Arguments, client: &Client) -> anyhow::Result<Outcom
         Take { max, ..take.clone() }
     };
     while wanted != Some(found) {
-        let mut messages = std::mem::take(&mut ahead);
+        let mut messages: Vec<Received> = std::mem::take(&mut ahead);
+        if stop.is_cancelled() || messages.iter().any(|message| !message.lease.is_held()) {
+            release(messages.drain(..));
+        }
         if messages.is_empty() {
             let taking = stop.run_until_cancelled(next(client, take_after(found), follow));
             messages = tokio::join!(taking, settles.confirm()).0.transpose()?.unwrap_or_default();
@@ -85,12 +92,9 @@ async fn receive(arguments: Arguments, client: &Client) -> anyhow::Result<Outcom
             break;
         }
         found += messages.len() as u64;
-        // From a busy queue, the next batch is taken while this one is written.
-        let is_busy = messages.len() > 1 && wanted != Some(found) && !ordered;
+        let is_busy = overlaps && messages.len() > 1 && wanted != Some(found);
         let taking = async {
-            let take = is_busy.then(|| Take { wait: Period::ZERO, ..take_after(found) })?;
-            // A failure shows again at the next take.
-            stop.run_until_cancelled(client.take(take)).await?.ok()
+            stop.run_until_cancelled(take_ahead(client, is_busy.then(|| take_after(found))?)).await
         };
         // On another thread, so that the leases are renewed while a reader is slow.
         let output = output.clone();
@@ -100,7 +104,7 @@ async fn receive(arguments: Arguments, client: &Client) -> anyhow::Result<Outcom
         ahead = taken.unwrap_or_default();
         if let Err(cause) = written {
             let stay = counted(messages.len() as u64, "message");
-            messages.into_iter().chain(ahead).for_each(|message| drop(message.release()));
+            release(messages.into_iter().chain(ahead));
             bail!("{cause:#}; {stay} went back to the queue");
         }
         progress.set_position(found);
@@ -112,6 +116,26 @@ async fn receive(arguments: Arguments, client: &Client) -> anyhow::Result<Outcom
         bail!("{} may be received again", counted(settles.failed, "written message"));
     }
     Ok(conclude(found, wanted))
+}
+
+/// In an ordered queue, a take passes over the groups of a batch that is still held.
+async fn is_unordered(client: &Client, queue: &Address) -> bool {
+    client.is_this_machine(&queue.host).await.unwrap_or(false)
+        && client.queue(queue.queue.name.clone()).await.is_ok_and(|queue| !queue.settings.ordered)
+}
+
+/// A failure shows again at the next take.
+async fn take_ahead(client: &Client, take: Take) -> Vec<Received> {
+    let mut messages = client.take(Take { wait: Period::ZERO, ..take }).await.unwrap_or_default();
+    // It would be charged an attempt if this program died of the batch before.
+    if messages.iter().any(|message| message.alone) {
+        release(messages.drain(..));
+    }
+    messages
+}
+
+fn release(messages: impl Iterator<Item = Received>) {
+    messages.for_each(|message| drop(message.release()));
 }
 
 /// With `follow`, waits for a node that is away, however long.

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 
 use rustix::process::Signal;
 
-use crate::node::{Node, numbers, wait_until};
+use crate::node::{Node, Process, numbers, wait_until};
 
 #[test]
 fn one_message_is_printed_as_its_exact_bytes() {
@@ -32,12 +32,22 @@ fn a_count_takes_no_more_than_that_and_exits_3_with_fewer() {
 fn what_was_taken_ahead_is_printed_in_order_or_goes_back() {
     let hq = Node::hq();
     hq.feed("send orders --lines", numbers(40_000)).exits(0);
-    let mut receive = hq.spawn("receive orders --all", &[]);
-    drop(receive.0.stdout.take());
-    receive.finish().says(1, &["went back"]);
-    assert!(hq.ok("receive orders --count 20000") == numbers(20_000));
+    let (_, unread) = std::io::pipe().unwrap();
+    let receive = hq.command("receive orders --all").stdout(unread).spawn().unwrap();
+    Process(receive).finish().says(1, &["went back"]);
+    assert!(hq.ok("receive orders --count 8192") == numbers(8192));
     assert_eq!(hq.json("peek orders")["attempts"], 0);
-    assert!(numbers(20_000) + &hq.ok("receive orders --all") == numbers(40_000));
+    let middle = hq.ok("receive orders --count 20000");
+    assert!(numbers(8192) + &middle + &hq.ok("receive orders --all") == numbers(40_000));
+}
+
+#[test]
+fn a_lone_receiver_gets_an_ordered_queue_in_its_order() {
+    let hq = Node::hq();
+    hq.ok("queue set orders --ordered");
+    hq.feed("send orders --lines --order-group long", numbers(10_000)).exits(0);
+    hq.send("orders last --order-group short");
+    assert!(hq.ok("receive orders --all") == numbers(10_000) + "last\n");
 }
 
 #[test]

@@ -24,6 +24,8 @@ pub(crate) struct Lookups {
     tables: Tables,
     /// A checkpoint is on disk that the tables lack.
     pub(super) behind: bool,
+    /// Where the last checkpoint lies that they have taken in.
+    reached: u64,
     /// The pages of the newest checkpoint were left out.
     lacks_newest: bool,
     /// A look-up has found those too many to read.
@@ -163,6 +165,8 @@ impl Engine {
         // unless they are needed.
         let takes_newest = std::mem::take(&mut lookups.missed)
             || lookups.tables == Tables::Doubtful
+            // They must never go back behind what they have.
+            || self.state.stamps.last().is_some_and(|newest| newest.position == lookups.reached)
             || !self.state.facts.blocks.is_empty();
         lookups.lacks_newest = !takes_newest;
         let mut lineage = self.state.stamps.clone();
@@ -196,7 +200,7 @@ impl Engine {
             return self.on_tables_failed(cause);
         }
         let (lookups, state) = (&mut self.lookups, &mut self.state);
-        lookups.tables = outcome;
+        (lookups.tables, lookups.reached) = (outcome, reached);
         lookups.failure = None;
         // Answers given before this are stale wherever memory is about to stop covering for them.
         lookups.answers.retain(|query, _| matches!(query, Query::Exact(_)));
