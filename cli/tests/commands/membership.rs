@@ -190,6 +190,25 @@ fn a_restore_keeps_the_revocations_made_since_the_backup() {
 }
 
 #[test]
+fn a_revocation_reaches_a_key_that_a_restore_has_forgotten_and_no_renewal_undoes_it() {
+    let mut hq = Node::hq();
+    let shop = hq.invite("shop");
+    hq.ok("backup saved");
+    // Each is a generation higher, so the last is well ahead of the clock.
+    for _ in 0..30 {
+        hq.ok("invite shop --renew --out -");
+    }
+    hq.ok("invite shop --renew --out renewal");
+    shop.ok(&format!("join {}", hq.path("renewal")));
+    hq.kill();
+    hq.ok("restore saved --replace");
+    hq.start(&[]);
+    hq.ok("revoke shop");
+    wait_until("shop is shut out", || shop.run("ping hq").errors.contains("has been revoked"));
+    hq.run("invite shop --renew --out -").says(1, &["has been revoked", "--replace"]);
+}
+
+#[test]
 fn each_join_keeps_the_former_identity_and_an_export_takes_the_network_s_key_from_all() {
     let mut hq = Node::hq();
     let files = ["data/identity.replaced", "data/identity.replaced.2"];

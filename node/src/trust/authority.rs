@@ -149,6 +149,9 @@ impl<'a> Authority<'a> {
             }
             (Purpose::Admit, Some(_)) => return Err(NodeError::Invited(name)),
             (Purpose::Renew, None) => Some("has never been invited; leave --renew out"),
+            (Purpose::Renew, Some(last)) if last < self.revoked_below(&name)? => {
+                Some("has been revoked; to let it in again, give it a key with --replace")
+            }
             // A misspelt name would leave the stolen key working, and say that it is revoked.
             (Purpose::Replace, None) if !invited.is_incomplete => Some(NEVER_INVITED),
             _ => None,
@@ -156,9 +159,8 @@ impl<'a> Authority<'a> {
         if let Some(refusal) = refusal {
             return Err(NodeError::Invalid(format!("{name} {refusal}")));
         }
-        // A key that the record has forgotten may be from this very second.
-        let last = last.or(matches!(purpose, Purpose::Replace).then_some(now.0 / 1000));
-        let member = Member { generation: self.next_generation(&name, last, now)?, name };
+        let margin = if matches!(purpose, Purpose::Replace) { invited.margin() } else { 0 };
+        let member = Member { generation: self.next_generation(&name, last, now)? + margin, name };
         let content = Content {
             credentials: issue(certificate, key, &member)?,
             inviter: (hub.clone(), self.hub_address(via)?),
@@ -178,13 +180,15 @@ impl<'a> Authority<'a> {
         name: MachineName,
         now: Timestamp,
     ) -> Result<Vec<Revocation>, NodeError> {
-        let refusal = match self.last_generation(&Invited::load(self.folder)?, &name) {
+        let invited = Invited::load(self.folder)?;
+        let refusal = match self.last_generation(&invited, &name) {
             _ if name == self.secret.hub && self.secret.address.is_none() => {
                 "is this machine, which holds the network's key; name another"
             }
             None => NEVER_INVITED,
             last => {
-                return self.revoke_below(name.clone(), self.next_generation(&name, last, now)?);
+                let below = self.next_generation(&name, last, now)? + invited.margin();
+                return self.revoke_below(name, below);
             }
         };
         Err(NodeError::Invalid(format!("{name} {refusal}")))
@@ -207,10 +211,12 @@ impl<'a> Authority<'a> {
         last: Option<u64>,
         now: Timestamp,
     ) -> Result<u64, NodeError> {
+        Ok((last.unwrap_or(0) + 1).max(now.0 / 1000).max(self.revoked_below(name)?))
+    }
+
+    fn revoked_below(&self, name: &MachineName) -> Result<u64, NodeError> {
         let revoked = revocations::load(self.folder, &self.secret.certificate)?;
-        let lowest =
-            revoked.iter().find(|entry| entry.name == *name).map_or(0, |entry| entry.below);
-        Ok((last.unwrap_or(0) + 1).max(now.0 / 1000).max(lowest))
+        Ok(revoked.iter().find(|entry| entry.name == *name).map_or(0, |entry| entry.below))
     }
 
     fn hub_address(&self, via: Option<Host>) -> Result<Host, NodeError> {

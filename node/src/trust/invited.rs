@@ -11,6 +11,7 @@ use crate::folder::Folder;
 const INVITED: &str = "invited";
 /// An empty file, there for good once the record has been lost or put back from a backup.
 pub(crate) const INVITED_INCOMPLETE: &str = "invited.incomplete";
+const SECONDS_IN_A_YEAR: u64 = 365 * 86_400;
 
 pub(super) struct Invited {
     /// The generation last given to each name.
@@ -28,6 +29,12 @@ impl Invited {
             NodeError::Invalid(format!("{} is damaged; restore or delete it", path.display()))
         })?;
         Ok(Self { generations, is_incomplete: is_lost || folder.has(INVITED_INCOMPLETE) })
+    }
+
+    /// How far beyond the next generation a revocation must reach. Generations count seconds, and
+    /// a forgotten key may be ahead of the clock.
+    pub(super) fn margin(&self) -> u64 {
+        if self.is_incomplete { SECONDS_IN_A_YEAR } else { 0 }
     }
 
     pub(super) fn save(&self, folder: &Folder) -> Result<(), NodeError> {
