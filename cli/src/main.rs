@@ -8,6 +8,7 @@ mod outcome;
 mod output;
 mod printing;
 mod progress;
+mod stopping;
 mod supervisor;
 
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! A signal that comes while sends are unanswered.
+//! A signal that comes during work which has to be finished.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -9,31 +9,43 @@ use waypost_client::Options;
 
 use crate::outcome::notice;
 
-/// A node that runs has answered by then, and nothing needs explaining.
+/// Work that is not stuck has ended by then, and nothing needs explaining.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
 
-/// Awaits `sending` even after a signal, since only the answers tell what was stored, and says so.
-pub(super) async fn see_through<T>(
-    sending: impl Future<Output = T>,
+pub(crate) enum Awaited {
+    /// Only they tell what was stored.
+    Confirmations,
+    /// Only a written message is removed.
+    Reader,
+}
+
+/// Awaits `work` even after a signal, and says so.
+pub(crate) async fn see_through<T>(
+    work: impl Future<Output = T>,
+    awaited: Awaited,
     stop: &CancellationToken,
     progress: &ProgressBar,
 ) -> T {
-    let mut sending = pin!(sending);
+    let mut work = pin!(work);
     let overdue = async {
         stop.cancelled().await;
         tokio::time::sleep(QUIET_WAIT).await;
     };
     tokio::select! {
         biased;
-        result = &mut sending => return result,
+        result = &mut work => return result,
         () = overdue => {}
     }
-    let patience = Options::default().patience.as_secs();
-    progress.suspend(|| {
-        notice(format!(
-            "waiting for the node to confirm what was already sent, for at most about {patience} s \
-             if it stays away; a second signal stops at once, without saying what was stored"
-        ));
-    });
-    sending.await
+    let text = match awaited {
+        Awaited::Confirmations => format!(
+            "waiting for the node to confirm what was already sent, for at most about {} s if it \
+             stays away; a second signal stops at once, without saying what was stored",
+            Options::default().patience.as_secs()
+        ),
+        Awaited::Reader => "waiting until the messages at hand are written; a second signal \
+                            stops at once, and they are delivered again"
+            .to_owned(),
+    };
+    progress.suspend(|| notice(text));
+    work.await
 }

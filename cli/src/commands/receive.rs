@@ -15,6 +15,7 @@ use crate::outcome::{Outcome, notice};
 use crate::output::counted;
 use crate::printing::{self, Style};
 use crate::signals;
+use crate::stopping::{Awaited, see_through};
 
 /// Each file needs a sync, so fewer messages are held at a time.
 const FILES_AT_ONCE: u32 = 64;
@@ -99,6 +100,7 @@ async fn receive(arguments: Arguments, client: &Client) -> anyhow::Result<Outcom
         // On another thread, so that the leases are renewed while a reader is slow.
         let output = output.clone();
         let writing = tokio::task::spawn_blocking(move || (output.write(&messages), messages));
+        let writing = see_through(writing, Awaited::Reader, &stop, &progress);
         let (writing, taken, ()) = tokio::join!(writing, taking, settles.confirm());
         let (written, messages) = writing?;
         ahead = taken.unwrap_or_default();

@@ -42,6 +42,19 @@ fn what_was_taken_ahead_is_printed_in_order_or_goes_back() {
 }
 
 #[test]
+fn a_signal_while_the_reader_stalls_is_explained() {
+    let hq = Node::hq();
+    hq.feed("send orders", vec![b'x'; 2 << 20]).exits(0);
+    let mut receive = hq.spawn("receive orders", &[]);
+    BufReader::new(receive.0.stdout.as_mut().unwrap()).fill_buf().unwrap();
+    receive.signal(Signal::TERM);
+    let notice = BufReader::new(receive.0.stderr.as_mut().unwrap()).lines().next();
+    assert!(notice.unwrap().unwrap().contains("a second signal"));
+    receive.finish().exits(0);
+    assert_eq!(hq.count("orders", "messages"), 0);
+}
+
+#[test]
 fn a_lone_receiver_gets_an_ordered_queue_in_its_order() {
     let hq = Node::hq();
     hq.ok("queue set orders --ordered");

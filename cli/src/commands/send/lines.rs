@@ -8,8 +8,8 @@ use tokio_util::sync::CancellationToken;
 use waypost_client::{Client, Destination, Error, Sent};
 
 use super::input::Batches;
-use super::stopping::see_through;
 use crate::progress;
+use crate::stopping::{Awaited, see_through};
 
 const BATCHES_IN_FLIGHT: usize = 32;
 
@@ -79,7 +79,7 @@ pub(super) async fn stream(
             }
         }
     };
-    see_through(sending, stop, &progress).await;
+    see_through(sending, Awaited::Confirmations, stop, &progress).await;
     match send_failure.map(anyhow::Error::from).or(input_failure) {
         Some(cause) => Err(cause.context(what_was_stored(tally.stored(), unknown))),
         None => Ok(tally),
@@ -123,7 +123,7 @@ pub(super) async fn transaction(
         progress.set_position(lines);
     }
     let mut tally = Tally::default();
-    match see_through(transaction.commit(), stop, &progress).await {
+    match see_through(transaction.commit(), Awaited::Confirmations, stop, &progress).await {
         Ok(results) => results.into_iter().for_each(|sent| tally.count(sent)),
         Err(error @ Error::Unknown(_)) => {
             return Err(error).context("all lines or none were stored");

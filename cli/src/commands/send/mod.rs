@@ -4,7 +4,6 @@ mod delivery;
 mod input;
 mod lines;
 mod properties;
-mod stopping;
 
 use std::path::PathBuf;
 
@@ -21,6 +20,7 @@ use crate::context::Context;
 use crate::outcome::{Outcome, WrongCall, notice};
 use crate::output::{self, Format, Table, counted};
 use crate::signals;
+use crate::stopping::{Awaited, see_through};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -118,7 +118,9 @@ pub(super) async fn send(arguments: Arguments, client: &Client) -> anyhow::Resul
         };
         let message = Message::new(body?).with_properties(properties);
         let sending = client.send(&stored.to, message);
-        let sent = match stopping::see_through(sending, &stop, &ProgressBar::hidden()).await {
+        let sent = match see_through(sending, Awaited::Confirmations, &stop, &ProgressBar::hidden())
+            .await
+        {
             Err(error @ Error::Unknown(_)) => Err(error)
                 .context("the message may be stored (with --key, sending it again is safe)")?,
             result => result?,
