@@ -15,6 +15,7 @@ use crate::network::{Network, NetworkEvent};
 const STEPS_AT_ONCE: u32 = 200_000;
 
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "most events are of the large kind")]
 pub(crate) enum Event {
     /// For one run of a node; dropped if that run has ended.
     Machine {
