@@ -129,7 +129,7 @@ fn a_hub_that_has_forgotten_a_name_still_revokes_its_key_and_that_machine_says_s
     let (shop, hq) = Node::pair();
     wait_until("hq has noted a peer", || hq.data().join("first-peer").exists());
     fs::remove_file(hq.data().join("invited")).unwrap();
-    hq.ok("invite depot --out -");
+    hq.ok("invite shop --out -");
     hq.run("invite shop --replace --out new").says(0, &["revoked"]);
     wait_until("shop reports it", || {
         shop.json("status")["problems"].to_string().contains("has been revoked")
@@ -146,7 +146,7 @@ fn replacing_a_misspelt_name_is_refused_and_changes_nothing() {
 }
 
 #[test]
-fn a_restored_hub_replaces_names_that_it_may_have_forgotten_also_with_its_key_moved() {
+fn a_restored_hub_replaces_a_forgotten_name_once_it_is_invited_again_also_with_its_key_moved() {
     let mut hq = Node::hq();
     hq.ok("invite depot --out -");
     hq.ok("backup saved");
@@ -154,10 +154,13 @@ fn a_restored_hub_replaces_names_that_it_may_have_forgotten_also_with_its_key_mo
     hq.kill();
     hq.ok("restore saved --replace");
     hq.start(&[]);
+    hq.run("invite shop --replace --out -").says(1, &["check the name", "plain `waypost invite`"]);
+    hq.ok("invite shop --out -");
     hq.ok("invite shop --replace --out -");
     assert!(hq.read("data/revoked").contains("  shop\n"));
     hq.kill();
     hq.ok("authority export safe");
+    hq.ok("invite ship --authority safe --out -");
     hq.ok("invite ship --replace --authority safe --out -");
     assert!(hq.read("safe/revoked").contains("  ship\n"));
 }

@@ -153,7 +153,7 @@ impl<'a> Authority<'a> {
                 Some("has been revoked; to let it in again, give it a key with --replace")
             }
             // A misspelt name would leave the stolen key working, and say that it is revoked.
-            (Purpose::Replace, None) if !invited.is_incomplete => Some(NEVER_INVITED),
+            (Purpose::Replace, None) => Some(NEVER_INVITED),
             _ => None,
         };
         if let Some(refusal) = refusal {

@@ -16,8 +16,8 @@ const SECONDS_IN_A_YEAR: u64 = 365 * 86_400;
 pub(super) struct Invited {
     /// The generation last given to each name.
     pub(super) generations: BTreeMap<MachineName, u64>,
-    /// Other names may have a key too. A folder that was put back by hand cannot tell.
-    pub(super) is_incomplete: bool,
+    /// Later keys may have been given. A folder that was put back by hand cannot tell.
+    is_incomplete: bool,
 }
 
 impl Invited {
