@@ -46,6 +46,7 @@ fn bad_json_and_bad_queries_name_their_mistake() {
         (r#"{"to":"orders","messages":[{"priority":9}]}"#, "messages[0].priority"),
         (r#"{"to":"orders","messages":[{"body":"a","body_base64":""}]}"#, "give one"),
         (r#"{"to":"orders","messages":[{"body_base64":"?"}]}"#, "Base64"),
+        (r#"{"to":"orders","messages":[{"headers":{"a":"1","a":"2"}}]}"#, "given twice"),
         (r#"{"to":"orders","messages":[[]]}"#, "JSON object"),
         (r#"{"to":"orders","messages":[{}]} {}"#, "trailing"),
     ] {

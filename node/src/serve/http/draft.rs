@@ -98,6 +98,10 @@ fn headers<'de, D: Deserializer<'de>>(json: D) -> Result<BTreeMap<String, String
                         format!("the headers are over {limit} bytes; move data to the body");
                     return Err(A::Error::custom(cause));
                 }
+                if headers.contains_key(&name) {
+                    let cause = format!("the header {name:?} is given twice; join its values");
+                    return Err(A::Error::custom(cause));
+                }
                 headers.insert(name, value);
             }
             Ok(headers)
