@@ -24,8 +24,9 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     let client = context.client().await?;
     let status = client.status().await?;
     arguments.format.print(&status, describe)?;
-    if arguments.dismiss {
-        client.dismiss_incidents().await?;
+    let latest = status.incidents.iter().map(|incident| incident.at).max();
+    if let Some(latest) = latest.filter(|_| arguments.dismiss) {
+        client.dismiss_incidents(latest).await?;
     }
     if let Some(trouble) = trouble(&status).filter(|_| arguments.check) {
         bail!("the node has {trouble}");

@@ -107,6 +107,8 @@ fn a_lost_log_is_an_incident_and_a_lost_identity_does_not_stop_a_check() {
     hq.run("check").says(1, &["nothing can be saved"]);
     hq.start(&[]);
     assert_eq!(hq.json("status")["incidents"][0]["kind"], "data_lost");
+    assert!(hq.ok("status --dismiss").contains("data lost"));
+    hq.ok("status --check");
 
     hq.kill();
     fs::remove_file(hq.data().join("identity")).unwrap();

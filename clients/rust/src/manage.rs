@@ -9,7 +9,7 @@ use waypost_proto::api::{
 
 use crate::{
     Address, Client, Destination, Error, Host, MachineName, MessageId, QueueName, QueueSettings,
-    Result,
+    Result, Timestamp,
 };
 
 /// Calls the node, and gives the content of the reply that the command names.
@@ -152,9 +152,9 @@ impl Client {
         Ok(*host == Host::local() || expect!(self, Command::IsHere(host.clone()), Count)? > 0)
     }
 
-    /// Clears the incidents that the status shows, and returns how many.
-    pub async fn dismiss_incidents(&self) -> Result<u64> {
-        expect!(self, Command::DismissIncidents, Count)
+    /// Clears the incidents from `through` or before, and returns how many.
+    pub async fn dismiss_incidents(&self, through: Timestamp) -> Result<u64> {
+        expect!(self, Command::DismissIncidents(through), Count)
     }
 
     async fn change(&self, command: Command) -> Result<()> {

@@ -86,14 +86,17 @@ function concerns() {
   ];
 }
 
-const dismissIncidents = () =>
-  ask({
+function dismissIncidents() {
+  const times = live.status?.incidents.map(({ at }) => at) ?? [];
+  const query = { through: times.sort().at(-1) };
+  return ask({
     title: "Dismiss the incidents?",
     content: h("p", {}, "Afterwards only the node's log has them."),
     verb: "Dismiss",
     danger: true,
-    work: () => call("DELETE", "/v1/incidents").then(() => "Dismissed the incidents."),
+    work: () => call("DELETE", "/v1/incidents", { query }).then(() => "Dismissed the incidents."),
   });
+}
 
 function attention() {
   const items = concerns().map(({ tone, title, text, place }) => {

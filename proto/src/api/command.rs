@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::*;
 use crate::{
     Address, Destination, Host, LeaseId, MachineName, MessageId, Period, QueueName, SessionId,
+    Timestamp,
 };
 
 /// Who asks. The engine checks each command against it.
@@ -91,7 +92,8 @@ pub enum Command {
     /// [`Reply::Status`]
     Status,
     /// Clears the incidents that `Status` shows. [`Reply::Count`]
-    DismissIncidents,
+    /// Those from this time or before, so that none is cleared unseen.
+    DismissIncidents(Timestamp),
     /// Checked by the engine and carried out by the node around it.
     Node(NodeCommand),
     /// A live call to a machine, this one included. [`Reply::Pong`]

@@ -3,7 +3,6 @@
 use super::{Asker, Engine, Step};
 use crate::api::{Command, Reply, Source};
 use crate::log::Purpose;
-use crate::record::Change;
 
 impl Engine {
     /// Answers `asker`, or arranges for that, unless it returns an error.
@@ -121,10 +120,8 @@ impl Engine {
             Command::RevokeToken(name) => {
                 (format!("revoke token {name:?}"), Some(self.revoke_token(name)?))
             }
-            Command::DismissIncidents => {
-                let count = self.state.incidents.len() as u64;
-                self.record(Change::IncidentsDismissed);
-                ("dismiss incidents".into(), Some(Reply::Count(count)))
+            Command::DismissIncidents(through) => {
+                ("dismiss incidents".into(), Some(self.dismiss_incidents(*through)))
             }
             Command::Node(command) => {
                 self.hand_over(asker, command.clone());

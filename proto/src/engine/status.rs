@@ -1,9 +1,9 @@
 //! The node's health: what holds messages up now, and what has happened that a person should know.
 
 use super::Engine;
-use crate::api::{Incident, IncidentKind, StatusView};
+use crate::api::{Incident, IncidentKind, Reply, StatusView};
 use crate::record::Change;
-use crate::{Error, ErrorCode, QueuePath};
+use crate::{Error, ErrorCode, QueuePath, Timestamp};
 
 const SHOWN_PROBLEMS: usize = 50;
 
@@ -14,6 +14,14 @@ impl Engine {
             tracing::error!(?kind, "{text}");
             self.record(Change::Incident(Incident { at: self.now.wall, kind, text }));
         }
+    }
+
+    pub(super) fn dismiss_incidents(&mut self, through: Timestamp) -> Reply {
+        let (seen, later): (Vec<_>, _) =
+            self.state.incidents.iter().cloned().partition(|incident| incident.at <= through);
+        self.record(Change::IncidentsDismissed);
+        later.into_iter().for_each(|incident| self.record(Change::Incident(incident)));
+        Reply::Count(seen.len() as u64)
     }
 
     /// Reports damage, whichever work met it.

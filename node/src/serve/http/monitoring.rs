@@ -5,11 +5,14 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use waypost_proto::ErrorCode;
+use serde::Deserialize;
+use utoipa::IntoParams;
 use waypost_proto::api::{Command, StatusView};
+use waypost_proto::{ErrorCode, Timestamp};
 
 use super::Server;
 use super::asker::{Asker, ask};
+use super::extract::Query;
 use super::metrics::Snapshot;
 use super::problem::{Answer, Count, Problem, json};
 
@@ -22,11 +25,19 @@ pub(super) async fn status(asker: Asker) -> Answer {
     json(&ask!(asker, Command::Status, Status))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Seen {
+    /// The time of the latest incident that was seen; later ones stay
+    through: Option<Timestamp>,
+}
+
 /// Clear the incidents that the status shows
-#[utoipa::path(delete, path = "/v1/incidents", tag = "monitoring",
-    responses((status = OK, description = "How many there were", body = Count)))]
-pub(super) async fn dismiss_incidents(asker: Asker) -> Answer {
-    asker.count(Command::DismissIncidents).await
+#[utoipa::path(delete, path = "/v1/incidents", tag = "monitoring", params(Seen),
+    responses((status = OK, description = "How many were cleared", body = Count)))]
+pub(super) async fn dismiss_incidents(asker: Asker, Query(seen): Query<Seen>) -> Answer {
+    asker.count(Command::DismissIncidents(seen.through.unwrap_or(Timestamp(u64::MAX)))).await
 }
 
 /// Give the metrics to Prometheus

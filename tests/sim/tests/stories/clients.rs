@@ -1,9 +1,10 @@
 //! Lost answers, repeated keys, and leases that end.
 
 use waypost_proto::api::{
-    Command, Commit, Filter, Machines, Numbering, Peek, QueueSettings, Reply, Sending, Settle,
-    Source, Take, Verdict,
+    Command, Commit, Filter, IncidentKind, Machines, Numbering, Peek, QueueSettings, Reply,
+    Sending, Settle, Source, Take, Verdict,
 };
+use waypost_proto::io::Input;
 use waypost_proto::{ErrorCode, Message, Properties};
 use waypost_sim::{Node, World, address, bodies, destination, hours, millis, seconds};
 
@@ -200,4 +201,18 @@ fn a_settle_that_nobody_awaits_is_still_confirmed_only_once_it_is_on_disk() {
     world.try_commit(hq, Commit { settles, unawaited: true, ..Commit::default() }).unwrap();
     world.power_cycle(hq);
     assert_eq!(world.queue(hq, "orders").messages, 0);
+}
+
+#[test]
+fn dismissing_leaves_the_incidents_that_came_after_those_seen() {
+    let (mut world, hq) = hq();
+    let mut report = |text: &str| {
+        world.input(hq, Input::Incident { kind: IncidentKind::Damage, text: text.into() });
+        world.run_for(seconds(1));
+        world.status(hq).incidents.pop().unwrap()
+    };
+    let (seen, later) = (report("seen"), report("later"));
+    assert_eq!(world.call(hq, Command::DismissIncidents(seen.at)), Reply::Count(1));
+    world.power_cycle(hq);
+    assert_eq!(world.status(hq).incidents, [later]);
 }
