@@ -44,7 +44,7 @@ pub use node::{Node, NodeOptions, Pulse};
 /// [`Network::udp`] speaks its types.
 pub use quinn;
 pub use serve::http::{HTTP_FILE, HttpAccess, MessageView};
-pub use serve::listener::{Listen, ListenerSettings};
+pub use serve::settings::{Listen, ListenerSettings};
 pub use serve::tokens::Token;
 pub use settings::{SETTINGS_FILE, Settings};
 pub use trust::{Invitation, Keys, REVOKED_FILE, SiteTrust};

@@ -3,13 +3,9 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use rustls::ServerConfig;
-use serde::Deserialize;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -19,8 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::accepting::next_connection;
 use crate::handle::Handle;
-use crate::trust::pem;
-use crate::{Duplex, NodeError, trust};
+use crate::{Duplex, NodeError};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const QUIET_TIME: Duration = Duration::from_secs(30);
@@ -28,77 +23,6 @@ const QUIET_TIME: Duration = Duration::from_secs(30);
 const STRANGERS: usize = 1024;
 /// Connections over the limit, which are only told so.
 const REFUSALS: usize = 8;
-
-/// Where an interface listens. Written as `IP:PORT` or `off`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
-pub enum Listen {
-    Off,
-    At(SocketAddr),
-}
-
-impl FromStr for Listen {
-    type Err = NodeError;
-
-    fn from_str(text: &str) -> Result<Self, NodeError> {
-        match text.trim() {
-            off if off.eq_ignore_ascii_case("off") => Ok(Self::Off),
-            address => address.parse().map(Self::At).map_err(|_| {
-                NodeError::Invalid(format!("{text:?} is no place to listen; write IP:PORT or off"))
-            }),
-        }
-    }
-}
-
-impl TryFrom<String> for Listen {
-    type Error = NodeError;
-
-    fn try_from(text: String) -> Result<Self, NodeError> {
-        text.parse()
-    }
-}
-
-/// An interface's table in the settings file.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ListenerSettings {
-    pub listen: Option<Listen>,
-    /// A PEM file with the certificate and then its chain. With `key`, it turns TLS on.
-    pub certificate: Option<PathBuf>,
-    pub key: Option<PathBuf>,
-}
-
-impl ListenerSettings {
-    pub(crate) fn files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        self.certificate.iter_mut().chain(&mut self.key)
-    }
-
-    /// Refuses to go without TLS beyond loopback. `table` names these settings in messages.
-    pub(crate) fn tls(&self, table: &str) -> Result<Option<TlsAcceptor>, NodeError> {
-        let remedy = format!("set both certificate and key under [{table}] in the settings file");
-        let cause = match (&self.certificate, &self.key, self.listen) {
-            (Some(certificate), Some(key), _) => return acceptor(certificate, key).map(Some),
-            (None, None, Some(Listen::At(address))) if !address.ip().is_loopback() => {
-                format!("{table} on {address} would send tokens over the network in the clear")
-            }
-            (None, None, _) => return Ok(None),
-            _ => "TLS needs a certificate and its key".into(),
-        };
-        Err(NodeError::Invalid(format!("{cause}; {remedy}")))
-    }
-}
-
-fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, NodeError> {
-    let (chain, secret) = (pem::read_all(certificate, "certificate")?, pem::read_key(key)?);
-    let config = ServerConfig::builder_with_provider(trust::provider().into())
-        .with_safe_default_protocol_versions()
-        .and_then(|config| config.with_no_client_auth().with_single_cert(chain, secret))
-        .map_err(|cause| {
-            let (certificate, key) = (certificate.display(), key.display());
-            NodeError::Invalid(format!("cannot use {key} as the key of {certificate}: {cause}"))
-        })?;
-    Ok(Arc::new(config).into())
-}
 
 pub(crate) struct Listener {
     socket: TcpListener,
@@ -108,7 +32,7 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    /// `tls` comes from [`ListenerSettings::tls`]. `table` is also the flag of `serve`.
+    /// `tls` comes from [`crate::ListenerSettings::tls`]. `table` is also the flag of `serve`.
     pub(crate) async fn bind(
         table: &str,
         address: SocketAddr,

@@ -4,4 +4,5 @@ pub(crate) mod amqp;
 pub(crate) mod http;
 pub(crate) mod listener;
 pub(crate) mod native;
+pub(crate) mod settings;
 pub(crate) mod tokens;

@@ -34,6 +34,31 @@ impl Tally {
     }
 }
 
+/// What the node has said about a stream's lines, in their order.
+#[derive(Default)]
+struct Answers {
+    /// Before the first failure.
+    tally: Tally,
+    /// Lines from there on that may be stored.
+    unknown: u64,
+    failure: Option<Error>,
+}
+
+impl Answers {
+    fn add(&mut self, results: Vec<Result<Sent, Error>>) {
+        for result in results {
+            match result {
+                Ok(sent) if self.failure.is_none() => self.tally.count(sent),
+                Ok(_) => self.unknown += 1,
+                Err(error) => {
+                    self.unknown += u64::from(matches!(error, Error::Unknown(_)));
+                    self.failure.get_or_insert(error);
+                }
+            }
+        }
+    }
+}
+
 /// Sends as the lines come. The client must be in-order, so that what is stored is a prefix.
 pub(super) async fn stream(
     client: &Client,
@@ -43,8 +68,7 @@ pub(super) async fn stream(
 ) -> anyhow::Result<Tally> {
     let progress = progress::counter("sent", None);
     let mut in_flight = FuturesOrdered::new();
-    let (mut tally, mut unknown) = (Tally::default(), 0);
-    let (mut send_failure, mut input_failure) = (None, None);
+    let (mut answers, mut input_failure) = (Answers::default(), None);
     let mut is_reading = true;
     let sending = async {
         while is_reading || !in_flight.is_empty() {
@@ -55,18 +79,9 @@ pub(super) async fn stream(
             tokio::select! {
                 biased;
                 Some(results) = in_flight.next() => {
-                    for result in results {
-                        match result {
-                            Ok(sent) if send_failure.is_none() => tally.count(sent),
-                            Ok(_) => unknown += 1,
-                            Err(error) => {
-                                unknown += u64::from(matches!(error, Error::Unknown(_)));
-                                send_failure.get_or_insert(error);
-                                is_reading = false;
-                            }
-                        }
-                    }
-                    progress.set_position(tally.stored());
+                    answers.add(results);
+                    is_reading &= answers.failure.is_none();
+                    progress.set_position(answers.tally.stored());
                 }
                 () = stop.cancelled(), if is_reading => {
                     (is_reading, input_failure) = (false, Some(anyhow!("stopped by a signal")));
@@ -80,7 +95,8 @@ pub(super) async fn stream(
         }
     };
     see_through(sending, Awaited::Confirmations, stop, &progress).await;
-    match send_failure.map(anyhow::Error::from).or(input_failure) {
+    let Answers { tally, unknown, failure } = answers;
+    match failure.map(anyhow::Error::from).or(input_failure) {
         Some(cause) => Err(cause.context(what_was_stored(tally.stored(), unknown))),
         None => Ok(tally),
     }

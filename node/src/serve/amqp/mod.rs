@@ -24,7 +24,8 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use self::peer::Peer;
-use super::listener::{Admission, Listen, Listener, ListenerSettings};
+use super::listener::{Admission, Listener};
+use super::settings::{Listen, ListenerSettings};
 use crate::handle::Handle;
 use crate::{Clock, Duplex, NodeError};
 

@@ -28,7 +28,8 @@ use std::sync::Arc;
 
 pub use self::local::{HTTP_FILE, HttpAccess};
 pub use self::view::MessageView;
-use super::listener::{Listen, Listener, ListenerSettings};
+use super::listener::Listener;
+use super::settings::{Listen, ListenerSettings};
 use super::tokens::LocalTokens;
 use crate::NodeError;
 use crate::folder::Folder;
