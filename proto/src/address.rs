@@ -161,9 +161,12 @@ impl fmt::Display for QueuePath {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let private = if self.queue.name.is_system() { "" } else { "private/" };
+        let path = if self.queue.name.is_system() { "/" } else { "/private/" };
         let name = utf8_percent_encode(self.queue.name.as_str(), ESCAPED);
-        write!(f, "net.msmq://{}/{private}{name}", self.host)?;
+        f.write_str("net.msmq://")?;
+        self.host.fmt(f)?;
+        f.write_str(path)?;
+        name.fmt(f)?;
         match &self.queue.subqueue {
             Some(subqueue) => write!(f, ";{}", utf8_percent_encode(subqueue.as_str(), ESCAPED)),
             None => Ok(()),
@@ -317,7 +320,9 @@ fn read_queue(text: &str) -> Result<QueuePath, String> {
 
 fn read_host(text: &str) -> Result<Host, String> {
     let text = trimmed(text).to_ascii_lowercase_smolstr();
-    if let Ok(bare) = text.parse::<Ipv6Addr>() {
+    if text.contains(':')
+        && let Ok(bare) = text.parse::<Ipv6Addr>()
+    {
         return Ok(Host { name: format!("[{bare}]").into(), port: None });
     }
     let (name, port) = match text.rsplit_once(':') {
@@ -333,15 +338,15 @@ fn read_host(text: &str) -> Result<Host, String> {
     let name = if name.is_empty() {
         return Err("there is no host; name a machine, or localhost".into());
     } else if name == "." {
-        "localhost".into()
+        SmolStr::new_static("localhost")
     } else if let Some(inner) = name.strip_prefix('[').and_then(|name| name.strip_suffix(']')) {
         let ip: Ipv6Addr =
             inner.parse().map_err(|_| format!("{} is not an IPv6 address", quoted(inner)))?;
-        format!("[{ip}]")
+        format!("[{ip}]").into()
     } else {
         let name = name.strip_suffix('.').unwrap_or(name);
         check_host_name(name)?;
         name.into()
     };
-    Ok(Host { name: name.into(), port })
+    Ok(Host { name, port })
 }

@@ -38,3 +38,5 @@ pub const PEER_PORT: u16 = 18010;
 /// For what is looked up with each message. Its order follows from its history, not from hashes.
 pub(crate) type Map<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;
 pub(crate) type Set<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;
+/// A list that nearly always has one item, and then needs no memory of its own.
+pub(crate) type Few<T> = smallvec::SmallVec<[T; 1]>;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -14,8 +14,8 @@ use crate::{Address, Error, Period, QueueName};
 /// A body and its properties.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
-    // Boxed, so that a plain message is small to move and one byte to encode.
-    pub(crate) properties: Option<Box<Properties>>,
+    // Apart, so that a plain message is small to move and one byte to encode.
+    pub(crate) properties: Option<Arc<Properties>>,
     /// A received body shares its memory with the others of its batch. Copy one to keep it for long.
     pub body: Bytes,
 }
@@ -64,7 +64,7 @@ impl Message {
     }
 
     pub fn with_properties(mut self, properties: Properties) -> Self {
-        self.properties = (properties != *plain()).then(|| Box::new(properties));
+        self.properties = (properties != *plain()).then(|| Arc::new(properties));
         self
     }
 
@@ -73,7 +73,7 @@ impl Message {
     }
 
     pub fn properties_mut(&mut self) -> &mut Properties {
-        self.properties.get_or_insert_default()
+        Arc::make_mut(self.properties.get_or_insert_default())
     }
 
     /// Roughly the bytes that the message takes in a frame, for sizing batches.

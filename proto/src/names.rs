@@ -124,7 +124,7 @@ fn check_machine(name: &str) -> Result<(), String> {
     // Certificates cannot hold a name whose last part is a number.
     let last = name.rsplit('.').next().unwrap_or(name);
     let numeric = !last.is_empty() && last.bytes().all(|byte| byte.is_ascii_digit());
-    if numeric || name.parse::<IpAddr>().is_ok() {
+    if numeric || name.contains(':') && name.parse::<IpAddr>().is_ok() {
         return Err(format!(
             "{} is a number or an IP address; a machine's name needs a letter",
             quoted(name)

@@ -1,8 +1,8 @@
 //! An ordered run of messages: a queue, a subqueue or an outgoing lane.
 //!
 //! A position holds the priority's rank in its top bits and a rising number below, so sorting by
-//! position gives the order of delivery. Positions are never reused, and a page's key is at or
-//! below all of its positions. A backlog's cost in memory is one summary for each page.
+//! position gives the order of delivery. Synced positions are never reused, and a page's key is
+//! at or below all of its positions. A backlog's cost in memory is one summary for each page.
 
 mod entry;
 pub(crate) mod page;
@@ -59,7 +59,7 @@ pub(crate) struct Backlog {
     pub(crate) faults: BTreeSet<u64>,
     /// In `;retry`: how many entries hold back each group.
     pub(crate) resting: BTreeMap<u32, u32>,
-    /// For each rank, the first position that is not yet on disk, and so not to be seen.
+    /// For each rank, the first position that is not to be seen yet, since a crash could lose it.
     #[serde(skip)]
     pub(crate) visible: [u64; 8],
 }

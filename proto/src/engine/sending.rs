@@ -1,6 +1,7 @@
 //! A commit's sends: which are accepted, and storing those.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 
@@ -12,13 +13,13 @@ use crate::backlog::BacklogId;
 use crate::log::Purpose;
 use crate::record::{Change, envelope};
 use crate::state::Sender;
-use crate::{Address, Class, Error, ErrorCode, Message, MessageId, Priority, Properties};
+use crate::{Address, Class, Error, ErrorCode, Few, Message, MessageId, Priority, Properties};
 
 /// The verdict on a commit's sends.
 pub(super) struct Accepted {
     pub(super) committed: Committed,
     /// For each sending.
-    targets: Vec<Result<Vec<Target>, Error>>,
+    targets: Vec<Result<Few<Target>, Error>>,
     keys: Keys,
 }
 
@@ -47,12 +48,11 @@ impl Engine {
         let (mut count, mut copies, mut bytes) = (0, commit.settles.len(), 0);
         for (sending, targets) in commit.sends.iter_mut().zip(&targets) {
             count += sending.messages.len();
-            copies += sending.messages.len() * targets.as_ref().map_or(1, Vec::len);
+            copies += sending.messages.len() * targets.as_ref().map_or(1, Few::len);
             for message in &mut sending.messages {
-                message
-                    .properties
-                    .iter_mut()
-                    .for_each(|properties| self.name_this_machine(properties));
+                if let Some(properties) = &mut message.properties {
+                    self.name_this_machine(Arc::make_mut(properties));
+                }
                 bytes += message.weight();
             }
         }
@@ -148,11 +148,9 @@ impl Engine {
         match target {
             Target::Queue(name) => Some((self.quota_left(name)?, format!("queue {name}"))),
             Target::Lane { host, .. } => {
+                let limit = self.config.max_outgoing_bytes?;
                 let waiting = self.state.derived.outgoing_bytes.get(host).copied().unwrap_or(0);
-                Some((
-                    self.config.max_outgoing_bytes?.saturating_sub(waiting),
-                    format!("the backlog for {host}"),
-                ))
+                Some((limit.saturating_sub(waiting), format!("the backlog for {host}")))
             }
         }
     }
@@ -160,7 +158,7 @@ impl Engine {
     /// The fewest bytes that any limit leaves for a sending, with the refusal for what is over.
     fn tightest_limit(
         &self,
-        targets: &Result<Vec<Target>, Error>,
+        targets: &Result<Few<Target>, Error>,
         disk: &Result<(), Error>,
         taken: &Taken,
     ) -> Option<(u64, Error)> {
@@ -226,7 +224,7 @@ impl Engine {
         let mut indexes = 0..;
         for (sending, targets) in commit.sends.iter().zip(&targets) {
             let numbered = sending.messages.iter().zip(&mut indexes);
-            let fresh: Vec<(MessageId, &Message)> = numbered
+            let fresh: Few<(MessageId, &Message)> = numbered
                 .filter_map(|(message, index)| {
                     Some((
                         committed.outcome(index).ok().filter(|sent| !sent.duplicate)?.id,

@@ -9,10 +9,13 @@ use crate::engine::{Engine, Stall, Step, Target};
 use crate::io::{LinkId, Span};
 use crate::log::AfterSync;
 use crate::record::Change;
-use crate::record::envelope::Envelope;
+use crate::record::envelope::{Envelope, Parser};
 use crate::state::{Fact, Sender};
 use crate::wire::link::{Answer, Batch, Frame, Need};
-use crate::{Class, Error, MachineName, Priority, QueueName, wire};
+use crate::{Class, Error, MachineName, Priority, Properties, QueueName, wire};
+
+/// Larger batches wait for their sync, which spares copying them out of the open frame.
+const EARLY_BYTES: usize = 64 << 10;
 
 impl Engine {
     /// Stores a batch whose envelopes are `bytes`. A refusal means that the peer broke the protocol.
@@ -21,7 +24,7 @@ impl Engine {
         link: LinkId,
         lane: u32,
         batch: &Batch,
-        bytes: &Bytes,
+        bytes: &[u8],
     ) -> Step<()> {
         let current = self.inbound(link, lane).filter(|(_, inbound)| {
             inbound.round == batch.round && inbound.parcel_limit().is_some()
@@ -54,7 +57,9 @@ impl Engine {
             self.after_sync(AfterSync::Frame { link, frame: Frame::Reopen { lane, round } });
             return Ok(());
         }
+        let awaited = self.awaited_backlog(&queue).filter(|_| may_go_early(bytes, &arrivals));
         self.store_arrivals((&peer, from), &queue, batch, bytes, arrivals);
+        awaited.into_iter().for_each(|backlog| self.show_before_sync(backlog));
         self.record(Change::Mark { from, lane, mark: batch.mark });
         if let [oldest, rest @ ..] = &self.state.marks[&(from, lane)].latest[..]
             && rest.len() >= self.config.tuning.remembered_epochs
@@ -87,7 +92,7 @@ impl Engine {
         (peer, from): (&MachineName, Sender),
         queue: &QueueName,
         batch: &Batch,
-        bytes: &Bytes,
+        bytes: &[u8],
         arrivals: Vec<Envelope>,
     ) {
         let all = self.tail.data(|buffer, _| buffer.extend_from_slice(bytes));
@@ -189,11 +194,22 @@ impl Engine {
     }
 }
 
+/// Whether a consumer may have these while they are being synced. Until then they are safe on
+/// their sender's disk, and come again if this node loses them.
+fn may_go_early(bytes: &[u8], arrivals: &[Envelope]) -> bool {
+    // Nobody may be told that a message has arrived, or has not, and then see the opposite.
+    let tells_of_arrival = |properties: &Properties| {
+        properties.receipts.arrived || properties.time_to_reach_queue.is_some()
+    };
+    bytes.len() <= EARLY_BYTES && !arrivals.iter().map(Envelope::properties).any(tells_of_arrival)
+}
+
 fn check_envelopes(mut bytes: &[u8], batch: &Batch) -> Result<Vec<Envelope>, Error> {
     let malformed = || wire::malformed("a batch's messages fail their checks");
-    let mut envelopes = Vec::new();
+    let (mut envelopes, mut parser) = (Vec::new(), Parser::default());
     while !bytes.is_empty() {
-        let envelope = Envelope::open(bytes)
+        let envelope = parser
+            .open(bytes)
             .filter(|_| envelopes.len() < limits::COMMIT_MESSAGES)
             .ok_or_else(malformed)?;
         bytes = &bytes[envelope.len()..];

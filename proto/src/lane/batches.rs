@@ -1,4 +1,6 @@
-//! Making a lane's next batch. The envelopes go out as they lie in the log.
+//! Making a lane's next batch. The envelopes go out as they lie in the log, or packed.
+
+use bytes::Buf;
 
 use super::outbound::{Flight, Phase};
 use crate::api::History;
@@ -8,7 +10,11 @@ use crate::io::LinkId;
 use crate::log::AfterSync;
 use crate::state::Mark;
 use crate::wire::link::{Batch, Need, Parcel, UNANNOUNCED_BYTES};
+use crate::wire::packing::Packer;
 use crate::wire::{self, Pieces};
+
+/// More than a batch takes besides its envelopes and histories.
+pub(crate) const HEAD_BYTES: usize = 128;
 
 /// One transaction's messages on a lane, or one message.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,6 +37,7 @@ pub(super) struct Building {
     count: u32,
     histories: Vec<(u32, History)>,
     envelopes: Pieces,
+    packer: Option<Packer>,
 }
 
 impl Unit {
@@ -211,10 +218,17 @@ impl Engine {
         };
         let histories = Vec::new();
         let envelopes = Pieces::with_room_for(batch.count as usize, batch.need.bytes as usize);
+        let packer = Packer::for_batch(batch.count, batch.need.bytes);
         let outbound = self.outbound(lane);
         (outbound.announced, outbound.next) = (None, batch.last + 1);
-        outbound.building =
-            Some(Building { flight, position: batch.first, count: 0, histories, envelopes });
+        outbound.building = Some(Building {
+            flight,
+            position: batch.first,
+            count: 0,
+            histories,
+            envelopes,
+            packer,
+        });
         self.wake_siblings(lane);
         Ok(())
     }
@@ -236,11 +250,11 @@ impl Engine {
                 return Err(stall);
             }
         }
-        let Building { flight, histories, mut envelopes, .. } = building;
+        let Building { flight, histories, mut envelopes, packer, .. } = building;
         let clock = self.time.clock();
         let outbound = self.outbound(lane);
-        let previous = outbound.marks.insert(flight.mark.epoch, flight.mark.position);
-        let mut parcel = Pieces::default();
+        let previous = flight.mark.supersede_in(&mut outbound.marks).map(|mark| mark.position);
+        let mut parcel = Pieces::with_room_for(1, HEAD_BYTES + envelopes.remaining());
         wire::put(
             parcel.end(),
             &Parcel::Batch(Batch {
@@ -249,6 +263,7 @@ impl Engine {
                 mark: flight.mark,
                 clock,
                 histories,
+                is_packed: packer.is_some(),
             }),
         );
         outbound.flights.push_back(flight);
@@ -283,7 +298,10 @@ impl Engine {
                     history.get_or_insert_default().possibly_doubled = true;
                 }
                 building.histories.extend(history.map(|history| (building.count, *history)));
-                building.envelopes.push(&bytes);
+                match &mut building.packer {
+                    Some(packer) => packer.pack(&bytes, building.envelopes.end()),
+                    None => building.envelopes.push(&bytes),
+                }
                 (building.count, building.position) = (building.count + 1, entry.position + 1);
             }
         }

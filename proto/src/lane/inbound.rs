@@ -10,7 +10,7 @@ use crate::log::{AfterSync, Purpose};
 use crate::state::{Fact, FactKey, Mark, Sender};
 use crate::text::argument;
 use crate::wire::link::{Answer, Frame, Need, UNANNOUNCED_BYTES};
-use crate::{Error, ErrorCode, MachineName, QueueName};
+use crate::{Error, ErrorCode, Few, MachineName, QueueName};
 
 const LANES_PER_LINK: usize = 100_000;
 const ROOM_DELAY_MS: u64 = 10;
@@ -21,7 +21,7 @@ pub(crate) struct Inbound {
     pub(super) need: Need,
     /// Those whose marks are still to be looked up.
     epochs: Vec<Epoch>,
-    pub(super) marks: Vec<Mark>,
+    pub(super) marks: Few<Mark>,
     said: Option<Answer>,
 }
 
@@ -61,7 +61,7 @@ impl Engine {
         }
         session
             .inbound
-            .insert(lane, Inbound { round, queue, need, epochs, marks: Vec::new(), said: None });
+            .insert(lane, Inbound { round, queue, need, epochs, marks: Few::new(), said: None });
         self.lanes.parked.insert((link, lane));
         if self.answer_lane(link, lane).is_err() {
             self.schedule.now(Task::Parked);
@@ -141,7 +141,7 @@ impl Engine {
         };
         inbound.said = Some(answer.clone());
         let frame =
-            Frame::Opened { lane, round: inbound.round, marks: inbound.marks.clone(), answer };
+            Frame::Opened { lane, round: inbound.round, marks: inbound.marks.to_vec(), answer };
         self.after_sync(AfterSync::Frame { link, frame });
         Ok(())
     }

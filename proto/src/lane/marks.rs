@@ -94,7 +94,7 @@ impl Engine {
 
     /// Gives all that the lane holds a new epoch.
     fn renumber(&mut self, lane: BacklogId, end: u64) {
-        let epochs = vec![(Epoch(self.rng.u64(..) ^ self.now.wall.0), 0)];
+        let epochs = [(Epoch(self.rng.u64(..) ^ self.now.wall.0), 0)].into();
         self.change_progress(lane, |progress| {
             *progress = Progress {
                 epochs,

@@ -1,6 +1,6 @@
 //! A lane at its sender: opening it, and forgetting what the receiver has stored.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
 use super::batches::{Building, Unit};
@@ -8,13 +8,12 @@ use super::gathering::Gathering;
 use crate::api::LaneState;
 use crate::backlog::{BacklogId, LaneKey, Place};
 use crate::engine::{Engine, Stall, Step, Target, Task};
-use crate::ids::Epoch;
 use crate::io::LinkId;
 use crate::log::AfterSync;
 use crate::record::Change;
 use crate::state::{Mark, Progress};
 use crate::wire::link::{Answer, Frame};
-use crate::{Class, Error, Priority, QueuePath, Subqueue, Timestamp};
+use crate::{Class, Error, Few, Priority, QueuePath, Subqueue, Timestamp};
 
 const FAILED_REST_MS: u64 = 2000;
 
@@ -29,7 +28,7 @@ pub(super) struct Outbound {
     /// Everything below this position has been put into a batch in this round.
     pub(super) next: u64,
     /// The receiver's marks, once it has taken the batches in flight.
-    pub(super) marks: BTreeMap<Epoch, u64>,
+    pub(super) marks: Few<Mark>,
     pub(super) building: Option<Building>,
     pub(super) gathering: Gathering,
     pub(super) flights: VecDeque<Flight>,
@@ -209,11 +208,10 @@ impl Engine {
         {
             self.end_round(lane);
         }
-        let Some(peer) =
-            self.member(&self.key_of(lane).host).filter(|_| self.may_start_batch(lane))
-        else {
+        if !self.may_start_batch(lane) {
             return Ok(());
-        };
+        }
+        let Some(peer) = self.member(&self.key_of(lane).host) else { return Ok(()) };
         let Some(link) = self.link_to(&peer) else {
             self.schedule.now(Task::Peer(peer));
             return Ok(());
@@ -366,8 +364,7 @@ impl Engine {
         });
         match answer {
             Answer::Go { credit, largest_body } => {
-                self.outbound(lane).marks =
-                    marks.iter().map(|mark| (mark.epoch, mark.position)).collect();
+                self.outbound(lane).marks = marks.into();
                 // After a crash the node must know that these may have been transmitted.
                 self.set_phase(
                     lane,

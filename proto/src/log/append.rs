@@ -1,7 +1,7 @@
 //! Appending to the log. All changes of one turn share a frame.
 //!
 //! A change takes effect in memory at once, but nothing that rests on it leaves the node before
-//! its sync: no confirmation, no acknowledgment, and no message.
+//! its sync: no confirmation, no acknowledgment, and no message that is on no other disk.
 
 use std::collections::VecDeque;
 
@@ -14,6 +14,7 @@ use crate::backlog::{BacklogId, Place};
 use crate::engine::{Asker, Engine, Task};
 use crate::io::{FRAME_HEADER_BYTES, LinkId, LogJob, Output, Span, StoreJob};
 use crate::record::{Change, Payload, blob};
+use crate::state::State;
 use crate::wire::link::Frame;
 
 /// Above this, writers wait for the disk.
@@ -31,7 +32,7 @@ const UNHURRIED_MS: u64 = 2;
 pub(crate) struct Tail {
     /// Where the open frame's header goes.
     at: u64,
-    pub(super) buffer: Vec<u8>,
+    buffer: Vec<u8>,
     latest_data: Span,
     /// This much of the open frame can wait a moment for more.
     unhurried_bytes: usize,
@@ -121,6 +122,12 @@ impl Tail {
     pub(crate) fn blob(&mut self, value: &impl Serialize) -> Span {
         self.data(|buffer, base| blob::put(buffer, base + buffer.len() as u64, value))
     }
+
+    pub(crate) fn checkpoint(&mut self, of: &mut State, nonce: u64) {
+        let mut state = Span::default();
+        self.data(|buffer, base| state = of.checkpoint(buffer, base, nonce));
+        Change::Checkpoint { state }.put(&mut self.buffer);
+    }
 }
 
 impl Engine {
@@ -163,6 +170,13 @@ impl Engine {
             if let Some(below) = self.state.backlogs.get(&backlog).map(|backlog| backlog.next) {
                 self.enqueue(AfterSync::Visible { backlog, below });
             }
+        }
+    }
+
+    /// Lets a backlog's new entries be seen at once. All its earlier ones must be visible.
+    pub(crate) fn show_before_sync(&mut self, backlog: BacklogId) {
+        if self.state.news.grown.remove(&backlog) {
+            self.release(AfterSync::Visible { backlog, below: self.state.backlogs[&backlog].next });
         }
     }
 

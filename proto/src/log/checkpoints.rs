@@ -80,9 +80,7 @@ impl Engine {
         self.hurry();
         self.seal();
         let checkpoint = self.tail.head();
-        let (nonce, mut state) = (self.rng.u64(..), None);
-        self.tail.data(|buffer, base| state = Some(self.state.checkpoint(buffer, base, nonce)));
-        Change::Checkpoint { state: state.unwrap_or_default() }.put(&mut self.tail.buffer);
+        self.tail.checkpoint(&mut self.state, self.rng.u64(..));
         let first_needed = checkpoint / self.state.usage.segment_bytes;
         let unneeded = self.dead_segments().take_while(|segment| *segment < first_needed).collect();
         self.seal_synced();

@@ -26,9 +26,7 @@ pub(crate) struct Lookups {
     pub(super) behind: bool,
     /// Where the last checkpoint lies that they have taken in.
     reached: u64,
-    /// The pages of the newest checkpoint were left out.
-    lacks_newest: bool,
-    /// A look-up has found those too many to read.
+    /// A look-up has found too many pages that they lack, so they must take in the newest too.
     missed: bool,
     /// The checkpoint that they are taking in, and how they will then stand.
     indexing: Option<(Stamp, Tables)>,
@@ -66,6 +64,10 @@ impl Lookups {
         let (cause, ..) = self.failure.as_ref().filter(|(_, failures, _)| *failures >= PATIENCE)?;
         let text = format!("the look-up tables for keys and ids cannot be built: {cause}");
         Some(Error::new(ErrorCode::StoreFailed, text))
+    }
+
+    fn has_newest(&self, state: &State) -> bool {
+        state.stamps.last().is_some_and(|newest| newest.position == self.reached)
     }
 
     fn rows(&mut self, query: Query) -> Step<&[Row]> {
@@ -114,19 +116,21 @@ impl Engine {
     ) -> Step<BTreeSet<PageId>> {
         let range = backlog
             .map_or((BacklogId(0), 0)..=(BacklogId(u32::MAX), 0), |id| (id, 0)..=(id, u64::MAX));
+        let (state, lookups) = (&self.state, &mut self.lookups);
         let mut pages: BTreeSet<PageId> =
-            self.state.derived.unindexed.range(range).copied().collect();
+            state.derived.unindexed.range(range.clone()).copied().collect();
         // Reading all that the tables are behind by would be a scan, and would fill the memory.
-        let on_disk =
-            pages.iter().filter(|id| self.state.page(**id).is_some_and(|page| !page.is_loaded()));
-        let (is_scan, lookups) = (on_disk.count() > PAGES_READ_UNINDEXED, &mut self.lookups);
-        if is_scan && lookups.is_indexing() {
+        let mut on_disk =
+            pages.iter().filter_map(|id| state.page(*id)).filter(|page| !page.is_loaded());
+        let can_catch_up = lookups.tables != Tables::Doubtful && !lookups.has_newest(state);
+        if (can_catch_up || lookups.is_indexing()) && on_disk.nth(PAGES_READ_UNINDEXED).is_some() {
+            if !lookups.is_indexing() {
+                (lookups.missed, lookups.behind) = (true, true);
+            }
             return Err(Stall::Wait);
         }
-        if is_scan && lookups.lacks_newest {
-            (lookups.missed, lookups.behind) = (true, true);
-            return Err(Stall::Wait);
-        }
+        let dirty = state.derived.dirty.range(range);
+        pages.extend(dirty.filter(|id| state.page(**id).is_some_and(|page| page.cache.grown)));
         let all_at_hand = backlog
             .and_then(|id| self.state.backlogs.get(&id))
             .is_some_and(|backlog| backlog.pages.len() == pages.len());
@@ -166,20 +170,20 @@ impl Engine {
         let takes_newest = std::mem::take(&mut lookups.missed)
             || lookups.tables == Tables::Doubtful
             // They must never go back behind what they have.
-            || self.state.stamps.last().is_some_and(|newest| newest.position == lookups.reached)
+            || lookups.has_newest(&self.state)
             || !self.state.facts.blocks.is_empty();
-        lookups.lacks_newest = !takes_newest;
         let mut lineage = self.state.stamps.clone();
         lineage.pop_if(|_| !takes_newest);
         let Some(&target) = lineage.last() else { return };
-        let sources: Vec<RowSource> =
-            sources(&self.state).filter(|source| source.since < target.position).collect();
-        if lookups.tables == Tables::Unused
-            && !takes_newest
-            && sources.len() <= PAGES_READ_UNINDEXED
-        {
+        let is_due = |since: u64| since < target.position;
+        let mut unread =
+            self.state.pages().filter(|(_, page)| is_due(page.since) && !page.is_loaded());
+        let is_little = !takes_newest && unread.nth(PAGES_READ_UNINDEXED).is_none();
+        if lookups.tables == Tables::Unused && is_little {
             return;
         }
+        let sources: Vec<RowSource> =
+            sources(&self.state).filter(|source| is_due(source.since)).collect();
         let outcome = if sources.is_empty() { Tables::Unused } else { Tables::Sound };
         lookups.indexing = Some((target, outcome));
         let job = IndexJob {
@@ -208,9 +212,7 @@ impl Engine {
             facts.keys().for_each(|key| drop(lookups.answers.remove(&fact_query(key))));
         }
         let mut unindexed = std::mem::take(&mut state.derived.unindexed);
-        unindexed.retain(|id| {
-            state.page(*id).is_some_and(|page| page.cache.grown || page.since >= reached)
-        });
+        unindexed.retain(|id| state.page(*id).is_some_and(|page| page.since >= reached));
         state.derived.unindexed = unindexed;
     }
 

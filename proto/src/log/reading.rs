@@ -8,7 +8,7 @@ use crate::api::{Delivery, History};
 use crate::backlog::{BacklogId, Entry, PageId};
 use crate::engine::{Engine, Stall, Step};
 use crate::io::Span;
-use crate::record::envelope::Envelope;
+use crate::record::envelope::{Envelope, Parser};
 use crate::record::{blob, damaged};
 use crate::state::State;
 
@@ -21,11 +21,12 @@ pub(crate) struct Reader<'a> {
     cache: &'a mut Cache,
     /// The next message mostly lies where the last one did.
     recent: Option<Stretch>,
+    parser: Parser,
 }
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(state: &'a State, tail: &'a Tail, cache: &'a mut Cache) -> Self {
-        Self { state, tail, cache, recent: None }
+        Self { state, tail, cache, recent: None, parser: Parser::default() }
     }
 
     pub(crate) fn bytes(&mut self, span: Span) -> Step<Bytes> {
@@ -47,7 +48,7 @@ impl<'a> Reader<'a> {
     pub(crate) fn envelope(&mut self, entry: &Entry) -> Step<(Envelope, Bytes)> {
         let (bytes, from_disk) = self.fetch(entry.message)?;
         // What is still in memory was sealed or checked when it came.
-        let opened = if from_disk { Envelope::open(&bytes) } else { Envelope::parse(&bytes) };
+        let opened = if from_disk { self.parser.open(&bytes) } else { self.parser.parse(&bytes) };
         match opened.filter(|found| found.id.tag() == entry.tag && found.len() == bytes.len()) {
             Some(envelope) => Ok((envelope, bytes)),
             None => {

@@ -43,31 +43,26 @@ impl Calls {
 
 impl Engine {
     /// Passes the command on if it is about another machine's queue, and says whether it did.
-    pub(crate) fn ask_remotely(&mut self, asker: Asker, command: &Command) -> Result<bool, Error> {
-        fn host_of(command: &mut Command) -> Option<&mut Host> {
-            match command {
-                Command::Take(take) => Some(&mut take.queue.host),
-                Command::Peek(Peek { source: Source::Queue(address), .. })
-                | Command::ReadContract(address) => Some(&mut address.host),
-                Command::Ping { host, .. } => Some(host),
-                _ => None,
-            }
-        }
-        if !matches!(
-            command,
-            Command::Take(_) | Command::Peek(_) | Command::ReadContract(_) | Command::Ping { .. }
-        ) {
-            return Ok(false);
-        }
-        let mut command = command.clone();
-        let Some(host) = host_of(&mut command).filter(|host| !self.is_here(host)) else {
-            return Ok(false);
+    pub(crate) fn ask_remotely(
+        &mut self,
+        asker: Asker,
+        command: &mut Command,
+    ) -> Result<bool, Error> {
+        let host = match command {
+            Command::Take(take) => &mut take.queue.host,
+            Command::Peek(Peek { source: Source::Queue(address), .. })
+            | Command::ReadContract(address) => &mut address.host,
+            Command::Ping { host, .. } => host,
+            _ => return Ok(false),
         };
+        if self.is_here(host) {
+            return Ok(false);
+        }
         let host = std::mem::replace(host, Host::local());
         let peer = self.member(&self.lane_host(&host)).ok_or_else(|| {
             Error::new(ErrorCode::Unreachable, format!("{host} is not a member's name; say which machine it is with `waypost peer alias {host} NAME`"))
         })?;
-        self.call(asker, peer, command);
+        self.call(asker, peer, command.clone());
         Ok(true)
     }
 

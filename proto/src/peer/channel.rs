@@ -4,6 +4,7 @@
 //! queue. Only a window of bytes is on its way at a time. It grows while the peer confirms them
 //! quickly and shrinks when they queue, so on a slow link the turns stay short.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use bytes::{Buf, Bytes, BytesMut};
@@ -11,7 +12,9 @@ use bytes::{Buf, Bytes, BytesMut};
 use crate::backlog::BacklogId;
 use crate::engine::{Engine, Stall, Step, Task};
 use crate::io::{LinkId, Output};
+use crate::lane::HEAD_BYTES;
 use crate::wire::link::{CALLS, Frame, OPEN_PARCELS, Parcel};
+use crate::wire::packing::unpack;
 use crate::wire::{Pieces, malformed};
 use crate::{Error, Set, wire};
 
@@ -164,8 +167,9 @@ impl Engine {
             let parcel = match channel.sending.remove(&turn) {
                 Some(rest) => Ok(Some(rest)),
                 None if turn == CALLS => Ok(channel.calls.pop_front()),
-                // The batch's head must fit in the part too.
-                None => self.next_batch(link, BacklogId(turn), size - 128, may_be_large),
+                None => {
+                    self.next_batch(link, BacklogId(turn), size - HEAD_BYTES as u64, may_be_large)
+                }
             };
             let Some(channel) = self.channel(link) else { break };
             match parcel {
@@ -294,10 +298,15 @@ impl Engine {
         self.channel(link).map_or(0, Channel::tell_received)
     }
 
-    fn on_parcel(&mut self, link: LinkId, number: u32, bytes: &Bytes) -> Step<()> {
+    fn on_parcel(&mut self, link: LinkId, number: u32, bytes: &[u8]) -> Step<()> {
         match (postcard::take_from_bytes(bytes), number) {
             (Ok((Parcel::Batch(batch), rest)), _) if number != CALLS => {
-                return self.on_batch(link, number, &batch, &bytes.slice_ref(rest));
+                let envelopes = if batch.is_packed {
+                    unpack(rest).ok_or_else(|| malformed("a batch cannot be unpacked"))?.into()
+                } else {
+                    Cow::from(rest)
+                };
+                return self.on_batch(link, number, &batch, &envelopes);
             }
             (Ok((Parcel::Request { client, id, command }, [])), CALLS) => {
                 self.on_guest_request(link, client, id, *command)

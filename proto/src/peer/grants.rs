@@ -6,9 +6,9 @@
 
 use std::collections::VecDeque;
 
-use crate::Map;
 use crate::engine::{Engine, Task};
 use crate::io::LinkId;
+use crate::{Map, Set};
 
 /// The most that one link counts for, so that a few fast ones never wait.
 const COUNTED_BYTES: u64 = 256 << 10;
@@ -17,7 +17,9 @@ const COUNTED_MS: u64 = 100;
 
 #[derive(Default)]
 pub(crate) struct Grants {
+    /// In the order in which they asked.
     waiting: VecDeque<LinkId>,
+    is_waiting: Set<LinkId>,
     /// Oldest first.
     unused: Map<LinkId, Grant>,
 }
@@ -32,7 +34,7 @@ impl Engine {
     pub(super) fn ask_for_grant(&mut self, link: LinkId) {
         let grants = &mut self.peers.grants;
         grants.unused.shift_remove(&link);
-        if !grants.waiting.contains(&link) {
+        if grants.is_waiting.insert(link) {
             grants.waiting.push_back(link);
         }
         self.schedule.now(Task::Grants);
@@ -44,6 +46,7 @@ impl Engine {
         let mut given: u64 = unused.values().map(|grant| grant.bytes).sum();
         while given < self.config.tuning.granted_bytes {
             let Some(link) = self.peers.grants.waiting.pop_front() else { return };
+            self.peers.grants.is_waiting.swap_remove(&link);
             let bytes = self.tell_received(link).min(COUNTED_BYTES);
             self.peers.grants.unused.insert(link, Grant { bytes, until: now + COUNTED_MS });
             given += bytes;

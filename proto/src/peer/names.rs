@@ -7,7 +7,7 @@ use crate::api::{PeerView, Reply, limits};
 use crate::engine::Engine;
 use crate::record::Change;
 use crate::state::PeerRecord;
-use crate::{Address, Destination, Error, ErrorCode, Host, MachineName, QueueName};
+use crate::{Address, Destination, Error, ErrorCode, Few, Host, MachineName, QueueName};
 
 /// A destination under its one spelling.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,10 +91,10 @@ impl Engine {
     }
 
     /// Each queue once, however often it is named.
-    pub(crate) fn targets(&self, to: &Destination) -> Result<Vec<Target>, Error> {
+    pub(crate) fn targets(&self, to: &Destination) -> Result<Few<Target>, Error> {
         let of_group: Vec<Address>;
         let addresses = match to {
-            Destination::One(address) => return Ok(vec![self.target(address)?]),
+            Destination::One(address) => return Ok([self.target(address)?].into()),
             Destination::List(addresses) => addresses,
             Destination::Group { group, queue } => {
                 let members = self.state.groups.get(group).ok_or_else(|| no_group(group))?;
@@ -112,7 +112,7 @@ impl Engine {
             ));
         }
         let mut targets =
-            addresses.iter().map(|address| self.target(address)).collect::<Result<Vec<_>, _>>()?;
+            addresses.iter().map(|address| self.target(address)).collect::<Result<Few<_>, _>>()?;
         targets.sort();
         targets.dedup_by_key(|target| target.address());
         Ok(targets)

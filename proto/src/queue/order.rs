@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::Few;
 use crate::backlog::{Backlog, BacklogId};
 use crate::engine::{Engine, Task};
 
@@ -15,8 +16,8 @@ const ORDERS: usize = 16;
 /// How one backlog is being consumed.
 #[derive(Default)]
 pub(super) struct Serving {
-    /// One for plain takes, and one for each label that is asked for.
-    pub(super) orders: BTreeMap<Option<String>, Order>,
+    /// One for plain takes, and one for each label that is asked for. The last used is last.
+    pub(super) orders: Few<Order>,
     /// Leases of ordered takes, by group.
     pub(super) held: BTreeMap<u32, u32>,
     /// The first leases of the backlog's grants.
@@ -36,6 +37,7 @@ pub(super) fn is_busy(group: u32, serving: Option<&Serving>, retry: Option<&Back
 
 #[derive(Default)]
 pub(super) struct Order {
+    pub(super) label: Option<String>,
     /// Pages that may have a message that nobody has looked at.
     open: BTreeSet<u64>,
     /// For each group that was busy: the pages where it was passed over, with how many messages.
@@ -65,27 +67,34 @@ impl Serving {
     }
 
     fn unpark(&mut self, group: u32) {
-        self.orders.values_mut().for_each(|order| order.unpark(group));
+        self.orders.iter_mut().for_each(|order| order.unpark(group));
     }
 
     /// Takes out the order for a label, to be put back after use.
-    pub(super) fn take_order(&mut self, label: &Option<String>, backlog: &Backlog) -> Order {
-        self.orders.remove(label).unwrap_or_else(|| {
-            if self.orders.len() >= ORDERS {
-                self.orders.pop_last();
-            }
-            Order { open: backlog.pages.keys().copied().collect(), ..Order::default() }
-        })
+    pub(super) fn take_order(&mut self, label: Option<&String>, backlog: &Backlog) -> Order {
+        if let Some(place) = self.orders.iter().position(|order| order.label.as_ref() == label) {
+            return self.orders.remove(place);
+        }
+        let unused = self.orders.iter().position(|order| order.label.is_some());
+        if let Some(place) = unused.filter(|_| self.orders.len() >= ORDERS) {
+            self.orders.remove(place);
+        }
+        let open = backlog.pages.keys().copied().collect();
+        Order { label: label.cloned(), open, ..Order::default() }
     }
 
     fn open(&mut self, page: u64) {
-        for order in self.orders.values_mut() {
+        for order in &mut self.orders {
             order.open.insert(page);
         }
     }
 }
 
 impl Order {
+    fn is_blank(&self) -> bool {
+        self.label.is_none() && self.open.is_empty() && self.parked.is_empty()
+    }
+
     fn unpark(&mut self, group: u32) {
         let first = self.parked.get(&group).and_then(|pages| pages.first_key_value());
         self.freed.extend(first.map(|(page, _)| (*page, group)));
@@ -156,8 +165,7 @@ impl Engine {
             (self.state.backlogs.get(&id), self.queues.serving.get_mut(&id))
         {
             if backlog.count == 0 {
-                // Unlike `clear`, this keeps the allocation for the next take.
-                serving.orders.retain(|_, _| false);
+                serving.orders.retain(|order| order.is_blank());
             } else if std::mem::replace(&mut serving.stopped, !backlog.faults.is_empty()) {
                 self.wake_queue(id);
             }

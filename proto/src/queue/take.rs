@@ -87,15 +87,14 @@ impl Engine {
     }
 
     fn go_in_order(&mut self, search: &mut Search<'_>) -> Step<()> {
-        let label =
-            if let Filter::Label(label) = &search.take.filter { Some(label.clone()) } else { None };
+        let label = if let Filter::Label(label) = &search.take.filter { Some(label) } else { None };
         let serving = self.queues.serving.entry(search.backlog).or_default();
-        let mut order = serving.take_order(&label, &self.state.backlogs[&search.backlog]);
+        let mut order = serving.take_order(label, &self.state.backlogs[&search.backlog]);
         if !search.ordered {
             order.unpark_all();
         }
         let gathering = self.follow(&mut order, search);
-        self.queues.serving.entry(search.backlog).or_default().orders.insert(label, order);
+        self.queues.serving.entry(search.backlog).or_default().orders.push(order);
         gathering
     }
 

@@ -88,7 +88,7 @@ impl Engine {
             messages - leased
         } else {
             let parked = serving
-                .and_then(|serving| serving.orders.get(&None))
+                .and_then(|serving| serving.orders.iter().find(|order| order.label.is_none()))
                 .into_iter()
                 .flat_map(|order| &order.parked);
             let busy = parked.filter(|(group, _)| {

@@ -1,9 +1,12 @@
 //! Takes and peeks that wait on a queue, served in turn.
 
+use std::collections::VecDeque;
+
 use super::leases::check_period;
 use crate::api::{Delivery, Filter, Peek, Reply, Take};
+use crate::backlog::BacklogId;
 use crate::engine::{Asker, Engine, Stall, Step, Task};
-use crate::{Address, Error, ErrorCode, Period, QueuePath};
+use crate::{Address, Error, ErrorCode, Period, QueueName, QueuePath};
 
 pub(super) struct Waiter {
     asker: Asker,
@@ -56,13 +59,24 @@ impl Engine {
             (self.local_path(&Address::local(queue.clone()))?, self.deadline(wait));
         let Some(client) = self.clients.get_mut(&asker.client) else { return Ok(()) };
         client.waits_on.insert(asker.id, path.clone());
-        self.queues.waiters.entry(path.clone()).or_default().push_back(Waiter {
+        let waiters = self.queues.waiters.entry(path.clone());
+        waiters.or_insert_with(|| VecDeque::with_capacity(1)).push_back(Waiter {
             asker,
             deadline,
             wish,
         });
         self.schedule.now(Task::Queue(path));
         Ok(())
+    }
+
+    /// The backlog of a queue on which a take waits, unless some of its entries are not visible.
+    pub(crate) fn awaited_backlog(&self, name: &QueueName) -> Option<BacklogId> {
+        let path = QueuePath::from(name.clone());
+        let is_awaited = self.queues.waiters.get(&path)?.iter().any(Waiter::is_take);
+        self.state.backlog_of(&path).filter(|id| {
+            let backlog = &self.state.backlogs[id];
+            is_awaited && backlog.visible == backlog.next
+        })
     }
 
     pub(crate) fn serve_queue(&mut self, path: &QueuePath) -> Step<()> {

@@ -1,5 +1,5 @@
 //! A message as it is stored and forwarded. The sending node seals it once, and the same bytes,
-//! with the same checksum, lie in both logs and cross the link.
+//! with the same checksum, lie in both logs.
 //!
 //! | bytes | what |
 //! |---|---|
@@ -11,7 +11,7 @@
 //! | the rest | body |
 
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 
@@ -20,12 +20,13 @@ use crate::{Message, MessageId, Properties, Timestamp, wire};
 /// The most that sealing adds to a message's weight.
 pub(crate) const OVERHEAD_BYTES: usize = 24;
 
-type Head = (u64, Option<(Box<Properties>, u64)>);
+/// Properties, and the clock reading that their timers count from.
+type Timed = Option<(Arc<Properties>, u64)>;
 
 pub(crate) struct Envelope {
     pub(crate) id: MessageId,
     pub(crate) sent_at: Timestamp,
-    pub(crate) properties: Option<Box<Properties>>,
+    pub(crate) properties: Option<Arc<Properties>>,
     /// The sender's timer clock when the message's timers started.
     pub(crate) timers_from: u64,
     /// Within the envelope's bytes; its end is their length.
@@ -53,16 +54,24 @@ pub(crate) fn seal(
     buffer[start - 4..start].copy_from_slice(&checksum);
 }
 
-impl Envelope {
+/// Reads envelopes one after another. Neighbours often have the same properties, and share them.
+#[derive(Default)]
+pub(crate) struct Parser {
+    /// The latest properties, as they were stored and as they were read.
+    latest: (Vec<u8>, Timed),
+}
+
+impl Parser {
     /// Reads the envelope at the start of `bytes`, without looking at its checksum.
-    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn parse(&mut self, bytes: &[u8]) -> Option<Envelope> {
         let (len, rest): (u32, _) = postcard::take_from_bytes(bytes).ok()?;
         let start = bytes.len() - rest.len();
         let (id, rest) = rest.get(..len as usize)?.get(4..)?.split_first_chunk()?;
-        let ((sent_at, more), body): (Head, _) = postcard::take_from_bytes(rest).ok()?;
-        let (properties, timers_from) = more.unzip();
+        let (sent_at, rest) = postcard::take_from_bytes(rest).ok()?;
+        let (timed, body) = self.take_properties(rest)?;
+        let (properties, timers_from) = timed.unzip();
         let end = start + len as usize;
-        Some(Self {
+        Some(Envelope {
             id: MessageId(*id),
             sent_at: Timestamp(sent_at),
             properties,
@@ -72,16 +81,38 @@ impl Envelope {
         })
     }
 
+    /// Like `parse`, for bytes that come from a disk or a link.
+    pub(crate) fn open(&mut self, bytes: &[u8]) -> Option<Envelope> {
+        let envelope = self.parse(bytes)?;
+        let (head, checked) = bytes[..envelope.len()].split_at(envelope.checked_from);
+        head.ends_with(&checksum(checked)).then_some(envelope)
+    }
+
+    fn take_properties<'a>(&mut self, bytes: &'a [u8]) -> Option<(Timed, &'a [u8])> {
+        let (stored, latest) = &mut self.latest;
+        if latest.is_some()
+            && let Some(body) = bytes.strip_prefix(stored.as_slice())
+        {
+            return Some((latest.clone(), body));
+        }
+        let (timed, body): (Timed, _) = postcard::take_from_bytes(bytes).ok()?;
+        if timed.is_some() {
+            bytes[..bytes.len() - body.len()].clone_into(stored);
+            latest.clone_from(&timed);
+        }
+        Some((timed, body))
+    }
+}
+
+impl Envelope {
+    /// Reads one by itself, and checks it.
+    pub(crate) fn open(bytes: &[u8]) -> Option<Self> {
+        Parser::default().open(bytes)
+    }
+
     pub(crate) fn id_of(bytes: &[u8]) -> Option<MessageId> {
         let ((_, _, id), _): ((u32, [u8; 4], _), _) = postcard::take_from_bytes(bytes).ok()?;
         Some(id)
-    }
-
-    /// Like `parse`, for bytes that come from a disk or a link.
-    pub(crate) fn open(bytes: &[u8]) -> Option<Self> {
-        let envelope = Self::parse(bytes)?;
-        let (head, checked) = bytes[..envelope.len()].split_at(envelope.checked_from);
-        head.ends_with(&checksum(checked)).then_some(envelope)
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -109,11 +109,8 @@ impl Salvage {
         }
         // No earlier state of the look-up tables fits.
         self.state.stamps.clear();
-        let mut state = Span::default();
-        tail.data(|buffer, base| state = self.state.checkpoint(buffer, base, random));
-        let mut payload = tail.open().bytes.to_vec();
-        Change::Checkpoint { state }.put(&mut payload);
-        payload.into()
+        tail.checkpoint(&mut self.state, random);
+        Bytes::copy_from_slice(tail.open().bytes)
     }
 
     fn make_dead_letters(&mut self, tail: &mut Tail, now: Timestamp) {

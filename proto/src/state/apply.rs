@@ -31,9 +31,7 @@ impl State {
                 self.senders.push(name);
             }
             Change::Mark { from, lane, mark } => {
-                let marks = self.marks.entry((from, lane)).or_default();
-                marks.latest.retain(|old| old.epoch != mark.epoch);
-                marks.latest.push(mark);
+                mark.supersede_in(&mut self.marks.entry((from, lane)).or_default().latest);
             }
             Change::MarkSpilled { from, lane, epoch } => {
                 let marks = self.marks.entry((from, lane)).or_default();

@@ -28,6 +28,7 @@ impl State {
             else {
                 continue;
             };
+            self.derived.unindexed.extend(page.cache.grown.then_some(id));
             page.stored.into_iter().for_each(|old| self.usage.subtract(old));
             self.usage.add(page.store(buffer, head(buffer)));
             self.derived.list_loaded(id, page);

@@ -4,7 +4,7 @@ use super::{Derived, Sender, State};
 use crate::Error;
 use crate::backlog::{Backlog, BacklogId, Entry, Page, PageId, Place};
 use crate::io::Span;
-use crate::record::envelope::Envelope;
+use crate::record::envelope::Parser;
 use crate::record::{Change, Payload, damaged};
 
 impl State {
@@ -31,9 +31,9 @@ impl State {
     ) -> Result<(), Error> {
         let Some(stage) = self.backlogs.get(&id).map(Backlog::stage) else { return Ok(()) };
         let mut rest = payload.get(messages).ok_or_else(|| damaged("a record", payload.at))?;
-        let arrived = self.time.wall;
+        let (arrived, mut parser) = (self.time.wall, Parser::default());
         let entries = (first..u64::MAX).map_while(|position| {
-            let envelope = Envelope::parse(rest)?;
+            let envelope = parser.parse(rest)?;
             let entry =
                 Entry::new(&envelope, messages.end() - rest.len() as u64, from, stage, shift);
             rest = &rest[envelope.len()..];
@@ -61,9 +61,6 @@ impl State {
             let (key, page) = backlog.page_for(entry.position, derived.page_entries);
             derived.dirty_entries += if entry.extra.is_some() { 4 } else { 1 };
             derived.soil((id, key), page);
-            if !page.cache.grown {
-                derived.unindexed.insert((id, key));
-            }
             if let Some(wake) = entry.wake().filter(|wake| page.wake.is_none_or(|old| *wake < old))
             {
                 derived.set_wake((id, key), page, Some(wake));
@@ -102,8 +99,10 @@ impl State {
             if page.count == 0 {
                 derived.set_wake((id, key), page, None);
                 derived.dirty.remove(&(id, key));
-                derived.unindexed.remove(&(id, key));
-                page.stored.into_iter().for_each(|span| usage.subtract(span));
+                if let Some(span) = page.stored {
+                    derived.unindexed.remove(&(id, key));
+                    usage.subtract(span);
+                }
                 backlog.pages.remove(&key);
             } else if worn {
                 derived.soil((id, key), page);

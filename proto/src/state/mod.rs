@@ -21,7 +21,7 @@ use crate::api::{Incident, TokenHash, TokenView};
 use crate::backlog::{Backlog, BacklogId, LaneKey, Page, PageId, Place};
 use crate::ids::Epoch;
 use crate::io::Stamp;
-use crate::{Host, MachineName, Map, Priority, QueueName, QueuePath, SessionId};
+use crate::{Few, Host, MachineName, Map, Priority, QueueName, QueuePath, SessionId};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct State {
@@ -63,13 +63,13 @@ pub(crate) struct Derived {
     pub(crate) sender_numbers: BTreeMap<MachineName, Sender>,
     /// Each destination's lanes, in the order in which they send. An alias can give it several of
     /// one priority, and new messages then go to the last.
-    pub(crate) lanes: BTreeMap<Host, Map<QueueName, Vec<(Priority, BacklogId)>>>,
+    pub(crate) lanes: BTreeMap<Host, Map<QueueName, Few<(Priority, BacklogId)>>>,
     /// Envelope bytes that wait for each host.
     pub(crate) outgoing_bytes: BTreeMap<Host, u64>,
     pub(crate) message_bytes: u64,
     pub(crate) wakes: BTreeSet<(u64, PageId)>,
     pub(crate) dirty: BTreeSet<PageId>,
-    /// Pages with entries that the look-up tables may not know.
+    /// Stored pages with entries that the look-up tables may not know.
     pub(crate) unindexed: BTreeSet<PageId>,
     /// Loaded pages, in line for eviction.
     pub(crate) loaded: VecDeque<PageId>,
@@ -146,7 +146,7 @@ impl State {
     /// The lanes to the same queue as `key`, in the order in which they send.
     pub(crate) fn lanes_beside(&self, key: &LaneKey) -> &[(Priority, BacklogId)] {
         let lanes = self.derived.lanes.get(&key.host).and_then(|lanes| lanes.get(&key.queue));
-        lanes.map_or(&[], Vec::as_slice)
+        lanes.map_or(&[], Few::as_slice)
     }
 
     /// What counts against a queue's quota: all but its journal.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Committed, QueueSettings};
 use crate::backlog::BacklogId;
 use crate::ids::Epoch;
-use crate::{Error, Host, Subqueue, Timestamp};
+use crate::{Error, Few, Host, Subqueue, Timestamp};
 
 /// The wall clock, and how far the timer clock is ahead of it. The timer clock never goes back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ pub(crate) struct Queue {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Progress {
     /// Each epoch in which it holds messages, with that epoch's first position.
-    pub(crate) epochs: Vec<(Epoch, u64)>,
+    pub(crate) epochs: Few<(Epoch, u64)>,
     /// The last of those epochs began since the node started.
     pub(crate) running: bool,
     /// The last position that the receiver acknowledged.
@@ -75,10 +75,20 @@ pub(crate) struct Mark {
     pub(crate) tag: u32,
 }
 
+impl Mark {
+    /// Puts it last in `marks`, and takes out the one of its epoch.
+    pub(crate) fn supersede_in(self, marks: &mut Few<Self>) -> Option<Self> {
+        let place = marks.iter().position(|old| old.epoch == self.epoch);
+        let old = place.map(|place| marks.remove(place));
+        marks.push(self);
+        old
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Marks {
     /// The most recently used one is last.
-    pub(crate) latest: Vec<Mark>,
+    pub(crate) latest: Few<Mark>,
     /// Older ones are among the facts.
     pub(crate) spilled: bool,
 }

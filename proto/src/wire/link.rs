@@ -154,4 +154,6 @@ pub(crate) struct Batch {
     pub(crate) clock: u64,
     /// By rising index among the envelopes.
     pub(crate) histories: Vec<(u32, History)>,
+    /// The envelopes come as [`super::packing`] leaves them.
+    pub(crate) is_packed: bool,
 }

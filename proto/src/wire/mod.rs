@@ -3,6 +3,7 @@
 
 pub mod client;
 pub(crate) mod link;
+pub(crate) mod packing;
 mod pieces;
 
 use std::fmt::Display;

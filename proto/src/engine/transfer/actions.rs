@@ -182,7 +182,7 @@ impl Engine {
             message.properties_mut().delay = delay;
             let span =
                 self.tail.data(|buffer, _| envelope::seal(buffer, id, sent_at, clock, &message));
-            let sealed = self.tail.open().get(span).and_then(envelope::Envelope::parse);
+            let sealed = self.tail.open().get(span).and_then(envelope::Envelope::open);
             (envelope, at) = (sealed.expect("it was sealed just now"), span.at);
         }
         let backlog = self.open_target(target, priority, delay.is_some());

@@ -1,8 +1,8 @@
 //! The least that any store-and-forward route must do, as the measure of this machine.
 //!
 //! One thread writes and syncs all that waits, confirms it, and sends it over loopback TCP. Another
-//! writes and syncs it again. There is no encryption, checksum, index or acknowledgment, and the
-//! clients are in the same process. A thread that fails ends, which the clients notice.
+//! hands it to the consumer, and writes and syncs it again. There is no encryption, checksum, index
+//! or acknowledgment, and the clients are in the same process. A thread that fails ends, which the clients notice.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -72,9 +72,9 @@ pub fn start(folder: &Path, workload: &Workload) -> anyhow::Result<Route<Sending
     outgoing.set_nodelay(true)?;
     let (a, b) =
         (Ring::create(&folder.join("a"), workload)?, Ring::create(&folder.join("b"), workload)?);
-    let ((batches, waiting), (stored, delivered)) = (sync::mpsc::channel(), mpsc::channel(16));
+    let ((batches, waiting), (arrived, delivered)) = (sync::mpsc::channel(), mpsc::channel(16));
     thread::spawn(move || store_and_forward(a, &waiting, outgoing));
-    thread::spawn(move || store_and_deliver(b, incoming, &stored));
+    thread::spawn(move || deliver_and_store(b, incoming, &arrived));
     let consumer = Receiving { batches: delivered, batch: Bytes::new() };
     let producers = vec![Sending { batches, open: Rc::default() }; workload.senders];
     Ok(Route { producers, consumer, servers: Vec::new() })
@@ -102,10 +102,10 @@ fn store_and_forward(
     Ok(())
 }
 
-fn store_and_deliver(
+fn deliver_and_store(
     mut ring: Ring,
     link: TcpStream,
-    stored: &mpsc::Sender<Bytes>,
+    consumer: &mpsc::Sender<Bytes>,
 ) -> anyhow::Result<()> {
     let mut link = BufReader::with_capacity(BATCH_BYTES, link);
     loop {
@@ -118,8 +118,9 @@ fn store_and_deliver(
             batch.resize(start + u32::from_be_bytes(length) as usize, 0);
             link.read_exact(&mut batch[start..])?;
         }
+        let batch = Bytes::from(batch);
+        consumer.blocking_send(batch.clone())?;
         ring.store(&batch)?;
-        stored.blocking_send(batch.into())?;
     }
 }
 

@@ -3,6 +3,7 @@
 mod dead_letters;
 mod finding;
 mod flow;
+mod hand_over;
 mod ordering;
 mod receipts;
 mod remote_read;
