@@ -91,8 +91,7 @@ pub enum Command {
     WhoAmI,
     /// [`Reply::Status`]
     Status,
-    /// Clears the incidents that `Status` shows. [`Reply::Count`]
-    /// Those from this time or before, so that none is cleared unseen.
+    /// Clears those from this time or before, so that none goes unseen. [`Reply::Count`]
     DismissIncidents(Timestamp),
     /// Checked by the engine and carried out by the node around it.
     Node(NodeCommand),

@@ -12,7 +12,7 @@ use crate::record::Change;
 use crate::record::envelope::{Envelope, Parser};
 use crate::state::{Fact, Sender};
 use crate::wire::link::{Answer, Batch, Frame, Need};
-use crate::{Class, Error, MachineName, Priority, Properties, QueueName, wire};
+use crate::{Class, Error, MachineName, Priority, QueueName, wire};
 
 /// Larger batches wait for their sync, which spares copying them out of the open frame.
 const EARLY_BYTES: usize = 64 << 10;
@@ -57,9 +57,13 @@ impl Engine {
             self.after_sync(AfterSync::Frame { link, frame: Frame::Reopen { lane, round } });
             return Ok(());
         }
-        let awaited = self.awaited_backlog(&queue).filter(|_| may_go_early(bytes, &arrivals));
-        self.store_arrivals((&peer, from), &queue, batch, bytes, arrivals);
-        awaited.into_iter().for_each(|backlog| self.show_before_sync(backlog));
+        // Until their sync the messages are safe on their sender's disk.
+        let awaited = self.awaited_backlog(&queue).filter(|_| bytes.len() <= EARLY_BYTES);
+        self.store_arrivals((&peer, from), &queue, batch, bytes, &arrivals);
+        awaited.into_iter().for_each(|backlog| self.deliver_early(backlog));
+        if !queue.is_system() {
+            self.report_arrivals(arrivals);
+        }
         self.record(Change::Mark { from, lane, mark: batch.mark });
         if let [oldest, rest @ ..] = &self.state.marks[&(from, lane)].latest[..]
             && rest.len() >= self.config.tuning.remembered_epochs
@@ -93,7 +97,7 @@ impl Engine {
         queue: &QueueName,
         batch: &Batch,
         bytes: &[u8],
-        arrivals: Vec<Envelope>,
+        arrivals: &[Envelope],
     ) {
         let all = self.tail.data(|buffer, _| buffer.extend_from_slice(bytes));
         let (clock, target) = (self.time.clock(), Target::Queue(queue.clone()));
@@ -141,9 +145,11 @@ impl Engine {
             }
         }
         self.add_run(run, &target, from, shift);
-        for envelope in arrivals
-            .into_iter()
-            .filter(|envelope| envelope.properties().receipts.arrived && !queue.is_system())
+    }
+
+    fn report_arrivals(&mut self, arrivals: Vec<Envelope>) {
+        for envelope in
+            arrivals.into_iter().filter(|envelope| envelope.properties().receipts.arrived)
         {
             let message = crate::Message { properties: envelope.properties, body: Bytes::new() };
             self.send_receipt(envelope.id, &message, Class::Arrived, false);
@@ -192,16 +198,6 @@ impl Engine {
         );
         self.append_entry(backlog, envelope.properties().priority, entry);
     }
-}
-
-/// Whether a consumer may have these while they are being synced. Until then they are safe on
-/// their sender's disk, and come again if this node loses them.
-fn may_go_early(bytes: &[u8], arrivals: &[Envelope]) -> bool {
-    // Nobody may be told that a message has arrived, or has not, and then see the opposite.
-    let tells_of_arrival = |properties: &Properties| {
-        properties.receipts.arrived || properties.time_to_reach_queue.is_some()
-    };
-    bytes.len() <= EARLY_BYTES && !arrivals.iter().map(Envelope::properties).any(tells_of_arrival)
 }
 
 fn check_envelopes(mut bytes: &[u8], batch: &Batch) -> Result<Vec<Envelope>, Error> {

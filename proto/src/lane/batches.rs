@@ -14,7 +14,7 @@ use crate::wire::packing::Packer;
 use crate::wire::{self, Pieces};
 
 /// More than a batch takes besides its envelopes and histories.
-pub(crate) const HEAD_BYTES: usize = 128;
+pub(crate) const BATCH_OVERHEAD_BYTES: usize = 128;
 
 /// One transaction's messages on a lane, or one message.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -254,7 +254,7 @@ impl Engine {
         let clock = self.time.clock();
         let outbound = self.outbound(lane);
         let previous = flight.mark.supersede_in(&mut outbound.marks).map(|mark| mark.position);
-        let mut parcel = Pieces::with_room_for(1, HEAD_BYTES + envelopes.remaining());
+        let mut parcel = Pieces::with_room_for(1, BATCH_OVERHEAD_BYTES + envelopes.remaining());
         wire::put(
             parcel.end(),
             &Parcel::Batch(Batch {

@@ -17,7 +17,7 @@ mod watchers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use batches::HEAD_BYTES;
+pub(crate) use batches::BATCH_OVERHEAD_BYTES;
 pub(crate) use inbound::Inbound;
 use outbound::Outbound;
 use watchers::Watcher;

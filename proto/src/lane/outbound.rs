@@ -8,6 +8,7 @@ use super::gathering::Gathering;
 use crate::api::LaneState;
 use crate::backlog::{BacklogId, LaneKey, Place};
 use crate::engine::{Engine, Stall, Step, Target, Task};
+use crate::ids::Epoch;
 use crate::io::LinkId;
 use crate::log::AfterSync;
 use crate::record::Change;
@@ -29,6 +30,10 @@ pub(super) struct Outbound {
     pub(super) next: u64,
     /// The receiver's marks, once it has taken the batches in flight.
     pub(super) marks: Few<Mark>,
+    /// The run of the receiver that answered last.
+    pub(super) answered_by: Option<Epoch>,
+    /// An earlier run may have delivered the messages below this early, and then lost them.
+    pub(super) seen_below: u64,
     pub(super) building: Option<Building>,
     pub(super) gathering: Gathering,
     pub(super) flights: VecDeque<Flight>,
@@ -248,12 +253,12 @@ impl Engine {
     /// Whatever was in flight is in doubt until the next round's marks come.
     pub(crate) fn end_round(&mut self, lane: BacklogId) {
         let outbound = self.outbound(lane);
-        let (link, next) = (outbound.link.take(), outbound.next);
+        let (link, exposed) = (outbound.link.take(), outbound.next.max(outbound.seen_below));
         let was_flowing = matches!(std::mem::take(&mut outbound.phase), Phase::Flowing { .. });
         (outbound.announced, outbound.building, outbound.next) = (None, None, 0);
         outbound.flights.clear();
         if was_flowing {
-            self.change_progress(lane, |progress| progress.exposed_below = next);
+            self.change_progress(lane, |progress| progress.exposed_below = exposed);
         }
         if let Some(link) = link {
             self.drop_parcel(link, lane);
@@ -358,9 +363,10 @@ impl Engine {
             return Ok(());
         }
         // The marks have decided: the receiver has nothing of what is left.
+        let seen_below = self.note_answer(lane);
         let goes = matches!(answer, Answer::Go { .. });
         self.change_progress(lane, |progress| {
-            progress.exposed_below = if goes { u64::MAX } else { 0 }
+            progress.exposed_below = if goes { u64::MAX } else { seen_below }
         });
         match answer {
             Answer::Go { credit, largest_body } => {

@@ -173,13 +173,6 @@ impl Engine {
         }
     }
 
-    /// Lets a backlog's new entries be seen at once. All its earlier ones must be visible.
-    pub(crate) fn show_before_sync(&mut self, backlog: BacklogId) {
-        if self.state.news.grown.remove(&backlog) {
-            self.release(AfterSync::Visible { backlog, below: self.state.backlogs[&backlog].next });
-        }
-    }
-
     /// What `work` records, and what it has wait for a sync, goes to the disk with the next write
     /// that is needed anyway, or else in a moment.
     pub(crate) fn without_hurry<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
@@ -264,14 +257,16 @@ impl Engine {
             AfterSync::Reply { asker, result } => self.answer(asker, result),
             AfterSync::Frame { link, frame } => self.send_frame(link, &frame),
             AfterSync::Run(task) => self.schedule.now(task),
-            AfterSync::Visible { backlog: id, below } => {
-                let Some(backlog) = self.state.backlogs.get_mut(&id) else { return };
-                let before = std::mem::replace(&mut backlog.visible, below);
-                match backlog.place {
-                    Place::Queue(_) => self.on_queue_grown(id, before, below),
-                    Place::Lane(_) => self.on_lane_grown(id),
-                }
-            }
+            AfterSync::Visible { backlog, below } => self.make_visible(backlog, below),
+        }
+    }
+
+    pub(crate) fn make_visible(&mut self, id: BacklogId, below: [u64; 8]) {
+        let Some(backlog) = self.state.backlogs.get_mut(&id) else { return };
+        let before = std::mem::replace(&mut backlog.visible, below);
+        match backlog.place {
+            Place::Queue(_) => self.on_queue_grown(id, before, below),
+            Place::Lane(_) => self.on_lane_grown(id),
         }
     }
 }

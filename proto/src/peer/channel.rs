@@ -12,7 +12,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use crate::backlog::BacklogId;
 use crate::engine::{Engine, Stall, Step, Task};
 use crate::io::{LinkId, Output};
-use crate::lane::HEAD_BYTES;
+use crate::lane::BATCH_OVERHEAD_BYTES;
 use crate::wire::link::{CALLS, Frame, OPEN_PARCELS, Parcel};
 use crate::wire::packing::unpack;
 use crate::wire::{Pieces, malformed};
@@ -167,9 +167,12 @@ impl Engine {
             let parcel = match channel.sending.remove(&turn) {
                 Some(rest) => Ok(Some(rest)),
                 None if turn == CALLS => Ok(channel.calls.pop_front()),
-                None => {
-                    self.next_batch(link, BacklogId(turn), size - HEAD_BYTES as u64, may_be_large)
-                }
+                None => self.next_batch(
+                    link,
+                    BacklogId(turn),
+                    size - BATCH_OVERHEAD_BYTES as u64,
+                    may_be_large,
+                ),
             };
             let Some(channel) = self.channel(link) else { break };
             match parcel {

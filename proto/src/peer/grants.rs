@@ -19,7 +19,7 @@ const COUNTED_MS: u64 = 100;
 pub(crate) struct Grants {
     /// In the order in which they asked.
     waiting: VecDeque<LinkId>,
-    is_waiting: Set<LinkId>,
+    waiting_links: Set<LinkId>,
     /// Oldest first.
     unused: Map<LinkId, Grant>,
 }
@@ -34,7 +34,7 @@ impl Engine {
     pub(super) fn ask_for_grant(&mut self, link: LinkId) {
         let grants = &mut self.peers.grants;
         grants.unused.shift_remove(&link);
-        if grants.is_waiting.insert(link) {
+        if grants.waiting_links.insert(link) {
             grants.waiting.push_back(link);
         }
         self.schedule.now(Task::Grants);
@@ -46,7 +46,7 @@ impl Engine {
         let mut given: u64 = unused.values().map(|grant| grant.bytes).sum();
         while given < self.config.tuning.granted_bytes {
             let Some(link) = self.peers.grants.waiting.pop_front() else { return };
-            self.peers.grants.is_waiting.swap_remove(&link);
+            self.peers.grants.waiting_links.swap_remove(&link);
             let bytes = self.tell_received(link).min(COUNTED_BYTES);
             self.peers.grants.unused.insert(link, Grant { bytes, until: now + COUNTED_MS });
             given += bytes;

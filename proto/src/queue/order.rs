@@ -25,6 +25,8 @@ pub(super) struct Serving {
     pub(super) leased: u64,
     /// A take has found it stopped by a fault.
     pub(super) stopped: bool,
+    /// Where the log ended at the latest early delivery.
+    pub(super) early_through: u64,
     pub(super) arrived_total: u64,
     pub(super) settled_total: u64,
 }
@@ -75,8 +77,8 @@ impl Serving {
         if let Some(place) = self.orders.iter().position(|order| order.label.as_ref() == label) {
             return self.orders.remove(place);
         }
-        let unused = self.orders.iter().position(|order| order.label.is_some());
-        if let Some(place) = unused.filter(|_| self.orders.len() >= ORDERS) {
+        let stalest = self.orders.iter().position(|order| order.label.is_some());
+        if let Some(place) = stalest.filter(|_| self.orders.len() >= ORDERS) {
             self.orders.remove(place);
         }
         let open = backlog.pages.keys().copied().collect();

@@ -4,9 +4,8 @@ use std::collections::VecDeque;
 
 use super::leases::check_period;
 use crate::api::{Delivery, Filter, Peek, Reply, Take};
-use crate::backlog::BacklogId;
 use crate::engine::{Asker, Engine, Stall, Step, Task};
-use crate::{Address, Error, ErrorCode, Period, QueueName, QueuePath};
+use crate::{Address, Error, ErrorCode, Period, QueuePath};
 
 pub(super) struct Waiter {
     asker: Asker,
@@ -69,16 +68,6 @@ impl Engine {
         Ok(())
     }
 
-    /// The backlog of a queue on which a take waits, unless some of its entries are not visible.
-    pub(crate) fn awaited_backlog(&self, name: &QueueName) -> Option<BacklogId> {
-        let path = QueuePath::from(name.clone());
-        let is_awaited = self.queues.waiters.get(&path)?.iter().any(Waiter::is_take);
-        self.state.backlog_of(&path).filter(|id| {
-            let backlog = &self.state.backlogs[id];
-            is_awaited && backlog.visible == backlog.next
-        })
-    }
-
     pub(crate) fn serve_queue(&mut self, path: &QueuePath) -> Step<()> {
         let mut waiters = self.queues.waiters.swap_remove(path).unwrap_or_default();
         let (mut stalled, mut turn_is_stalled) = (false, false);
@@ -98,6 +87,9 @@ impl Engine {
                     stalled = true;
                     turn_is_stalled |= waiter.keeps_turn();
                     waiters.push_back(waiter);
+                }
+                Ok(Some(deliveries)) if !waiter.is_take() && self.has_early_entries(path) => {
+                    self.confirm(waiter.asker, Ok(Reply::Messages(deliveries)));
                 }
                 Ok(Some(deliveries)) => self.answer(waiter.asker, Ok(Reply::Messages(deliveries))),
                 Err(Stall::Refused(error)) => {

@@ -52,6 +52,9 @@ fn check_ends(plan: &Plan, ledger: &Ledger, letter: &Letter, copy: &Copy, stored
     // A sender with two histories may give up in one what it delivered in the other.
     let counted = if ledger.is_split(&letter.sender, letter) { in_queue } else { ends };
     assert!(counted <= 1, "doubled on its way to {}: {letter:?}", copy.host);
+    if copy.said_not_arrived && !letter.resent && !ledger.is_split(&letter.sender, letter) {
+        assert!(!copy.arrived, "seen on {}, but said not to have arrived: {letter:?}", copy.host);
+    }
 }
 
 fn may_be_lost(plan: &Plan, ledger: &Ledger, letter: &Letter, copy: &Copy) -> bool {
@@ -100,7 +103,7 @@ fn check_receipts(ledger: &Ledger, letter: &Letter) {
     let count = |class| classes.iter().filter(|found| **found == class).count();
     let (arrived, received) = (count(Class::Arrived), count(Class::Received));
     let failed = classes.len() - arrived - received;
-    let right = (usize::from(copy.arrived)..=1).contains(&arrived)
+    let right = (usize::from(copy.arrived && copy.doubtful_ends == 0)..=1).contains(&arrived)
         && (copy.completions.len()..=1).contains(&received)
         && failed >= copy.dead_letters;
     assert!(right, "wrong receipts {classes:?}: {letter:?}");

@@ -72,6 +72,8 @@ pub(super) struct Copy {
     /// It was completed in a subqueue, or discarded.
     pub(super) other_ends: usize,
     pub(super) dead_letters: usize,
+    /// A dead letter says with certainty that it did not reach its queue.
+    pub(super) said_not_arrived: bool,
     /// Ends of which the node or the program said that they are not certain.
     pub(super) doubtful_ends: usize,
     /// Confirmed failed attempts.
@@ -157,6 +159,7 @@ impl Ledger {
             completions: Vec::new(),
             other_ends: 0,
             dead_letters: 0,
+            said_not_arrived: false,
             doubtful_ends: 0,
             failures: Vec::new(),
             journal_copies: 0,

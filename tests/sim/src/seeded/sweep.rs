@@ -179,6 +179,7 @@ fn enter_dead_letter(
         ledger.count("dead letters of unknown outcome");
     } else {
         copy.dead_letters += 1;
+        copy.said_not_arrived |= history.reason == Some(Class::ReachQueueTimeout);
         ledger.count("dead letters");
     }
 }

@@ -1,9 +1,9 @@
 //! MSMQ's queue behaviour, across two nodes and through restarts.
 
 mod dead_letters;
+mod early_delivery;
 mod finding;
 mod flow;
-mod hand_over;
 mod ordering;
 mod receipts;
 mod remote_read;
