@@ -165,8 +165,9 @@ fn draft(out: &Path, replace: bool) -> anyhow::Result<NamedTempFile> {
         bail!("it is already there; delete it, or name another file");
     }
     let out = std::path::absolute(out)?;
-    Ok(NamedTempFile::new_in(out.parent().unwrap_or(&out))
-        .map_err(|cause| io::Error::from(cause.kind()))?)
+    let folder = out.parent().unwrap_or(&out);
+    ensure!(folder.try_exists()?, "there is no folder {}; create it", folder.display());
+    Ok(NamedTempFile::new_in(folder).map_err(|cause| io::Error::from(cause.kind()))?)
 }
 
 fn save(invitation: &Invitation, draft: Option<NamedTempFile>, out: &Path) -> io::Result<()> {

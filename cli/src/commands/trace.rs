@@ -6,7 +6,7 @@ use waypost_client::api::Sighting;
 
 use crate::context::Context;
 use crate::outcome::{Outcome, notice};
-use crate::output::{Format, Table, word};
+use crate::output::{Format, Table, or_dash, word};
 use crate::printing::MessageView;
 
 #[derive(clap::Args)]
@@ -43,7 +43,8 @@ fn describe(sightings: &[Sighting]) -> Table {
         table.row(&[&if *outgoing { "outgoing to" } else { "in" }, place]);
         table.row(&[&"  why", why]);
         table.row(&[&"  sent", &format!("{} by {}", message.sent_at, message.from)]);
-        table.row(&[&"  label", &message.message.properties().label]);
+        let label = &message.message.properties().label;
+        table.row(&[&"  label", &or_dash((!label.is_empty()).then_some(label))]);
         table.row(&[&"  attempts", &message.attempts]);
         for event in message.history.iter().flat_map(|history| &history.events) {
             table.row(&[

@@ -56,7 +56,7 @@ fn ten_million_messages_start_and_drain_within_256_mib() {
 fn ten_gigabytes_pass_and_the_few_messages_that_stay_do_not_pin_the_log() {
     let hq = Node::hq();
     hq.ok("queue create unread");
-    hq.ok("peer set away 127.0.0.1:9");
+    hq.ok("outgoing pause away");
     let away = "net.msmq://away/private/orders";
     let _consumer =
         Process(hq.command("receive orders --follow").stdout(Stdio::null()).spawn().unwrap());

@@ -59,7 +59,7 @@ fn sigterm_stops_a_stalled_node_cleanly_and_its_log_can_be_json() {
 fn a_stopped_node_invites_and_the_invitation_is_private_and_needed_only_once() {
     let mut hq = Node::hq();
     hq.kill();
-    hq.run("invite shop --out missing/file").says(1, &["cannot write missing/file"]);
+    hq.run("invite shop --out missing/file").says(1, &["cannot write missing/file", "no folder"]);
     hq.ok("invite shop --out first");
     let invitation = hq.path("first");
     assert_eq!(fs::metadata(&invitation).unwrap().permissions().mode() & 0o777, 0o600);

@@ -99,7 +99,7 @@ fn headers<'de, D: Deserializer<'de>>(json: D) -> Result<BTreeMap<String, String
                     return Err(A::Error::custom(cause));
                 }
                 if headers.contains_key(&name) {
-                    let cause = format!("the header {name:?} is given twice; join its values");
+                    let cause = format!("a header takes one value, but {name:?} is given twice");
                     return Err(A::Error::custom(cause));
                 }
                 headers.insert(name, value);
