@@ -24,7 +24,7 @@ pub struct Choice {
     /// With commas between [default: each workload's own, if they are installed]
     #[arg(long, short, value_delimiter = ',')]
     systems: Vec<System>,
-    /// Runs of each; the median counts [default: 3 for the ratio of a target, else 1]
+    /// Runs of each; the median counts [default: 5 for the ratio of a target, else 1]
     #[arg(long, short)]
     runs: Option<NonZeroUsize>,
     #[command(flatten)]
@@ -44,7 +44,7 @@ impl Choice {
 
     fn runs(&self, row: &Row) -> usize {
         let is_repeated = targets::compare(&row.workload, row.system);
-        self.runs.map_or(if is_repeated { 3 } else { 1 }, NonZeroUsize::get)
+        self.runs.map_or(if is_repeated { 5 } else { 1 }, NonZeroUsize::get)
     }
 
     /// Of the systems that are needed and installed. One that was named must be installed.
