@@ -10,6 +10,9 @@ const PAUSE_MS: u64 = 4;
 const SILENCE_MS: u64 = 2;
 /// This much does not wait for more.
 const ENOUGH_BYTES: u64 = 128 << 10;
+/// A trickle that brings half of that within one pause keeps both nodes busy. Its pauses and
+/// bursts are this many times as long.
+const HEAVY_FACTOR: u64 = 3;
 
 #[derive(Default)]
 pub(super) struct Gathering {
@@ -26,7 +29,7 @@ impl Engine {
     /// Whether the lane's next batch should wait for more messages.
     pub(super) fn gathers(&mut self, lane: BacklogId, bytes_in_flight: u64) -> bool {
         let (now, backlog) = (self.now.steady, &self.state.backlogs[&lane]);
-        let is_little = backlog.bytes.saturating_sub(bytes_in_flight) < ENOUGH_BYTES;
+        let gathered = backlog.bytes.saturating_sub(bytes_in_flight);
         let end = backlog.visible[usize::from(self.key_of(lane).priority.rank())];
         let outbound = self.outbound(lane);
         let Gathering { burst_began, burst_end, is_steady, waiting } = outbound.gathering;
@@ -34,7 +37,10 @@ impl Engine {
             return false;
         }
         let grown_at = waiting.filter(|(before, _)| *before == end).map_or(now, |(_, at)| at);
-        let until = (burst_began + PAUSE_MS).min(grown_at + SILENCE_MS);
+        let is_heavy = waiting.is_some() && gathered >= ENOUGH_BYTES / 2;
+        let factor = if is_heavy { HEAVY_FACTOR } else { 1 };
+        let until = (burst_began + factor * PAUSE_MS).min(grown_at + SILENCE_MS);
+        let is_little = gathered < factor * ENOUGH_BYTES;
         if is_little && now < until && (bytes_in_flight > 0 || is_steady || waiting.is_some()) {
             outbound.gathering.waiting = Some((end, grown_at));
             self.schedule.at(until, Task::Lane(lane));
