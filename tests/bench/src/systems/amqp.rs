@@ -27,6 +27,7 @@ const CREDIT_BYTES: usize = 16 << 20;
 const CREDIT_MESSAGES: usize = 4096;
 /// Messages are accepted in runs, with one frame each.
 const ACCEPTS_PER_CREDIT: usize = 4;
+const ATTACH_TRIES: usize = 6;
 /// Long enough for a server to hand over a message that it still has.
 const LEFT_OVER_TIME: Duration = Duration::from_millis(300);
 
@@ -141,9 +142,13 @@ impl Reconnect for Receiving {
     fn disconnect(self) -> impl AsyncFnOnce() -> anyhow::Result<Self> {
         let Self { end, credit, .. } = self;
         // RabbitMQ times a consumer out that comes while its queue is still recovering.
-        async move || match Self::attach(end.clone(), credit).await {
-            Err(_) => Self::attach(end, credit).await,
-            attached => attached,
+        async move || {
+            for _ in 1..ATTACH_TRIES {
+                if let Ok(attached) = Self::attach(end.clone(), credit).await {
+                    return Ok(attached);
+                }
+            }
+            Self::attach(end, credit).await
         }
     }
 }
