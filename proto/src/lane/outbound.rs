@@ -362,7 +362,7 @@ impl Engine {
             self.end_round(lane);
             return Ok(());
         }
-        // The marks have decided: the receiver has nothing of what is left.
+        // The receiver has stored nothing of what is left, but a consumer may have seen some.
         let seen_below = self.note_answer(lane);
         let goes = matches!(answer, Answer::Go { .. });
         self.change_progress(lane, |progress| {

@@ -2,7 +2,8 @@
 //!
 //! One thread writes and syncs all that waits, confirms it, and sends it over loopback TCP. Another
 //! hands it to the consumer, and writes and syncs it again. There is no encryption, checksum, index
-//! or acknowledgment, and the clients are in the same process. A thread that fails ends, which the clients notice.
+//! or acknowledgment, and the clients are in the same process. A thread that fails ends, which the
+//! clients notice.
 
 use std::cell::RefCell;
 use std::fs::File;
