@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use crate::node::{Node, Process, wait_until};
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-const PAGE: &str = include_str!("../../../../docs/services.md");
+const PAGE: &str = include_str!("../../../docs/services.md");
 const TARGET: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/manual");
 
 /// The code block that follows the first mention of `name`.

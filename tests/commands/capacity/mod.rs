@@ -1,0 +1,4 @@
+//! Large backlogs and many machines. Most of these tests are slow, and run only when asked for.
+
+mod scale;
+mod thousands;

@@ -1,0 +1,9 @@
+//! The commands that send, receive and manage messages, and the manual's examples of them.
+
+mod bad_input;
+mod managing;
+mod manual;
+mod receiving;
+mod sending;
+mod terminal;
+mod triggers;
