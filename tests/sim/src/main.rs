@@ -32,6 +32,7 @@ fn main() -> ExitCode {
         println!("seed {seed} failed: {}", cause.lines().next().unwrap_or_default());
         println!("  replay: cargo run --release -p waypost-sim -- --seed {seed}");
     }
+    println!("fingerprint {:016x}", summary.fingerprint);
     let (passed, failed) = (summary.passed, summary.failures.len());
     println!("{passed} seeds passed and {failed} failed in {:.1?}", started.elapsed());
     if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }

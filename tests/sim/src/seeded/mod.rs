@@ -40,6 +40,8 @@ pub struct Summary {
     pub passed: u64,
     pub failures: BTreeMap<u64, String>,
     pub counts: Counts,
+    /// The fingerprints of the seeds that passed, combined. A pure refactoring leaves it unchanged.
+    pub fingerprint: u64,
 }
 
 /// What the programs and the faults act on.
@@ -112,6 +114,7 @@ impl Summary {
         match outcome {
             Ok(report) => {
                 self.passed += 1;
+                self.fingerprint ^= report.fingerprint;
                 for (event, count) in report.counts {
                     *self.counts.entry(event).or_default() += count;
                 }
