@@ -5,9 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
+use waypost_api::{Command, NodeCommand, Reply};
 use waypost_client::{Client, Error};
 use waypost_node::{Keys, REVOKED_FILE, read_within};
-use waypost_proto::api::{Command, NodeCommand, Reply};
 
 use crate::context::Context;
 use crate::outcome::notice;

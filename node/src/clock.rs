@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::watch;
 use tokio::time::Instant;
-use waypost_proto::Timestamp;
-use waypost_proto::io::Now;
+use waypost_api::Timestamp;
+use waypost_engine::io::Now;
 
 /// The system's time, which a test can move. Clones share their moves.
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ impl Clock {
 
     /// Lets `time` pass at once: leases, delays and time-outs run out as they would have.
     pub fn advance(&self, time: Duration) {
-        let step_ms = waypost_proto::Period::from(time).0;
+        let step_ms = waypost_api::Period::from(time).0;
         self.offsets.send_modify(|offsets| {
             offsets.wall_ms = offsets.wall_ms.saturating_add_unsigned(step_ms);
             offsets.steady_ms += step_ms;

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use waypost_proto::{Error, ErrorCode};
+use waypost_api::{Error, ErrorCode};
 
 use crate::store::StoreError;
 
@@ -25,7 +25,7 @@ pub enum NodeError {
         "{0} has been invited before; use that invitation, or add --replace for a new key that \
          shuts out the old one"
     )]
-    Invited(waypost_proto::MachineName),
+    Invited(waypost_api::MachineName),
     #[error("{0}")]
     Failed(String),
 }

@@ -5,10 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{mpsc, watch};
-use waypost_proto::api::{Caller, Command, Delivery, Reply};
-use waypost_proto::io::ClientId;
-use waypost_proto::wire::client::{Request, Response, Welcome};
-use waypost_proto::{Error, ErrorCode};
+use waypost_api::wire::client::{Request, Response, Welcome};
+use waypost_api::{Caller, Command, Delivery, Error, ErrorCode, Reply};
+use waypost_engine::io::ClientId;
 
 use crate::NodeError;
 use crate::driver::Joined;

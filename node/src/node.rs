@@ -8,10 +8,10 @@ use std::sync::Arc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 use tracing::Instrument;
+use waypost_api::{Caller, Command, Error, ErrorCode, MachineName, NodeCommand, Reply};
 use waypost_client::Client;
-use waypost_proto::api::{Caller, Command, NodeCommand, Reply};
-use waypost_proto::io::{Config, Tuning};
-use waypost_proto::{Error, ErrorCode, MachineName};
+use waypost_engine::io::Config;
+use waypost_storage::Tuning;
 
 use crate::driver::{Driver, Keeper, OpenStore};
 use crate::folder::Folder;

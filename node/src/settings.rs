@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Spanned;
+use waypost_api::{
+    Limit, MachineName, Machines, OnError, Period, QueueName, QueueSettings, limits,
+};
 use waypost_client::configuration::toml_text::{self, BACKSLASH_HINT};
-use waypost_proto::api::{Limit, Machines, OnError, QueueSettings, limits};
-use waypost_proto::{MachineName, Period, QueueName};
 
 use crate::files::read_up_to;
 use crate::{ListenerSettings, NodeError, SiteTrust};
@@ -113,7 +114,7 @@ impl Settings {
         let file: File = toml_text::parse(text)?;
         let mut queues = BTreeMap::new();
         for (text, declared) in file.queues {
-            let mistake = |error: waypost_proto::Error| (text.span(), error.message);
+            let mistake = |error: waypost_api::Error| (text.span(), error.message);
             let name: QueueName = text.get_ref().parse().map_err(mistake)?;
             let settings = declared.settings()?;
             settings.check().map_err(mistake)?;

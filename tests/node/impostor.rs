@@ -10,7 +10,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::{TlsAcceptor, TlsConnector, client::TlsStream};
+use tokio_rustls::client::TlsStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
 use waypost_client::api::{Command, NodeCommand, Reply};
 use waypost_node::{Invitation, Keys};
 use waypost_testkit::{Cluster, Result};
@@ -65,7 +66,7 @@ impl Impostor {
             _ if self.certificate.is_empty() => builder.with_no_client_auth(),
             (chain, key) => builder.with_client_auth_cert(chain, key)?,
         };
-        config.alpn_protocols = vec![waypost_proto::wire::LINK_ALPN.to_vec()];
+        config.alpn_protocols = vec![waypost_engine::wire::LINK_ALPN.to_vec()];
         let connector = TlsConnector::from(Arc::new(config));
         let mut stream = connector.connect("hq".try_into()?, TcpStream::connect(hq).await?).await?;
         while stream.read_u8().await? != b'\n' {}

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use waypost_api::{Host, MachineName};
 use waypost_node::Keys;
-use waypost_proto::{Host, MachineName};
 
 use super::invite::Destination;
 use crate::context::Context;

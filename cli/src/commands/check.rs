@@ -2,7 +2,7 @@
 
 use anyhow::bail;
 use waypost_node::backup;
-use waypost_proto::repair::Findings;
+use waypost_storage::repair::Findings;
 
 use crate::context::Context;
 use crate::outcome::{Outcome, notice};

@@ -5,10 +5,9 @@ use std::str::FromStr;
 use anyhow::{bail, ensure};
 use futures_util::future::try_join_all;
 use serde::Serialize;
+use waypost_api::{DialFailure, PEER_PORT};
 use waypost_client::api::{Command, LaneState, NodeCommand, Reply, StatusView, Transport};
 use waypost_client::{Address, Client, Host, MachineName, QueueName, Refusal};
-use waypost_proto::PEER_PORT;
-use waypost_proto::io::DialFailure;
 
 use super::ping::ping;
 use crate::context::Context;

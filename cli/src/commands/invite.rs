@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
 use tempfile::NamedTempFile;
+use waypost_api::{ErrorCode, Host, MachineName, NodeCommand, Reply};
 use waypost_node::{Invitation, NodeError};
-use waypost_proto::api::{NodeCommand, Reply};
-use waypost_proto::{ErrorCode, Host, MachineName};
 
 use crate::context::Context;
 use crate::keys::{Holder, Place, read_input};

@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
+use waypost_api::{Host, MachineName, NodeCommand};
 use waypost_node::Invitation;
-use waypost_proto::api::NodeCommand;
-use waypost_proto::{Host, MachineName};
 
 use crate::context::Context;
 use crate::keys::{Holder, read_input};

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
-use waypost_proto::MachineName;
-use waypost_proto::api::{NodeCommand, Reply};
+use waypost_api::{MachineName, NodeCommand, Reply};
 
 use crate::context::Context;
 use crate::keys::{Holder, Place, read_input};

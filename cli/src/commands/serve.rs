@@ -9,10 +9,9 @@ use std::{process, thread};
 use anyhow::Context as _;
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
+use waypost_api::MachineName;
 use waypost_client::location::default_serve_data;
-use waypost_node::platform;
-use waypost_node::{Invitation, Keys, Listen, Node, NodeOptions, Settings};
-use waypost_proto::MachineName;
+use waypost_node::{Invitation, Keys, Listen, Node, NodeOptions, Settings, platform};
 
 use crate::context::Context;
 use crate::logging::{self, LogBuffer};

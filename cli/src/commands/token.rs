@@ -2,9 +2,8 @@
 
 use anyhow::bail;
 use serde_json::json;
+use waypost_api::{Command, QueueName, Reply, Rights, TokenView};
 use waypost_node::Token;
-use waypost_proto::QueueName;
-use waypost_proto::api::{Command, Reply, Rights, TokenView};
 
 use crate::context::Context;
 use crate::outcome::{Outcome, notice};

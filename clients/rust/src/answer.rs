@@ -4,8 +4,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Waker};
 
-use waypost_proto::LeaseId;
-use waypost_proto::api::Committed;
+use waypost_api::{Committed, LeaseId};
 
 use crate::{Error, Result, Sent, lock};
 

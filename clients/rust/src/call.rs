@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio::time::Instant;
-use waypost_proto::api::{Command, Reply, Take};
+use waypost_api::{Command, Reply, Take};
 
 use crate::lease::{Hold, Taker};
 use crate::outbox::Entry;

@@ -8,12 +8,9 @@ use bytes::{Buf, Bytes};
 use futures_util::StreamExt;
 use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
-use waypost_proto::api::{Command, Reply};
-use waypost_proto::wire::Pieces;
-use waypost_proto::wire::client::{
-    Carrier, FRAME_BYTES, Hello, Request, Response, VERSION, Welcome,
-};
-use waypost_proto::{SessionId, wire};
+use waypost_api::wire::Pieces;
+use waypost_api::wire::client::{Carrier, FRAME_BYTES, Hello, Request, Response, VERSION, Welcome};
+use waypost_api::{Command, Reply, SessionId, wire};
 
 use crate::{Error, ErrorCode, Options, Refusal, Result, location};
 

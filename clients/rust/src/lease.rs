@@ -4,8 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use waypost_proto::LeaseId;
-use waypost_proto::api::Settle;
+use waypost_api::{LeaseId, Settle};
 
 use crate::answer::{Answer, Waiter};
 use crate::{Client, Delivery, Error, ErrorCode, PendingSettle, Period, Verdict};

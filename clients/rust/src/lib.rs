@@ -49,12 +49,13 @@ pub use peek::Browser;
 pub use receiver::{ReceiveOptions, Receiver};
 pub use trace::TraceContext;
 pub use transaction::Transaction;
-pub use waypost_macros::{contract, data_contract};
-pub use waypost_proto::api::{self, Delivery, Filter, QueueSettings, Sent, Verdict};
-pub use waypost_proto::{
+pub use waypost_api as api;
+pub use waypost_api::{
     Address, Class, Cursor, Destination, Error as Refusal, ErrorCode, Host, MachineName, Message,
     MessageId, Period, Priority, Properties, QueueName, QueuePath, Receipts, Subqueue, Timestamp,
 };
+pub use waypost_api::{Delivery, Filter, QueueSettings, Sent, Verdict};
+pub use waypost_macros::{contract, data_contract};
 pub use {schemars, serde, serde_json};
 
 #[cfg(doctest)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use waypost_proto::api::{
+use waypost_api::{
     Action, Command, GroupView, LaneReport, LaneView, Outgoing, PeerView, QueueView, Reply, Select,
     Setting, Sighting, Source, StatusReport, StatusView, Steer,
 };

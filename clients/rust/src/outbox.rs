@@ -6,8 +6,8 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
-use waypost_proto::api::{Commit, CommitMode, Sending, Settle, limits};
-use waypost_proto::wire::client::Welcome;
+use waypost_api::wire::client::Welcome;
+use waypost_api::{Commit, CommitMode, Sending, Settle, limits};
 
 use crate::answer::{Answer, PendingSend, Waiter};
 use crate::call::Call;

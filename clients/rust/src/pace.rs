@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use waypost_proto::api::limits;
+use waypost_api::limits;
 
 const MOMENT: Duration = Duration::from_millis(50);
 const FASTEST_GROWTH: u32 = 4;

@@ -1,6 +1,6 @@
 //! Looking at messages without taking them.
 
-use waypost_proto::api::{Command, Peek, Reply, Source};
+use waypost_api::{Command, Peek, Reply, Source};
 
 use crate::{Address, Client, Delivery, Error, Filter, MessageId, Result};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::vec;
 
 use tokio::time::Instant;
-use waypost_proto::api::{Take, limits};
+use waypost_api::{Take, limits};
 
 use crate::pace::Pace;
 use crate::{Address, Client, Filter, MessageId, Pending, Period, Received, Result};

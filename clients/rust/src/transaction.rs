@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use waypost_proto::api::{CommitMode, Settle, limits};
+use waypost_api::{CommitMode, Settle, limits};
 
 use crate::answer::Waiter;
 use crate::outbox::Draft;

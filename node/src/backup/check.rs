@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
-use waypost_proto::repair::Findings;
+use waypost_storage::repair::Findings;
 
 use super::dated;
 use crate::folder::{Folder, IDENTITY};

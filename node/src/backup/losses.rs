@@ -7,8 +7,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use waypost_proto::api::{Caller, Command, IncidentKind};
-use waypost_proto::engine::Recovered;
+use waypost_api::{Caller, Command, IncidentKind};
+use waypost_storage::Recovered;
 
 use super::{FIRST_START, RESTORED};
 use crate::folder::Folder;

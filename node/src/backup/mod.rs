@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use waypost_client::location::PIPE_FILE;
-use waypost_proto::repair::Findings;
+use waypost_storage::repair::Findings;
 
 pub use self::check::{Checked, check};
 pub(crate) use self::losses::report_losses;

@@ -1,7 +1,7 @@
 //! Carries out the engine's enrolment jobs, which read and write the node's key files.
 
-use waypost_proto::api::IncidentKind;
-use waypost_proto::io::{Admission, EnrolmentEvent, EnrolmentJob, Input};
+use waypost_api::IncidentKind;
+use waypost_engine::io::{Admission, EnrolmentEvent, EnrolmentJob, Input};
 
 use super::Driver;
 use super::run::{Report, Run};

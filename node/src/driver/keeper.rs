@@ -5,9 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
-use waypost_proto::api::{NodeCommand, Reply};
-use waypost_proto::io::{ClientId, Revocation};
-use waypost_proto::{Error, Host, MachineName, Timestamp};
+use waypost_api::{Error, Host, MachineName, NodeCommand, Reply, Timestamp};
+use waypost_engine::io::{ClientId, Revocation};
 
 use crate::NodeError;
 use crate::folder::Folder;

@@ -2,9 +2,8 @@
 
 use std::net::SocketAddr;
 
-use waypost_proto::MachineName;
-use waypost_proto::api::{NodeCommand, Reply};
-use waypost_proto::io::{ClientId, DialId, Input, Piece, Revocation, TunnelId};
+use waypost_api::{MachineName, NodeCommand, Reply};
+use waypost_engine::io::{ClientId, DialId, Input, Piece, Revocation, TunnelId};
 
 use super::run::{Report, Run};
 use crate::link::tunnel;

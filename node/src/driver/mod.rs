@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
-use waypost_proto::api::{IncidentKind, Reply};
-use waypost_proto::io::{Config, Input};
+use waypost_api::{IncidentKind, Reply};
+use waypost_engine::io::{Config, Input};
 
 pub(crate) use self::keeper::{Joined, Keeper};
 pub(crate) use self::run::OpenStore;

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use tokio::time::sleep;
-use waypost_proto::{Error, ErrorCode};
+use waypost_api::{Error, ErrorCode};
 
 use super::{Driver, OpenStore};
 use crate::handle::Event;

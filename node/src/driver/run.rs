@@ -7,16 +7,15 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::time::sleep_until;
-use waypost_proto::Error;
-use waypost_proto::api::Reply;
-use waypost_proto::engine::{Engine, Recovered};
-use waypost_proto::io::{
-    ClientId, DialFailure, DialId, Input, LinkId, LinkOpened, Now, Output, Piece, Revocation,
-    StoreEvent, TunnelId,
+use waypost_api::{DialFailure, Error, Reply};
+use waypost_engine::Engine;
+use waypost_engine::io::{
+    ClientId, DialId, Input, LinkId, LinkOpened, Now, Output, Piece, Revocation, TunnelId,
 };
+use waypost_storage::Recovered;
+use waypost_storage::io::StoreEvent;
 
 use super::Driver;
-use crate::NodeError;
 use crate::folder::Folder;
 use crate::handle::{Answers, Event};
 use crate::link::Link;
@@ -24,7 +23,7 @@ use crate::link::pump::{Arrival, Outlet, pump};
 use crate::link::tunnel::Mouth;
 use crate::store::{Store, StoreError, StoreOptions};
 use crate::tasks::blocking;
-use crate::trust;
+use crate::{NodeError, trust};
 
 /// For the last checkpoint.
 const STOPPING_TIME_MS: u64 = 5_000;

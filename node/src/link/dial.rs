@@ -10,9 +10,8 @@ use futures_util::stream::FuturesUnordered;
 use rustls::AlertDescription;
 use tokio::io::AsyncReadExt;
 use tokio::time::{sleep, timeout};
-use waypost_proto::api::Transport;
-use waypost_proto::io::DialFailure;
-use waypost_proto::{Host, MachineName, PEER_PORT, wire};
+use waypost_api::{DialFailure, Host, MachineName, PEER_PORT, Transport};
+use waypost_engine::wire::LINK_ALPN;
 
 use super::{Duplex, GREETING_BYTES, HANDSHAKE_TIME, Link, Links, describe, quic, tcp};
 
@@ -119,8 +118,8 @@ fn judge_greeting(
         return Err(DialFailure::WrongName(link.peer.name));
     }
     let (protocol, outage) = greeting.split_once(' ').unwrap_or((&greeting, ""));
-    if protocol.as_bytes() != wire::LINK_ALPN && !link.speaks_our_protocol {
-        let ours = wire::LINK_ALPN.escape_ascii();
+    if protocol.as_bytes() != LINK_ALPN && !link.speaks_our_protocol {
+        let ours = LINK_ALPN.escape_ascii();
         return Err(DialFailure::Untrusted(format!(
             "{peer} speaks {protocol} and this node {ours}; upgrade the older one"
         )));

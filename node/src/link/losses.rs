@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use quinn::{Connection, ConnectionStats};
-use waypost_proto::MachineName;
+use waypost_api::MachineName;
 
 const CHECK_PAUSE: Duration = Duration::from_secs(5);
 /// Fewer lost packets may be chance.

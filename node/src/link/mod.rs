@@ -18,14 +18,15 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use waypost_engine::wire::LINK_ALPN;
+
 pub(crate) use network::Port;
 pub use network::{Duplex, Network, SystemNetwork};
 use rustls::pki_types::CertificateDer;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
-use waypost_proto::api::Transport;
-use waypost_proto::wire;
+use waypost_api::Transport;
 
 use crate::handle::Handle;
 use crate::trust::{Member, Tls};
@@ -109,7 +110,7 @@ impl Links {
 
     async fn greet(&self, mut link: Link) -> io::Result<Link> {
         let outage = self.node.outage();
-        let mut line = wire::LINK_ALPN.to_vec();
+        let mut line = LINK_ALPN.to_vec();
         if let Some(cause) = &outage {
             line.extend(format!(" {cause}").bytes().filter(|byte| *byte != b'\n'));
             line.truncate(GREETING_BYTES - 1);
@@ -120,7 +121,7 @@ impl Links {
         let cause = match outage {
             Some(cause) => cause,
             None if link.speaks_our_protocol => return link.echo().await.map(|()| link),
-            None => format!("{} does not speak {}", link.peer.name, wire::LINK_ALPN.escape_ascii()),
+            None => format!("{} does not speak {}", link.peer.name, LINK_ALPN.escape_ascii()),
         };
         let _ = timeout(LINGER, link.finish()).await;
         Err(io::Error::other(cause))

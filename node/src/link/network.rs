@@ -9,7 +9,7 @@ use quinn::{AsyncUdpSocket, Runtime};
 use socket2::{Domain, Socket, Type};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use waypost_proto::{MachineName, PEER_PORT};
+use waypost_api::{MachineName, PEER_PORT};
 
 use crate::{NodeError, platform};
 

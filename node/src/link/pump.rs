@@ -10,7 +10,8 @@ use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, WriteHalf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout};
-use waypost_proto::{MachineName, wire};
+use waypost_api::MachineName;
+use waypost_engine::wire::LINK_FRAME_BYTES;
 
 use super::{LINGER, Link, Network, describe, losses};
 use crate::framing::Frames;
@@ -138,7 +139,7 @@ async fn read(
             _ => return Err(io::Error::other(format!("{peer} closed the connection"))),
         }
         let mut whole = Vec::new();
-        while let Some(frame) = frames.next(wire::LINK_FRAME_BYTES)? {
+        while let Some(frame) = frames.next(LINK_FRAME_BYTES)? {
             if !network.passes(peer, &frame) {
                 return Err(io::Error::other("the network lost a frame"));
             }

@@ -15,8 +15,8 @@ use ring::hmac;
 use rustls::AlertDescription;
 use rustls::pki_types::CertificateDer;
 use tokio::sync::Semaphore;
-use waypost_proto::api::Transport;
-use waypost_proto::{MachineName, wire};
+use waypost_api::{MachineName, Transport};
+use waypost_engine::wire::LINK_ALPN;
 
 use super::{Link, LinkOptions, Links, Network, canonical, member_of};
 use crate::handle::Handle;
@@ -165,7 +165,7 @@ fn link(
         transport: Transport::Quic,
         remote: canonical(connection.remote_address()),
         tls,
-        speaks_our_protocol: protocol.as_deref() == Some(wire::LINK_ALPN),
+        speaks_our_protocol: protocol.as_deref() == Some(LINK_ALPN),
         reader: Box::new(reader),
         writer: Box::new(writer),
         quic: Some(connection.clone()),

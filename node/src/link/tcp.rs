@@ -9,8 +9,8 @@ use rustls::pki_types::ServerName;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
-use waypost_proto::api::Transport;
-use waypost_proto::{MachineName, wire};
+use waypost_api::{MachineName, Transport};
+use waypost_engine::wire::LINK_ALPN;
 
 use super::{Duplex, Link, Links, canonical, member_of};
 use crate::accepting::next_connection;
@@ -57,7 +57,7 @@ pub(super) fn link(
 ) -> io::Result<Link> {
     let (_, session) = stream.get_ref();
     let peer = member_of(session.peer_certificates())?;
-    let speaks_our_protocol = session.alpn_protocol() == Some(wire::LINK_ALPN);
+    let speaks_our_protocol = session.alpn_protocol() == Some(LINK_ALPN);
     let (reader, writer) = tokio::io::split(stream);
     Ok(Link {
         peer,

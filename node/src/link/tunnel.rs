@@ -8,9 +8,8 @@ use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_rustls::TlsAcceptor;
-use waypost_proto::MachineName;
-use waypost_proto::api::Transport;
-use waypost_proto::io::{DialFailure, Piece, TUNNEL_WINDOW_BYTES};
+use waypost_api::{DialFailure, MachineName, Transport};
+use waypost_engine::io::{Piece, TUNNEL_WINDOW_BYTES};
 
 use super::{Link, Links, tcp};
 

@@ -8,7 +8,7 @@ pub(crate) mod native;
 pub(crate) mod settings;
 pub(crate) mod tokens;
 
-use waypost_proto::Destination;
+use waypost_api::Destination;
 
 /// The addresses that a destination holds in memory. Only the engine knows a group's members.
 fn address_count(to: &Destination) -> usize {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use tokio::time::Instant;
-use waypost_proto::api::{Caller, TokenHash};
+use waypost_api::{Caller, TokenHash};
 
 use crate::files::without_byte_order_mark;
 use crate::{NodeError, trust};

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use waypost_proto::io::ReadFailure;
+use waypost_storage::io::ReadFailure;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

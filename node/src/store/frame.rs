@@ -1,6 +1,6 @@
 //! The header before each frame of the log.
 
-use waypost_proto::io::FRAME_HEADER_BYTES;
+use waypost_storage::io::FRAME_HEADER_BYTES;
 
 pub(super) const HEADER_BYTES: usize = FRAME_HEADER_BYTES as usize;
 /// In `unsynced`: the last sync is too far back to state.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
-use waypost_proto::io::{
+use waypost_storage::io::{
     IndexJob, Query, ReadFailure, Row, RowSource, Stamp, StoreEvent, TablesJob,
 };
 

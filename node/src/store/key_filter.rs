@@ -2,7 +2,7 @@
 //! costs far more than storing its message.
 
 use fastbloom::BloomFilter;
-use waypost_proto::io::Row;
+use waypost_storage::io::Row;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// 4 MiB. With more facts than `MOST_FACTS`, ever more look-ups get through to the tables.

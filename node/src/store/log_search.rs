@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use waypost_proto::io::{IndexJob, Query, Row, RowSource, SearchJob, StoreEvent};
+use waypost_storage::io::{IndexJob, Query, Row, RowSource, SearchJob, StoreEvent};
 
 use super::Segments;
 use super::indexer::read_rows;

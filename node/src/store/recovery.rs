@@ -7,9 +7,9 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use waypost_proto::api::IncidentKind;
-use waypost_proto::engine::{Recovered, Recovery};
-use waypost_proto::io::{FRAME_HEADER_BYTES, ReadFailure, Span};
+use waypost_api::IncidentKind;
+use waypost_storage::io::{FRAME_HEADER_BYTES, ReadFailure, Span};
+use waypost_storage::{Recovered, Recovery};
 
 use super::anchor::{ANCHOR, Anchor, Slot, VERSION};
 use super::scan::{Found, Frame, Scanner};
@@ -50,7 +50,7 @@ pub type Replay<'a> = dyn FnMut(
         u64,
         Bytes,
         &mut dyn FnMut(Span) -> Result<Bytes, ReadFailure>,
-    ) -> Result<(), waypost_proto::Error>
+    ) -> Result<(), waypost_api::Error>
     + 'a;
 
 /// The way around a damaged checkpoint. It holds nothing that the frames before it do not.

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use waypost_proto::io::Span;
-use waypost_proto::repair::Remains;
+use waypost_storage::io::Span;
+use waypost_storage::repair::Remains;
 
 use super::frame::{HEADER_BYTES, Header, marker};
 use super::scan::Scanner;

@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use waypost_proto::Timestamp;
-use waypost_proto::io::{FRAME_HEADER_BYTES, Span};
-use waypost_proto::repair::{Findings, Remains, Salvage};
+use waypost_api::Timestamp;
+use waypost_storage::io::{FRAME_HEADER_BYTES, Span};
+use waypost_storage::repair::{Findings, Remains, Salvage};
 
 use super::anchor::{ANCHOR, Anchor, Slot, VERSION};
 use super::frame::{Header, marker};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bytes::{BufMut, Bytes};
 use memchr::memmem;
-use waypost_proto::io::{FRAME_HEADER_BYTES, FRAME_PAYLOAD_BYTES};
+use waypost_storage::io::{FRAME_HEADER_BYTES, FRAME_PAYLOAD_BYTES};
 
 use super::frame::{HEADER_BYTES, Header, marker};
 use super::{Segments, StoreError};

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use waypost_proto::io::{ReadFailure, Span, StoreEvent};
+use waypost_storage::io::{ReadFailure, Span, StoreEvent};
 
 use super::disk::write_zeros;
 use super::{Disk, DiskFile, StoreError};
@@ -56,7 +56,7 @@ impl Segments {
         Self { disk, segment_bytes, open, next, naming }
     }
 
-    /// Answers a [`StoreJob::Read`](waypost_proto::io::StoreJob::Read).
+    /// Answers a [`StoreJob::Read`](waypost_storage::io::StoreJob::Read).
     pub fn read_all(&self, spans: Vec<Span>) -> StoreEvent {
         StoreEvent::Read(spans.into_iter().map(|span| (span, self.read(span))).collect())
     }

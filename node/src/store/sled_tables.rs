@@ -1,11 +1,10 @@
 //! The look-up tables in sled. It is opened at the first use, and has no files while it is empty.
 
-use std::fs;
-use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::{fs, io};
 
-use waypost_proto::io::Row;
+use waypost_storage::io::Row;
 
 use super::Tables;
 

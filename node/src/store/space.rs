@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use waypost_proto::io::{SpaceJob, StoreEvent};
+use waypost_storage::io::{SpaceJob, StoreEvent};
 
 use super::folder::BACKUP_LOCK;
 use super::{Segments, StoreError};

@@ -8,8 +8,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use waypost_proto::engine::Recovered;
-use waypost_proto::io::{LogJob, SearchJob, SpaceJob, Span, StoreEvent, StoreJob, TablesJob};
+use waypost_storage::Recovered;
+use waypost_storage::io::{LogJob, SearchJob, SpaceJob, Span, StoreEvent, StoreJob, TablesJob};
 
 use super::{
     Disk, Folder, Indexer, LOG_FOLDER, Log, LogSearch, NewStore, Reopened, SledTables, Space,

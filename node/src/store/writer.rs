@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use waypost_proto::io::{FRAME_PAYLOAD_BYTES, LogJob, StoreEvent};
+use waypost_storage::io::{FRAME_PAYLOAD_BYTES, LogJob, StoreEvent};
 
 use super::anchor::Anchor;
 use super::frame::{Header, marker};

@@ -1,8 +1,8 @@
 //! The hub's side of enrolment: an invitation belongs to the first key that claims it.
 
 use ring::hmac;
-use waypost_proto::MachineName;
-use waypost_proto::io::{Admission, Applicant, Revocation, own_key_generation};
+use waypost_api::MachineName;
+use waypost_engine::io::{Admission, Applicant, Revocation, own_key_generation};
 
 use super::claims::Claims;
 use super::own_key::{Claim, Grant, encode};

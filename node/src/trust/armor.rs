@@ -51,7 +51,7 @@ pub(super) fn read<T: DeserializeOwned>(kind: &'static str, text: &[u8]) -> Resu
     let (content, sum) = bytes.split_last_chunk().ok_or(Flaw::Damaged)?;
     match content {
         _ if crc32fast::hash(content) != u32::from_le_bytes(*sum) => Err(Flaw::Damaged),
-        [VERSION, value @ ..] => waypost_proto::wire::decode(value).map_err(|_| Flaw::Damaged),
+        [VERSION, value @ ..] => waypost_api::wire::decode(value).map_err(|_| Flaw::Damaged),
         [version, ..] => Err(Flaw::Version(*version)),
         [] => Err(Flaw::Damaged),
     }

@@ -7,8 +7,8 @@ use rcgen::{
     Issuer, KeyPair, KeyUsagePurpose, PublicKeyData, SignatureAlgorithm,
 };
 use serde::{Deserialize, Serialize};
-use waypost_proto::io::Revocation;
-use waypost_proto::{Host, MachineName, PEER_PORT, Timestamp};
+use waypost_api::{Host, MachineName, PEER_PORT, Timestamp};
+use waypost_engine::io::Revocation;
 
 use super::invitation::Content;
 use super::invited::Invited;
@@ -321,5 +321,5 @@ fn address(
 
 pub(crate) fn host_name() -> Result<MachineName, String> {
     let name = hostname::get().map_err(|cause| cause.to_string())?;
-    name.to_string_lossy().parse().map_err(|error: waypost_proto::Error| error.message)
+    name.to_string_lossy().parse().map_err(|error: waypost_api::Error| error.message)
 }

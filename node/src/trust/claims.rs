@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use waypost_proto::MachineName;
+use waypost_api::MachineName;
 
 use super::armor;
 use crate::NodeError;

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use waypost_proto::io::own_key_generation;
-use waypost_proto::{Host, MachineName};
+use waypost_api::{Host, MachineName};
+use waypost_engine::io::own_key_generation;
 
 use super::site::Site;
 use super::tls::Credentials;

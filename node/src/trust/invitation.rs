@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use waypost_proto::{Host, MachineName};
+use waypost_api::{Host, MachineName};
 
 use super::tls::Credentials;
 use super::{Member, Tls, armor};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use waypost_proto::MachineName;
+use waypost_api::MachineName;
 
 use super::identity::FIRST_PEER;
 use crate::NodeError;

@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use waypost_proto::api::{NodeCommand, Reply};
-use waypost_proto::io::Revocation;
-use waypost_proto::{Host, MachineName, Timestamp};
+use waypost_api::{Host, MachineName, NodeCommand, Reply, Timestamp};
+use waypost_engine::io::Revocation;
 
 use super::authority::{self, AUTHORITY};
 use super::{Authority, Identity, Invitation, Purpose, revocations};

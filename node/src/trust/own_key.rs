@@ -7,7 +7,7 @@ use bytes::Bytes;
 use rcgen::{KeyPair, SigningKey};
 use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
 use serde::{Deserialize, Serialize};
-use waypost_proto::{MachineName, wire};
+use waypost_api::{MachineName, wire};
 
 use super::{Identity, Tls, armor, authority};
 use crate::NodeError;

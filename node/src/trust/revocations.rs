@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use rcgen::{KeyPair, SigningKey};
 use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
 use serde::{Deserialize, Serialize};
-use waypost_proto::MachineName;
-use waypost_proto::io::Revocation;
+use waypost_api::MachineName;
+use waypost_engine::io::Revocation;
 
 use super::armor;
 use crate::NodeError;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};
 use serde::{Deserialize, Serialize};
-use waypost_proto::{Host, MachineName, Timestamp};
+use waypost_api::{Host, MachineName, Timestamp};
 
 use super::tls::Credentials;
 use super::{Member, Tls, pem};

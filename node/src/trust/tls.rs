@@ -16,7 +16,8 @@ use rustls::{
     SignatureScheme,
 };
 use serde::{Deserialize, Serialize};
-use waypost_proto::{MachineName, Timestamp, wire};
+use waypost_api::{MachineName, Timestamp};
+use waypost_engine::wire::LINK_ALPN;
 use x509_parser::extensions::GeneralName;
 
 use super::site::Site;
@@ -122,7 +123,7 @@ impl Tls {
         let key = PrivateKeyDer::try_from(credentials.key.clone())?;
         let own = CertifiedKey::from_der([vec![certificate], chain].concat(), key, &provider)?;
         let own = Arc::new(SingleCertAndKey::from(own));
-        let protocols = vec![wire::LINK_ALPN.to_vec(), ANY_VERSION_ALPN.to_vec()];
+        let protocols = vec![LINK_ALPN.to_vec(), ANY_VERSION_ALPN.to_vec()];
 
         // No resumption: every connection shows its certificate.
         let mut server = ServerConfig::builder_with_details(provider.clone(), clock.clone())

@@ -8,10 +8,9 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use tokio::runtime::{self, Runtime};
+use waypost_api::{Command, MachineName, NodeCommand, Reply};
 use waypost_client::{Client, QueueSettings};
 use waypost_node::{Clock, HttpAccess, Invitation, Keys, Listen, Node, NodeError, NodeOptions};
-use waypost_proto::MachineName;
-use waypost_proto::api::{Command, NodeCommand, Reply};
 
 use crate::network::Plug;
 use crate::wires::Wires;

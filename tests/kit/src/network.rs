@@ -12,10 +12,10 @@ use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
+use waypost_api::MachineName;
 use waypost_node::quinn::udp::{RecvMeta, Transmit};
 use waypost_node::quinn::{AsyncUdpSocket, UdpPoller};
 use waypost_node::{Duplex, Network, SystemNetwork};
-use waypost_proto::MachineName;
 
 use crate::lock;
 use crate::wires::{Conditions, Direction, Wires};
@@ -121,7 +121,7 @@ impl Network for Plug {
     }
 
     fn passes(&self, from: &MachineName, frame: &[u8]) -> bool {
-        !(waypost_proto::wire::is_acknowledgment(frame)
+        !(waypost_engine::wire::is_acknowledgment(frame)
             && lock(&self.wires).doomed_acks.remove(&(from.clone(), self.name.clone())))
     }
 }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use waypost_proto::MachineName;
+use waypost_api::MachineName;
 
 /// A capped link holds packets for this long, as a modem's buffer does, and drops the rest.
 const LONGEST_QUEUE: Duration = Duration::from_secs(2);

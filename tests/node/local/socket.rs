@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
+use waypost_api::wire;
+use waypost_api::wire::client::{Carrier, Hello, Request, Response, VERSION, Welcome};
 use waypost_client::api::{Command, Commit, Sending, Take, limits};
 use waypost_client::location::{self, Stream};
 use waypost_client::{ErrorCode, Message, Period, Refusal};
 use waypost_node::Node;
-use waypost_proto::wire;
-use waypost_proto::wire::client::{Carrier, Hello, Request, Response, VERSION, Welcome};
 use waypost_testkit::{Cluster, Result};
 
 use crate::support::*;

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
+use waypost_api::{Address, Destination, Message, MessageId, Properties};
 use waypost_node::store::{FolderLock, LOG_FOLDER, Store, StoreError, StoreOptions, TABLES_FOLDER};
-use waypost_proto::{Address, Destination, Message, MessageId, Properties};
 use waypost_testkit::Cluster;
 
 use crate::support::copy_folder;

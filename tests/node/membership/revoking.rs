@@ -1,8 +1,8 @@
 //! Revoked keys: every member learns of them, from any other, and only from the authority.
 
 use waypost_client::api::{Command, LaneState, NodeCommand, Transport};
+use waypost_engine::io::Revocation;
 use waypost_node::REVOKED_FILE;
-use waypost_proto::io::Revocation;
 use waypost_testkit::{Cluster, Result};
 
 use crate::impostor::invite;

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use waypost_proto::Error;
-use waypost_proto::api::{Caller, Command, Reply};
-use waypost_proto::io::{ClientId, Input};
+use waypost_api::{Caller, Command, Error, Reply};
+use waypost_engine::io::{ClientId, Input};
 
 use crate::{Node, World, minutes};
 

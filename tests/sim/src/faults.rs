@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use waypost_api::Period;
+use waypost_engine::io::Input;
 use waypost_node::store::Inspection;
-use waypost_proto::Period;
-use waypost_proto::io::Input;
-use waypost_proto::repair::Findings;
+use waypost_storage::repair::Findings;
 
 use crate::{Node, SimDisk, SimTables, World};
 

@@ -38,7 +38,7 @@ pub use faults::Snapshot;
 pub use machine::{Node, Setup};
 pub use story::{address, bodies, destination, show_logs};
 pub use tables::SimTables;
-use waypost_proto::Period;
+use waypost_api::Period;
 pub use world::World;
 
 pub const fn millis(count: u64) -> Period {

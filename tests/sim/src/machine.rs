@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use waypost_api::{DialFailure, Error, ErrorCode, IncidentKind, MachineName, Period, Timestamp};
+use waypost_engine::Engine;
+use waypost_engine::io::{Config, Input, Now, Output, Piece};
 use waypost_node::store::{Log, NewStore, StoreError};
-use waypost_proto::api::IncidentKind;
-use waypost_proto::engine::Engine;
-use waypost_proto::io::{Config, DialFailure, Input, Now, Output, Piece, Tuning};
-use waypost_proto::{Error, ErrorCode, MachineName, Period, Timestamp};
+use waypost_storage::Tuning;
 
 use crate::network::Dial;
 use crate::workers::{Worker, Workers};

@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::{Ipv4Addr, SocketAddr};
 
 use bytes::{Buf, Bytes, BytesMut};
-use waypost_proto::api::Transport;
-use waypost_proto::io::{DialFailure, DialId, Input, LinkId, LinkOpened};
-use waypost_proto::wire::LINK_FRAME_BYTES;
-use waypost_proto::{Host, MachineName, PEER_PORT, Period};
+use waypost_api::{DialFailure, Host, MachineName, PEER_PORT, Period, Transport};
+use waypost_engine::io::{DialId, Input, LinkId, LinkOpened};
+use waypost_engine::wire::LINK_FRAME_BYTES;
 
 use crate::machine::MachineEvent;
 use crate::world::Event;

@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use waypost_api::wire::client::{Carrier, Request};
+use waypost_api::{Address, Destination, Machines, QueueSettings, Transport};
+use waypost_engine::io::{Input, LinkId, LinkOpened};
 use waypost_node::Invitation;
 use waypost_node::store::{Inspection, StoreError};
-use waypost_proto::api::{Machines, QueueSettings, Transport};
-use waypost_proto::engine::Recovery;
-use waypost_proto::io::{FRAME_HEADER_BYTES, Input, LinkId, LinkOpened, ReadFailure};
-use waypost_proto::wire::client::{Carrier, Request};
-use waypost_proto::{Address, Destination};
+use waypost_storage::Recovery;
+use waypost_storage::io::{FRAME_HEADER_BYTES, ReadFailure};
 
 use crate::{Node, World, millis, seconds};
 

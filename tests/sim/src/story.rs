@@ -6,11 +6,11 @@ use std::fmt::Write;
 
 use bytes::Bytes;
 use tracing_subscriber::EnvFilter;
-use waypost_proto::api::{
-    Command, Commit, Committed, Delivery, IncidentKind, LaneView, Peek, QueueSettings, QueueView,
-    Reply, Sending, Sent, Settle, Source, StatusView, Take, Verdict, limits,
+use waypost_api::{
+    Address, Command, Commit, Committed, Delivery, Destination, Error, ErrorCode, IncidentKind,
+    LaneView, Message, MessageId, Peek, Properties, QueueSettings, QueueView, Reply, Sending, Sent,
+    Settle, Source, StatusView, Take, Verdict, limits,
 };
-use waypost_proto::{Address, Destination, Error, ErrorCode, Message, MessageId, Properties};
 
 use crate::{Node, World};
 
@@ -180,7 +180,7 @@ impl World {
     /// Every message in the system's dead-letter queue.
     #[track_caller]
     pub fn dead_letters(&mut self, node: Node) -> Vec<Delivery> {
-        self.peek(node, &waypost_proto::QueuePath::dead_letter().to_string())
+        self.peek(node, &waypost_api::QueuePath::dead_letter().to_string())
     }
 
     #[track_caller]

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use waypost_node::store::Tables;
-use waypost_proto::io::Row;
+use waypost_storage::io::Row;
 
 use crate::{lock, one_in};
 

@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use waypost_engine::io::Input;
 use waypost_node::store::{Indexer, LogSearch, Reopened, Segments, Space, StoreError, Writer};
-use waypost_proto::io::{
-    Input, LogJob, SearchJob, SpaceJob, Span, StoreEvent, StoreJob, TablesJob,
-};
+use waypost_storage::io::{LogJob, SearchJob, SpaceJob, Span, StoreEvent, StoreJob, TablesJob};
 
 use crate::machine::MachineEvent;
 use crate::{Node, SimTables, World, one_in};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use waypost_proto::Period;
+use waypost_api::Period;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::clients::Clients;

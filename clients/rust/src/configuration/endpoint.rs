@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 use std::str::FromStr;
 use std::time::Duration;
 
-use waypost_proto::api::{OnError, Setting};
+use waypost_api::{OnError, Setting};
 
 use crate::{Address, Period, Priority, Properties, QueueName, QueueSettings, Refusal};
 

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use waypost_proto::api::{Command, Reply};
+use waypost_api::{Command, Reply};
 
 use super::names::folded;
 use super::reading::when_missing;

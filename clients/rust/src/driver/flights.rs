@@ -6,9 +6,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use waypost_proto::SessionId;
-use waypost_proto::api::{Command, Committed, Numbering, Reply};
-use waypost_proto::wire::client::Request;
+use waypost_api::wire::client::Request;
+use waypost_api::{Command, Committed, Numbering, Reply, SessionId};
 
 use crate::answer::Answer;
 use crate::connection::Frames;

@@ -7,8 +7,7 @@
 use std::sync::Weak;
 use std::time::Duration;
 
-use waypost_proto::LeaseId;
-use waypost_proto::api::{Command, Commit, CommitMode, Settle};
+use waypost_api::{Command, Commit, CommitMode, LeaseId, Settle};
 
 use crate::lease::Hold;
 use crate::{Period, Verdict};

@@ -12,8 +12,8 @@ use std::time::Duration;
 use std::{io, mem};
 
 use tokio::time::{self, Instant, MissedTickBehavior};
-use waypost_proto::api::{Command, limits};
-use waypost_proto::wire::client::{Request, Response};
+use waypost_api::wire::client::{Request, Response};
+use waypost_api::{Command, limits};
 
 use self::flights::{Flights, Landed};
 use self::lost::{LostLeases, REPORT_EVERY};

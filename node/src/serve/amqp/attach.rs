@@ -6,8 +6,7 @@ use fe2o3_amqp_types::definitions::{
 use fe2o3_amqp_types::messaging::{DistributionMode, TargetArchetype};
 use fe2o3_amqp_types::performatives::{Attach, Detach};
 use fe2o3_amqp_types::primitives::{Array, Symbol};
-use waypost_proto::api::{Command, Peek, Reply, Source, Verdict};
-use waypost_proto::{Address, Destination, Period};
+use waypost_api::{Address, Command, Destination, Peek, Period, Reply, Source, Verdict};
 
 use super::fault::{Fault, fault, no_topics, refusal, unsupported};
 use super::inbound::Inbound;

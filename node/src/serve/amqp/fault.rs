@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use fe2o3_amqp_types::definitions::{AmqpError, ErrorCondition, LinkError};
-use waypost_proto::{Error, ErrorCode};
+use waypost_api::{Error, ErrorCode};
 
 pub(super) type Fault = fe2o3_amqp_types::definitions::Error;
 

@@ -4,7 +4,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use fe2o3_amqp_types::definitions::{AmqpError, ConnectionError};
 use serde::Serialize;
 use tokio_util::codec::{Decoder, LengthDelimitedCodec};
-use waypost_proto::wire::Pieces;
+use waypost_api::wire::Pieces;
 
 use super::fault::{Fault, fault};
 

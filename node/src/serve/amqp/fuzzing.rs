@@ -3,8 +3,7 @@
 use bytes::{Bytes, BytesMut};
 use fe2o3_amqp_types::performatives::Performative;
 use fe2o3_amqp_types::sasl::{SaslInit, SaslResponse};
-use waypost_proto::api::Delivery;
-use waypost_proto::{Message, Timestamp};
+use waypost_api::{Delivery, Message, Timestamp};
 
 use super::frames::{FRAME_BYTES, Layer, Reader, Writer};
 use super::{message, shape};

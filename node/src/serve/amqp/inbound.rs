@@ -4,8 +4,7 @@ use bytes::{Bytes, BytesMut};
 use fe2o3_amqp_types::definitions::{AmqpError, LinkError, Role};
 use fe2o3_amqp_types::messaging::{Accepted, DeliveryState, Rejected};
 use fe2o3_amqp_types::performatives::{Disposition, Transfer};
-use waypost_proto::Destination;
-use waypost_proto::api::{Committed, limits};
+use waypost_api::{Committed, Destination, limits};
 
 use super::fault::{Fault, fault, no_topics, refusal, unsupported};
 use super::message;

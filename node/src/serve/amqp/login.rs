@@ -9,8 +9,7 @@ use fe2o3_amqp_types::sasl::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use waypost_proto::ErrorCode;
-use waypost_proto::api::{Caller, Command, TokenHash};
+use waypost_api::{Caller, Command, ErrorCode, TokenHash};
 
 use super::fault::Fault;
 use super::frames::{Layer, Reader, Writer};

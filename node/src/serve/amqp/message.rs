@@ -9,9 +9,8 @@ use bytes::Bytes;
 use fe2o3_amqp_types::messaging::annotations::OwnedKey;
 use fe2o3_amqp_types::messaging::{self, Annotations, MessageId};
 use fe2o3_amqp_types::primitives::{SimpleValue, Value};
-use waypost_proto::api::{Delivery, limits};
-use waypost_proto::wire::Pieces;
-use waypost_proto::{Class, MachineName, Message, Priority, Properties, Timestamp};
+use waypost_api::wire::Pieces;
+use waypost_api::{Class, Delivery, MachineName, Message, Priority, Properties, Timestamp, limits};
 
 use super::fault::{Fault, refusal};
 use super::sections::{BodyKind, Sections};

@@ -8,8 +8,9 @@ use fe2o3_amqp_types::definitions::{LinkError, Role};
 use fe2o3_amqp_types::messaging::{DeliveryState, Modified, Rejected, Released};
 use fe2o3_amqp_types::performatives::{Disposition, Flow};
 use tokio::time::Instant;
-use waypost_proto::api::{Delivery, Reply, Take, Verdict, limits};
-use waypost_proto::{Address, Error, ErrorCode, LeaseId, Period};
+use waypost_api::{
+    Address, Delivery, Error, ErrorCode, LeaseId, Period, Reply, Take, Verdict, limits,
+};
 
 use super::fault::{Fault, fault, refusal};
 use super::message;

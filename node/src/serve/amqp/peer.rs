@@ -8,9 +8,9 @@ use fe2o3_amqp_types::performatives::{
     Begin, ChannelMax, Close, End, Flow, MaxFrameSize, Open, Performative,
 };
 use tokio::time::Instant;
-use waypost_proto::api::{Caller, Reply};
-use waypost_proto::io::Now;
-use waypost_proto::wire::client::{Response, Welcome};
+use waypost_api::wire::client::{Response, Welcome};
+use waypost_api::{Caller, Reply};
+use waypost_engine::io::Now;
 
 use super::fault::{Fault, fault, refusal};
 use super::frames::{FRAME_BYTES, Frame, Layer, Writer};

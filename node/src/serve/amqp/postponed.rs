@@ -8,8 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use tokio::time::Instant;
-use waypost_proto::api::Settle;
-use waypost_proto::{Error, ErrorCode, LeaseId};
+use waypost_api::{Error, ErrorCode, LeaseId, Settle};
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// Well below the count of refusals at which the engine refuses a whole commit.
@@ -65,7 +64,7 @@ impl Postponed {
 
 #[cfg(test)]
 mod tests {
-    use waypost_proto::api::Verdict;
+    use waypost_api::Verdict;
 
     use super::*;
 

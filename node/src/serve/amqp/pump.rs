@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout};
-use waypost_proto::wire::Pieces;
+use waypost_api::wire::Pieces;
 
 use super::fault::Fault;
 use super::frames::{FRAME_BYTES, Layer, Reader};

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fe2o3_amqp_types::messaging::DeliveryState;
-use waypost_proto::api::{Command, Commit, Sending, Settle, Take, Verdict};
-use waypost_proto::wire::client::Request;
-use waypost_proto::{Address, Destination, LeaseId, Message};
+use waypost_api::wire::client::Request;
+use waypost_api::{
+    Address, Command, Commit, Destination, LeaseId, Message, Sending, Settle, Take, Verdict,
+};
 
 use super::peer::LinkId;
 use super::session::Departure;

@@ -7,8 +7,8 @@ use fe2o3_amqp_types::messaging::{
 use serde::Serialize;
 use serde_amqp::descriptor::Descriptor;
 use serde_amqp::format_code::EncodingCodes;
-use waypost_proto::api::limits;
-use waypost_proto::wire::Pieces;
+use waypost_api::limits;
+use waypost_api::wire::Pieces;
 
 use super::fault::{Fault, undecodable};
 use super::frames::encode;

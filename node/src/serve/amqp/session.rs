@@ -6,8 +6,8 @@ use std::sync::Arc;
 use bytes::Buf;
 use fe2o3_amqp_types::definitions::Handle;
 use fe2o3_amqp_types::performatives::{Begin, Flow, Transfer};
-use waypost_proto::LeaseId;
-use waypost_proto::wire::Pieces;
+use waypost_api::LeaseId;
+use waypost_api::wire::Pieces;
 
 use super::fault::Fault;
 use super::frames::Writer;

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use waypost_proto::LeaseId;
+use waypost_api::LeaseId;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 

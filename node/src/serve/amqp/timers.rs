@@ -3,8 +3,8 @@
 use fe2o3_amqp_types::definitions::AmqpError;
 use fe2o3_amqp_types::messaging::annotations::OwnedKey;
 use fe2o3_amqp_types::primitives::Value;
-use waypost_proto::io::Now;
-use waypost_proto::{Period, Properties, Timestamp};
+use waypost_api::{Period, Properties, Timestamp};
+use waypost_engine::io::Now;
 
 use super::fault::{Fault, fault};
 use super::message::text_of;

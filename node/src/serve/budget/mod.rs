@@ -23,7 +23,7 @@ const LIMIT_BYTES: usize = 256 << 20;
 /// Answers can always use this much, so that large sends cannot keep queues from draining.
 const ANSWER_RESERVE_BYTES: usize = LIMIT_BYTES / 4;
 /// A request or answer below this size never waits. The limit on connections bounds those.
-pub(crate) const SMALL_BYTES: usize = waypost_proto::api::limits::SMALL_BYTES;
+pub(crate) const SMALL_BYTES: usize = waypost_api::limits::SMALL_BYTES;
 
 /// The bytes that all connections hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

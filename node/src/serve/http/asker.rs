@@ -6,8 +6,7 @@ use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::IntoResponse;
-use waypost_proto::ErrorCode;
-use waypost_proto::api::{Caller, Command, Commit, CommitMode, Committed, Reply};
+use waypost_api::{Caller, Command, Commit, CommitMode, Committed, ErrorCode, Reply};
 
 use super::problem::{Answer, Count, Problem, json};
 use crate::handle::{Connection, Handle};
@@ -36,7 +35,7 @@ pub(super) struct Asker {
 macro_rules! ask {
     ($asker:expr, $command:expr, $reply:ident) => {
         match $asker.call($command).await? {
-            waypost_proto::api::Reply::$reply(value) => value,
+            waypost_api::Reply::$reply(value) => value,
             _ => return Err($crate::serve::http::asker::wrong_reply()),
         }
     };

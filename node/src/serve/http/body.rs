@@ -12,7 +12,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout, timeout_at};
-use waypost_proto::ErrorCode;
+use waypost_api::ErrorCode;
 
 use super::problem::{Answer, Problem};
 use crate::serve::budget::{Account, SMALL_BYTES, Share};

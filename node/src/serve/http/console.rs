@@ -15,8 +15,7 @@ use axum::routing::{get, post};
 use rust_embed::Embed;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use waypost_proto::ErrorCode;
-use waypost_proto::api::Caller;
+use waypost_api::{Caller, ErrorCode};
 
 use super::asker::Asker;
 use super::extract::{Path, Query};

@@ -10,10 +10,9 @@ use bytes::Bytes;
 use serde::de::{Error as _, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use utoipa::{IntoParams, ToSchema};
-use waypost_proto::api::{Settle, Verdict, limits};
-use waypost_proto::{
+use waypost_api::{
     Address, Class, Destination, Error, ErrorCode, LeaseId, MachineName, Message, Period, Priority,
-    Properties, QueueName, Receipts, Subqueue,
+    Properties, QueueName, Receipts, Settle, Subqueue, Verdict, limits,
 };
 
 use super::extract::{Object, object};

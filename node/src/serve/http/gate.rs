@@ -16,8 +16,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio_io_timeout::TimeoutStream;
-use waypost_proto::ErrorCode;
-use waypost_proto::api::{Caller, TokenHash};
+use waypost_api::{Caller, ErrorCode, TokenHash};
 
 use super::asker::{Asker, Line};
 use super::problem::{Answer, Problem};

@@ -15,7 +15,7 @@ use bytes::Bytes;
 use futures_util::stream;
 use serde::Serialize;
 use utoipa::ToSchema;
-use waypost_proto::api::{Delivery, limits};
+use waypost_api::{Delivery, limits};
 
 use super::problem::{Answer, JSON_UTF8, json};
 use super::view::{BodyField, MessageView};

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use waypost_proto::api::{Command, NodeCommand};
-use waypost_proto::{Host, MachineName};
+use waypost_api::{Command, Host, MachineName, NodeCommand};
 
 use super::asker::{Asker, ask};
 use super::extract::{Json, Path};

@@ -7,8 +7,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
-use waypost_proto::Timestamp;
-use waypost_proto::api::{LaneView, PeerView, QueueView, StatusView, SubqueueView};
+use waypost_api::{LaneView, PeerView, QueueView, StatusView, SubqueueView, Timestamp};
 
 #[derive(Debug)]
 pub(super) struct Snapshot {

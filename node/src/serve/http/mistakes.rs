@@ -9,7 +9,7 @@ use axum::extract::path::ErrorKind;
 use axum::extract::rejection::PathRejection;
 use serde::de::IgnoredAny;
 use serde_path_to_error::{Error, Path, Segment};
-use waypost_proto::ErrorCode;
+use waypost_api::ErrorCode;
 
 use super::problem::Problem;
 

@@ -7,8 +7,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use waypost_proto::api::{Command, StatusReport};
-use waypost_proto::{ErrorCode, Timestamp};
+use waypost_api::{Command, ErrorCode, StatusReport, Timestamp};
 
 use super::Server;
 use super::asker::{Asker, ask};

@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use waypost_proto::api::{Command, GroupView, LaneReport, Outgoing, PeerView, Steer};
-use waypost_proto::{Address, Host, MachineName, QueueName, Subqueue, Timestamp};
+use waypost_api::{
+    Address, Command, GroupView, Host, LaneReport, MachineName, Outgoing, PeerView, QueueName,
+    Steer, Subqueue, Timestamp,
+};
 
 use super::asker::{Asker, ask};
 use super::extract::{Json, Path, Query};

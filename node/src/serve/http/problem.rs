@@ -5,7 +5,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
-use waypost_proto::{Error, ErrorCode};
+use waypost_api::{Error, ErrorCode};
 
 use crate::NodeError;
 

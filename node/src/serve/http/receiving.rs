@@ -5,10 +5,10 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use waypost_proto::api::{
-    Command, Commit, CommitMode, Filter, Outgoing, Peek, Source, Take, limits,
+use waypost_api::{
+    Address, Command, Commit, CommitMode, Cursor, ErrorCode, Filter, Host, LeaseId, MessageId,
+    Outgoing, Peek, Period, Source, Take, limits,
 };
-use waypost_proto::{Address, Cursor, ErrorCode, Host, LeaseId, MessageId, Period};
 
 use super::asker::{Asker, ask};
 use super::draft::{NewSettle, Settlement};

@@ -14,10 +14,9 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder, Schema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
-use waypost_proto::api::{QueueSettings, Steer, limits};
-use waypost_proto::{
+use waypost_api::{
     Address, Cursor, ErrorCode, Host, LeaseId, MachineName, MessageId, Period, Priority, QueueName,
-    SessionId, Subqueue,
+    QueueSettings, SessionId, Steer, Subqueue, limits,
 };
 
 use super::asker::Asker;

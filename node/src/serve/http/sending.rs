@@ -4,11 +4,9 @@ use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use waypost_proto::api::{
-    Command, Commit, CommitMode, Committed, Exception, LaneView, Numbering, Sending, Sent, limits,
-};
-use waypost_proto::{
-    Destination, ErrorCode, LeaseId, MachineName, MessageId, Period, Priority, SessionId,
+use waypost_api::{
+    Command, Commit, CommitMode, Committed, Destination, ErrorCode, Exception, LaneView, LeaseId,
+    MachineName, MessageId, Numbering, Period, Priority, Sending, Sent, SessionId, limits,
 };
 
 use super::asker::{Asker, ask};

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use waypost_proto::MachineName;
-use waypost_proto::api::{Caller, Command, Rights, TokenView};
+use waypost_api::{Caller, Command, MachineName, Rights, TokenView};
 
 use super::asker::{Asker, ask};
 use super::extract::{Json, Path, object};

@@ -1,8 +1,8 @@
 //! Passes a request's W3C trace context on to the messages that it sends.
 
 use axum::http::HeaderMap;
+use waypost_api::Message;
 use waypost_client::TraceContext;
-use waypost_proto::Message;
 
 const PARENT: &str = "traceparent";
 const STATE: &str = "tracestate";

@@ -6,10 +6,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 use utoipa::ToSchema;
-use waypost_proto::api::{Delivery, Event};
-use waypost_proto::{
-    Address, Class, Cursor, LeaseId, MachineName, MessageId, Period, Priority, QueueName, Receipts,
-    Timestamp,
+use waypost_api::{
+    Address, Class, Cursor, Delivery, Event, LeaseId, MachineName, MessageId, Period, Priority,
+    QueueName, Receipts, Timestamp,
 };
 
 /// Any bytes.

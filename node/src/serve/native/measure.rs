@@ -1,12 +1,13 @@
 //! Measures a request before it is decoded, since two bytes of a frame can become hundreds.
 //!
 //! A commit is walked one part at a time, and each part is dropped at once. The walk follows the
-//! layout of [`Request`](waypost_proto::wire::client::Request), which is frozen.
+//! layout of [`Request`](waypost_api::wire::client::Request), which is frozen.
 
 use bytesize::ByteSize;
 use serde::de::DeserializeOwned;
-use waypost_proto::api::{CommitMode, Numbering, Settle, limits};
-use waypost_proto::{Address, Error, ErrorCode, Message, Properties};
+use waypost_api::{
+    Address, CommitMode, Error, ErrorCode, Message, Numbering, Properties, Settle, limits,
+};
 
 use crate::serve::address_count;
 
@@ -120,10 +121,10 @@ fn too_large(cause: String) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use waypost_proto::LeaseId;
-    use waypost_proto::api::{Command, Commit, Sending, Verdict};
-    use waypost_proto::wire::Pieces;
-    use waypost_proto::wire::client::{Carrier, Request};
+    use waypost_api::LeaseId;
+    use waypost_api::wire::Pieces;
+    use waypost_api::wire::client::{Carrier, Request};
+    use waypost_api::{Command, Commit, Sending, Verdict};
 
     use super::*;
 

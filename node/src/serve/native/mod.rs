@@ -13,12 +13,11 @@ use interprocess::local_socket::tokio::prelude::*;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use waypost_client::location::Stream;
-use waypost_proto::api::{Caller, Command, limits};
-use waypost_proto::wire::client::{
+use waypost_api::wire::client::{
     Carrier, FRAME_BYTES, HELLO_BYTES, Hello, Request, Response, VERSION, Welcome,
 };
-use waypost_proto::{Error, ErrorCode, wire};
+use waypost_api::{Caller, Command, Error, ErrorCode, limits, wire};
+use waypost_client::location::Stream;
 
 use self::measure::{Measured, measure};
 use super::budget::Intake;

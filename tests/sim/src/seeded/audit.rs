@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use waypost_proto::Class;
-use waypost_proto::api::OnError;
+use waypost_api::{Class, OnError};
 
 use super::ledger::{Copy, Ledger, Letter, Outcome};
 use super::plan::{FIFO, FLEETING, Feature, GROUPED, PARKED, Plan, WORK};

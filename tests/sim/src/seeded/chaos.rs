@@ -1,7 +1,7 @@
 //! The faults of a seeded run.
 
+use waypost_engine::io::Input;
 use waypost_node::store::StoreError;
-use waypost_proto::io::Input;
 
 use super::ledger::{Amnesia, Tick};
 use super::plan::Feature;

@@ -1,9 +1,9 @@
 //! Takes messages, holds them a while, and settles them.
 
-use waypost_proto::api::{
-    Command, Commit, CommitMode, Delivery, Reply, Sending, Settle, Take, Verdict,
+use waypost_api::{
+    Command, Commit, CommitMode, Delivery, Error, LeaseId, MachineName, Properties, Reply, Sending,
+    Settle, Subqueue, Take, Verdict,
 };
-use waypost_proto::{Error, LeaseId, MachineName, Properties, Subqueue};
 
 use super::ledger::{CopyId, Effects, Tick};
 use super::plan::{FIFO, Feature, GROUPED, MONEY};

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use waypost_proto::api::{Committed, Delivery, Sent};
-use waypost_proto::{Class, Error, ErrorCode, MachineName, Message, MessageId, Properties};
+use waypost_api::{
+    Class, Committed, Delivery, Error, ErrorCode, MachineName, Message, MessageId, Properties, Sent,
+};
 
 use super::Counts;
 
@@ -107,8 +108,8 @@ pub(super) struct Amnesia {
 pub(super) struct Effects {
     pub(super) asked: Tick,
     pub(super) letters: Vec<Serial>,
-    pub(super) completes: Vec<(waypost_proto::LeaseId, CopyId)>,
-    pub(super) fails: Vec<(waypost_proto::LeaseId, CopyId)>,
+    pub(super) completes: Vec<(waypost_api::LeaseId, CopyId)>,
+    pub(super) fails: Vec<(waypost_api::LeaseId, CopyId)>,
     /// Its confirmation promises nothing.
     pub(super) express: bool,
     /// It settles messages of another machine, where a repeat may find its leases gone.

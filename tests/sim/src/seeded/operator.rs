@@ -1,10 +1,9 @@
 //! A person at a machine: looks messages up, purges, pauses, resends, and deletes a queue.
 
-use waypost_proto::api::{
-    Action, Command, Commit, Delivery, Filter, Outgoing, Peek, QueueSettings, Reply, Select,
-    Settle, Source, Steer, Take, Verdict,
+use waypost_api::{
+    Action, Address, Class, Command, Commit, Delivery, Error, Filter, MessageId, Outgoing, Peek,
+    QueuePath, QueueSettings, Reply, Select, Settle, Source, Steer, Take, Verdict,
 };
-use waypost_proto::{Address, Class, Error, MessageId, QueuePath};
 
 use super::ledger::{CopyId, Effects};
 use super::plan::{DEAD, FIFO, FLEETING, Feature, PARKED, WORK};

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use waypost_proto::api::{Command, Machines, OnError, QueueSettings};
-use waypost_proto::io::Tuning;
-use waypost_proto::{MachineName, Period};
+use waypost_api::{Command, MachineName, Machines, OnError, Period, QueueSettings};
+use waypost_storage::Tuning;
 
 use super::chaos::Fault;
 use super::pick;
@@ -190,7 +189,7 @@ impl Plan {
         config.queues = self.queues();
     }
 
-    fn queues(&self) -> BTreeMap<waypost_proto::QueueName, QueueSettings> {
+    fn queues(&self) -> BTreeMap<waypost_api::QueueName, QueueSettings> {
         // However often a consumer dies, these never set a message aside.
         let patient = QueueSettings { retries: 10_000, ..QueueSettings::default() };
         let grouped = QueueSettings {

@@ -1,7 +1,8 @@
 //! Sends messages with every kind of property, several commits at a time.
 
-use waypost_proto::api::{Commit, CommitMode, Sending};
-use waypost_proto::{Address, Destination, MachineName, Properties, Receipts};
+use waypost_api::{
+    Address, Commit, CommitMode, Destination, MachineName, Properties, Receipts, Sending,
+};
 
 use super::ledger::{Effects, Serial};
 use super::plan::Feature::*;

@@ -3,8 +3,7 @@
 
 use std::collections::VecDeque;
 
-use waypost_proto::api::{Command, Commit, Numbering, Reply};
-use waypost_proto::{Error, MachineName, SessionId};
+use waypost_api::{Command, Commit, Error, MachineName, Numbering, Reply, SessionId};
 
 use super::Scene;
 use super::consumer::Consumer;

@@ -1,9 +1,9 @@
 //! After the faults: everything must drain, and what is found goes into the ledger.
 
-use waypost_proto::api::{
-    Command, Delivery, IncidentKind, Outgoing, QueueSettings, QueueView, Steer,
+use waypost_api::{
+    Class, Command, Delivery, IncidentKind, MachineName, Outgoing, QueueName, QueuePath,
+    QueueSettings, QueueView, Steer, Subqueue,
 };
-use waypost_proto::{Class, MachineName, QueueName, QueuePath, Subqueue};
 
 use super::Scene;
 use super::ledger::{Ledger, Receipt};

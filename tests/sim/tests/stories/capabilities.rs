@@ -1,7 +1,7 @@
 //! Nodes that can do different things on a link.
 
-use waypost_proto::api::{Machines, QueueSettings};
-use waypost_proto::io::Capabilities;
+use waypost_api::{Machines, QueueSettings};
+use waypost_engine::io::Capabilities;
 use waypost_sim::World;
 
 #[test]

@@ -1,11 +1,10 @@
 //! Lost answers, repeated keys, and leases that end.
 
-use waypost_proto::api::{
-    Command, Commit, Filter, IncidentKind, Machines, Numbering, Peek, QueueSettings, Reply,
-    Sending, Settle, Source, Take, Verdict,
+use waypost_api::{
+    Command, Commit, ErrorCode, Filter, IncidentKind, Machines, Message, Numbering, Peek,
+    Properties, QueueSettings, Reply, Sending, Settle, Source, Take, Verdict,
 };
-use waypost_proto::io::Input;
-use waypost_proto::{ErrorCode, Message, Properties};
+use waypost_engine::io::Input;
 use waypost_sim::{Node, World, address, bodies, destination, hours, millis, seconds};
 
 use crate::orders;
@@ -31,7 +30,7 @@ fn numbered(world: &mut World, node: Node, commit: Commit) -> [Commit; 2] {
     })
 }
 
-fn completion(held: &waypost_proto::api::Delivery) -> Commit {
+fn completion(held: &waypost_api::Delivery) -> Commit {
     let settles = vec![Settle { lease: held.lease.unwrap(), verdict: Verdict::Complete }];
     Commit { settles, ..Commit::default() }
 }

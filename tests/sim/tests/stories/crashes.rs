@@ -1,7 +1,6 @@
 //! Kills, power cuts and failing disk calls, at every step.
 
-use waypost_proto::api::{Command, Commit, IncidentKind, Reply, Sending};
-use waypost_proto::{ErrorCode, Message};
+use waypost_api::{Command, Commit, ErrorCode, IncidentKind, Message, Reply, Sending};
 use waypost_sim::{Node, Operation, World, destination, millis, seconds};
 
 use crate::{assert_mentions, orders, ship_and_shore};

@@ -1,10 +1,9 @@
 //! Torn tails, damage, and what a repair makes of it.
 
+use waypost_api::{ErrorCode, IncidentKind, LaneState, Take};
 use waypost_node::store::StoreError;
-use waypost_proto::ErrorCode;
-use waypost_proto::api::{IncidentKind, LaneState, Take};
-use waypost_proto::io::FRAME_HEADER_BYTES;
 use waypost_sim::{Node, Operation, SimDisk, World, address, bodies, seconds};
+use waypost_storage::io::FRAME_HEADER_BYTES;
 
 use crate::{assert_mentions, orders, ship_and_shore};
 
@@ -173,9 +172,9 @@ fn an_older_file_that_is_removed_or_cut_short_costs_only_the_messages_in_it() {
         let on_disk = |body: &String| disk.find(body.as_bytes()).is_some();
         let surviving: Vec<String> = orders(0..1000).into_iter().filter(on_disk).collect();
         world.start(hq);
-        let everything = waypost_proto::api::Peek {
+        let everything = waypost_api::Peek {
             max: 1000,
-            ..waypost_proto::api::Peek::first(waypost_proto::api::Source::Queue(address("orders")))
+            ..waypost_api::Peek::first(waypost_api::Source::Queue(address("orders")))
         };
         let mut peek = everything;
         let refusal = loop {
@@ -238,7 +237,7 @@ fn lost_index_pages_are_built_again_from_the_records() {
     let (mut world, hq, disk) = hq_with(100);
     let take = Take { max: 3, ..Take::one(address("orders")) };
     for held in world.try_take(hq, take).unwrap() {
-        world.settle(hq, &held, waypost_proto::api::Verdict::Complete);
+        world.settle(hq, &held, waypost_api::Verdict::Complete);
     }
     world.stop(hq);
     // This checkpoint holds the pages, and the next one only points to them.

@@ -9,12 +9,14 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
+use waypost_api::wire::client::{Carrier, Request};
+use waypost_api::{
+    Command, Commit, Machines, Message, Peek, Properties, QueueSettings, Sending, Source, Take,
+    wire,
+};
 use waypost_node::store::{Log, NewStore, Reopened, StoreError};
-use waypost_proto::api::{Command, Commit, Machines, Peek, QueueSettings, Sending, Source, Take};
-use waypost_proto::io::{FRAME_HEADER_BYTES, LogJob};
-use waypost_proto::wire::client::{Carrier, Request};
-use waypost_proto::{Message, Properties, wire};
 use waypost_sim::{SimDisk, World, address, destination, parsers};
+use waypost_storage::io::{FRAME_HEADER_BYTES, LogJob};
 
 use crate::orders;
 use crate::upgrades::fill;

@@ -1,6 +1,6 @@
 //! The names under which programs know their own machine.
 
-use waypost_proto::api::{Command, LaneState};
+use waypost_api::{Command, LaneState};
 use waypost_sim::{Node, World};
 
 const HOST_NAME: &str = "packing-line-north.plant.test";

@@ -1,6 +1,6 @@
 //! Nodes that are cloned, wiped or put back from a copy, and queues that come and go.
 
-use waypost_proto::api::{Command, IncidentKind, LaneState};
+use waypost_api::{Command, IncidentKind, LaneState};
 use waypost_sim::{World, bodies, millis, minutes, seconds};
 
 use crate::{assert_mentions, orders, ship_and_shore};

@@ -1,7 +1,7 @@
 //! What the engine does while the node is short of memory.
 
-use waypost_proto::api::{Command, Filter, Peek, QueueSettings, Reply, Source, Take, limits};
-use waypost_proto::io::Input;
+use waypost_api::{Command, Filter, Peek, QueueSettings, Reply, Source, Take, limits};
+use waypost_engine::io::Input;
 use waypost_sim::{World, address, seconds};
 
 #[test]

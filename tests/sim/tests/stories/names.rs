@@ -1,6 +1,6 @@
 //! No former name or alias captures the messages for a member.
 
-use waypost_proto::api::{Command, IncidentKind};
+use waypost_api::{Command, IncidentKind};
 use waypost_sim::{Node, World, seconds};
 
 use crate::assert_mentions;

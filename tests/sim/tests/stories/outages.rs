@@ -1,7 +1,6 @@
 //! Long outages, clocks that step, and links that end at bad moments.
 
-use waypost_proto::api::{QueueSettings, Take, Verdict};
-use waypost_proto::{Class, Properties};
+use waypost_api::{Class, Properties, QueueSettings, Take, Verdict};
 use waypost_sim::{World, address, bodies, days, hours, millis, minutes, seconds};
 
 use crate::{orders, ship_and_shore};

@@ -3,9 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use waypost_api::{Command, Message, QueueSettings, Reply, Verdict};
 use waypost_node::store::Disk;
-use waypost_proto::Message;
-use waypost_proto::api::{Command, QueueSettings, Reply, Verdict};
 use waypost_sim::{Node, World, bodies, days, seconds};
 
 use crate::formats::keyed;

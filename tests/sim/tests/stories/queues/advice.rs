@@ -1,6 +1,6 @@
 //! The commands that the node advises do what they say and no more, and problems have kinds.
 
-use waypost_proto::api::{
+use waypost_api::{
     Command, LaneState, Machines, Outgoing, QueueSettings, Reply, Setting, Steer, Take,
 };
 use waypost_sim::{Node, World, address, seconds};

@@ -1,7 +1,7 @@
-use waypost_proto::api::{
-    Action, Command, Outgoing, QueueSettings, Reply, Select, Source, Verdict,
+use waypost_api::{
+    Action, Class, Command, ErrorCode, MessageId, Outgoing, Properties, QueueSettings, Reply,
+    Select, Source, Verdict,
 };
-use waypost_proto::{Class, ErrorCode, MessageId, Properties};
 use waypost_sim::{Node, World, address, bodies, minutes, seconds};
 
 use super::{classes, transfer, with_queue};

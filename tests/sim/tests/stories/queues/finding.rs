@@ -1,5 +1,6 @@
-use waypost_proto::api::{Command, Filter, Peek, QueueSettings, Reply, Source, Take};
-use waypost_proto::{MessageId, Properties};
+use waypost_api::{
+    Command, Filter, MessageId, Peek, Properties, QueueSettings, Reply, Source, Take,
+};
 use waypost_sim::{Node, World, address, bodies, minutes, seconds};
 
 use super::{failure, with_queue};

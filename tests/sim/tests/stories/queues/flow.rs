@@ -1,8 +1,7 @@
-use waypost_proto::api::{
-    Action, Command, LaneState, Machines, Outgoing, QueueSettings, Reply, Select, Setting, Source,
-    Steer, Take,
+use waypost_api::{
+    Action, Command, Destination, ErrorCode, LaneState, Machines, Message, Outgoing, Period,
+    Priority, Properties, QueueName, QueueSettings, Reply, Select, Setting, Source, Steer, Take,
 };
-use waypost_proto::{Destination, ErrorCode, Message, Period, Priority, Properties, QueueName};
 use waypost_sim::{World, address, bodies, destination, millis, seconds};
 
 use super::{set_queue, with_queue};
@@ -85,7 +84,7 @@ fn a_send_to_a_group_stores_its_body_once_and_shows_who_is_behind() {
         world.create_queue(*till, "prices");
         world.stop(*till);
     }
-    let group: waypost_proto::MachineName = "tills".parse().unwrap();
+    let group: waypost_api::MachineName = "tills".parse().unwrap();
     world.call(
         hq,
         Command::SetGroup {
@@ -95,9 +94,8 @@ fn a_send_to_a_group_stores_its_body_once_and_shows_who_is_behind() {
     );
     let (before, prices) = (world.status(hq).disk_bytes, "9".repeat(500_000));
     let to = Destination::Group { group, queue: "prices".parse().unwrap() };
-    let sends =
-        vec![waypost_proto::api::Sending { to, messages: vec![Message::new(prices.clone())] }];
-    world.try_commit(hq, waypost_proto::api::Commit { sends, ..Default::default() }).unwrap();
+    let sends = vec![waypost_api::Sending { to, messages: vec![Message::new(prices.clone())] }];
+    world.try_commit(hq, waypost_api::Commit { sends, ..Default::default() }).unwrap();
     world.run_for(seconds(30));
     assert!(world.status(hq).disk_bytes - before < 2 * 500_000);
 

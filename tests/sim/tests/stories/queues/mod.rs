@@ -16,10 +16,9 @@ mod transactions;
 mod visibility;
 mod waiting;
 
-use waypost_proto::api::{
-    Action, Command, Delivery, QueueSettings, Reply, Select, Source, Verdict,
+use waypost_api::{
+    Action, Class, Command, Delivery, Error, QueueSettings, Reply, Select, Source, Verdict,
 };
-use waypost_proto::{Class, Error};
 use waypost_sim::{Node, World, address};
 
 /// Two machines, with the queue `orders` on the second.

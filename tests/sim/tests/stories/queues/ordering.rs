@@ -1,5 +1,4 @@
-use waypost_proto::Properties;
-use waypost_proto::api::{BlockerKind, Command, Delivery, QueueSettings, Take, Verdict};
+use waypost_api::{BlockerKind, Command, Delivery, Properties, QueueSettings, Take, Verdict};
 use waypost_sim::{Node, World, address, bodies, minutes};
 
 use super::{body, failure, with_queue};

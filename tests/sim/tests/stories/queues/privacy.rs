@@ -1,6 +1,6 @@
 //! Who may read a handler's error.
 
-use waypost_proto::api::{Caller, Command, Machines, QueueSettings, Rights, TokenHash};
+use waypost_api::{Caller, Command, Machines, QueueSettings, Rights, TokenHash};
 use waypost_sim::{Node, World};
 
 use super::{failure, with_queue};

@@ -1,7 +1,6 @@
 //! Look-ups while the look-up tables are being rebuilt.
 
-use waypost_proto::api::{Filter, QueueSettings, Take, Verdict};
-use waypost_proto::{MessageId, Properties};
+use waypost_api::{Filter, MessageId, Properties, QueueSettings, Take, Verdict};
 use waypost_sim::{Node, World, address, bodies, minutes};
 
 use super::with_queue;
@@ -37,7 +36,7 @@ fn keys_and_ids_are_found_in_the_log_until_the_tables_are_rebuilt() {
     }
     assert_eq!(world.tables(shore).rows(), 0, "the rebuild has not ended yet");
 
-    world.setup(shore).tables_time = waypost_proto::Period::ZERO;
+    world.setup(shore).tables_time = waypost_api::Period::ZERO;
     world.run_for(minutes(6));
     assert!(world.tables(shore).rows() > 200);
     assert_eq!(repeat_all(&mut world), ids);

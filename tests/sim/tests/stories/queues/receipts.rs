@@ -1,7 +1,7 @@
-use waypost_proto::api::{
-    Action, Command, IncidentKind, LaneState, Machines, QueueSettings, Select, Verdict,
+use waypost_api::{
+    Action, Class, Command, IncidentKind, LaneState, Machines, Properties, QueueSettings, Receipts,
+    Select, Verdict,
 };
-use waypost_proto::{Class, Properties, Receipts};
 use waypost_sim::{Node, World, address, bodies, hours, minutes, seconds};
 
 use super::{classes, set_queue, transfer, with_queue};

@@ -1,8 +1,7 @@
-use waypost_proto::api::{
-    Command, Commit, CommitMode, Machines, Peek, QueueSettings, Reply, Sending, Settle, Source,
-    Take, Verdict,
+use waypost_api::{
+    Command, Commit, CommitMode, ErrorCode, Machines, Peek, Period, QueueSettings, Reply, Sending,
+    Settle, Source, Take, Verdict,
 };
-use waypost_proto::{ErrorCode, Period};
 use waypost_sim::{address, bodies, destination, minutes, seconds};
 
 use super::with_queue;

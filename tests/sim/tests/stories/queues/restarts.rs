@@ -1,7 +1,6 @@
 //! Ordering groups whose consumers are at work when the node restarts.
 
-use waypost_proto::api::{Command, Delivery, QueueSettings, Reply, Take, Verdict};
-use waypost_proto::{ErrorCode, Properties};
+use waypost_api::{Command, Delivery, ErrorCode, Properties, QueueSettings, Reply, Take, Verdict};
 use waypost_sim::{Node, World, address, bodies, minutes, seconds};
 
 use super::with_queue;
@@ -85,7 +84,7 @@ fn a_local_program_that_has_ended_holds_its_group_only_briefly() {
 
 #[test]
 fn a_consumer_on_another_machine_keeps_its_group_through_a_power_cut() {
-    let allow_read = waypost_proto::api::Machines::All;
+    let allow_read = waypost_api::Machines::All;
     let (mut world, ship, shore) =
         with_queue(QueueSettings { ordered: true, allow_read, ..QueueSettings::default() });
     world.send(shore, "orders", "A1");

@@ -1,5 +1,7 @@
-use waypost_proto::api::{Action, Command, OnError, QueueSettings, Reply, Select, Take, Verdict};
-use waypost_proto::{Class, ErrorCode, Period, Properties};
+use waypost_api::{
+    Action, Class, Command, ErrorCode, OnError, Period, Properties, QueueSettings, Reply, Select,
+    Take, Verdict,
+};
 use waypost_sim::{Node, World, address, bodies, minutes, seconds};
 
 use super::{body, classes, failure, transfer, with_queue};

@@ -1,11 +1,10 @@
-use waypost_proto::api::{Commit, QueueSettings, Sending, Verdict};
-use waypost_proto::{Class, ErrorCode, Message, Properties};
+use waypost_api::{Class, Commit, ErrorCode, Message, Properties, QueueSettings, Sending, Verdict};
 use waypost_sim::{Operation, bodies, days, destination, hours, millis, minutes, seconds};
 
 use super::{classes, with_queue};
 use crate::orders;
 
-fn living(ttl: waypost_proto::Period) -> Properties {
+fn living(ttl: waypost_api::Period) -> Properties {
     Properties { time_to_be_received: Some(ttl), ..Properties::default() }
 }
 
@@ -121,7 +120,7 @@ fn a_delay_that_outlasts_the_time_to_live_is_refused() {
     assert_eq!(world.try_send(ship, "orders@shore", message).unwrap_err().code, ErrorCode::Invalid);
 }
 
-fn delayed(delay: waypost_proto::Period) -> Properties {
+fn delayed(delay: waypost_api::Period) -> Properties {
     Properties { delay: Some(delay), ..Properties::default() }
 }
 

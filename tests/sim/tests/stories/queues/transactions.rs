@@ -1,5 +1,6 @@
-use waypost_proto::api::{Commit, CommitMode, QueueSettings, Sending, Settle, Verdict, limits};
-use waypost_proto::{ErrorCode, Message};
+use waypost_api::{
+    Commit, CommitMode, ErrorCode, Message, QueueSettings, Sending, Settle, Verdict, limits,
+};
 use waypost_sim::{destination, millis};
 
 use super::with_queue;

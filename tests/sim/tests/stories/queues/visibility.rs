@@ -1,6 +1,6 @@
 //! No consumer sees a message before the node has synced it.
 
-use waypost_proto::api::{Command, Reply, Take};
+use waypost_api::{Command, Reply, Take};
 use waypost_sim::{World, address, bodies, millis, minutes, seconds};
 
 use crate::ship_and_shore;

@@ -1,7 +1,6 @@
 //! Many receivers that wait on one queue.
 
-use waypost_proto::Properties;
-use waypost_proto::api::{Command, Filter, QueueSettings, Reply, Take};
+use waypost_api::{Command, Filter, Properties, QueueSettings, Reply, Take};
 use waypost_sim::{Node, Ticket, World, address, bodies, minutes, seconds};
 
 use super::with_queue;
@@ -62,7 +61,7 @@ fn a_take_by_id_gets_its_message_when_another_consumer_releases_it() {
     let held = world.take(shore, "orders").unwrap();
     let ticket = wait_for(&mut world, shore, Filter::Id(id));
     world.run_for(seconds(1));
-    world.settle(shore, &held, waypost_proto::api::Verdict::Release);
+    world.settle(shore, &held, waypost_api::Verdict::Release);
     world.run_for(seconds(1));
     assert!(matches!(world.poll(ticket), Some(Ok(Reply::Messages(found))) if found.len() == 1));
 }

@@ -1,10 +1,10 @@
 //! A full node can be drained while it is still full, whatever has filled it.
 
-use waypost_proto::api::{
-    Action, Command, Commit, CommitMode, Delivery, IncidentKind, LaneState, Outgoing,
-    QueueSettings, Select, Sending, Settle, Source, Take, Verdict,
+use waypost_api::{
+    Action, Command, Commit, CommitMode, Delivery, Error, ErrorCode, IncidentKind, LaneState,
+    Message, Outgoing, Properties, QueueSettings, Receipts, Select, Sending, Settle, Source, Take,
+    Verdict,
 };
-use waypost_proto::{Error, ErrorCode, Message, Properties, Receipts};
 use waypost_sim::{Node, World, address, bodies, destination, seconds};
 
 const SEGMENT_BYTES: u64 = 64 << 10;

@@ -4,10 +4,10 @@ mod draining;
 mod reclaiming;
 mod sending_to_many;
 
-use waypost_proto::api::{
-    Action, Command, Commit, LaneState, QueueSettings, Select, Sending, Source, Take, Verdict,
+use waypost_api::{
+    Action, Command, Commit, Error, ErrorCode, LaneState, Message, QueueSettings, Select, Sending,
+    Source, Take, Verdict,
 };
-use waypost_proto::{Error, ErrorCode, Message};
 use waypost_sim::{Node, World, address, bodies, destination, millis, minutes, seconds};
 
 use crate::{assert_mentions, orders, ship_and_shore};
@@ -220,5 +220,5 @@ fn a_message_over_the_receivers_limit_for_all_messages_does_not_block_its_lane()
     world.try_commit(ship, Commit { sends, ..Commit::default() }).unwrap();
     world.run_until_delivered();
     assert_eq!(world.drain(shore, "orders"), ["next"]);
-    assert_eq!(world.dead_letters(ship)[0].class(), waypost_proto::Class::TooLarge);
+    assert_eq!(world.dead_letters(ship)[0].class(), waypost_api::Class::TooLarge);
 }

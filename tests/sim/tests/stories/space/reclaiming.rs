@@ -1,6 +1,6 @@
 //! Reclaiming ends, and copies a body once.
 
-use waypost_proto::Message;
+use waypost_api::Message;
 use waypost_sim::{Node, World, minutes};
 
 fn pass_through(world: &mut World, node: Node, bytes: usize) {

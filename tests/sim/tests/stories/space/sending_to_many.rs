@@ -1,9 +1,9 @@
 //! The limits on a send to many.
 
-use waypost_proto::api::{
-    Action, Command, Commit, CommitMode, Committed, Select, Sending, Settle, Source, Verdict,
+use waypost_api::{
+    Action, Class, Command, Commit, CommitMode, Committed, Destination, Error, ErrorCode, LeaseId,
+    Message, Properties, Receipts, Select, Sending, Settle, Source, Verdict,
 };
-use waypost_proto::{Class, Destination, Error, ErrorCode, LeaseId, Message, Properties, Receipts};
 use waypost_sim::{Node, World, address, bodies, destination, seconds};
 
 fn set_group(world: &mut World, node: Node, members: impl Iterator<Item = String>) -> Destination {

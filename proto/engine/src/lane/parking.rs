@@ -1,0 +1,108 @@
+//! Other machines' lanes that this node has told to wait, filed under what they wait for. A change
+//! then costs work only for the lanes that it concerns.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use waypost_api::QueueName;
+
+use crate::io::LinkId;
+
+/// A link, and the sender's number for a lane on it.
+pub(super) type InboundId = (LinkId, u32);
+
+/// What has to change before a lane can get another answer.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Awaited {
+    /// The queue is missing, full or closed to the sender.
+    Queue(QueueName),
+    /// The node is short of disk space, or of memory for large transfers.
+    Room,
+}
+
+/// Invariant: a lane is in `due`, or in `waiting` under the cause that `cause_of` gives, or absent.
+#[derive(Default)]
+pub(super) struct Parking {
+    waiting: BTreeMap<Awaited, BTreeSet<InboundId>>,
+    cause_of: BTreeMap<InboundId, Awaited>,
+    /// The causes that have changed since their lanes were last answered.
+    changed: BTreeSet<Awaited>,
+    /// The lanes that are to be answered.
+    due: BTreeSet<InboundId>,
+}
+
+impl Parking {
+    pub(super) fn park(&mut self, lane: InboundId, cause: Awaited) {
+        self.remove(lane);
+        self.waiting.entry(cause.clone()).or_default().insert(lane);
+        self.cause_of.insert(lane, cause);
+    }
+
+    pub(super) fn make_due(&mut self, lane: InboundId) {
+        self.remove(lane);
+        self.due.insert(lane);
+    }
+
+    pub(super) fn remove(&mut self, lane: InboundId) {
+        self.due.remove(&lane);
+        let Some(cause) = self.cause_of.remove(&lane) else { return };
+        let lanes = self.waiting.get_mut(&cause).expect("a parked lane is filed under its cause");
+        lanes.remove(&lane);
+        if lanes.is_empty() {
+            self.waiting.remove(&cause);
+        }
+    }
+
+    /// Notes that `cause` has changed, and returns how many lanes wait for that.
+    pub(super) fn note_change(&mut self, cause: Awaited) -> usize {
+        let count = self.waiting.get(&cause).map_or(0, BTreeSet::len);
+        if count > 0 {
+            self.changed.insert(cause);
+        }
+        count
+    }
+
+    /// Up to `most` lanes to answer. Each stays due until it is parked or removed. Changes are taken
+    /// up only between passes, so that a cause that keeps changing starves no lane.
+    pub(super) fn due(&mut self, most: usize) -> Vec<InboundId> {
+        if self.due.len() < most {
+            for cause in std::mem::take(&mut self.changed) {
+                for lane in self.waiting.remove(&cause).unwrap_or_default() {
+                    self.cause_of.remove(&lane);
+                    self.due.insert(lane);
+                }
+            }
+        }
+        self.due.iter().copied().take(most).collect()
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        !self.due.is_empty() || !self.changed.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn queue(name: &str) -> Awaited {
+        Awaited::Queue(name.parse().expect("a queue's name"))
+    }
+
+    #[test]
+    fn a_change_concerns_only_the_lanes_that_wait_for_it() {
+        let mut parking = Parking::default();
+        let lanes = [1, 2, 3].map(|number| (LinkId(1), number));
+        parking.park(lanes[0], queue("a"));
+        parking.park(lanes[1], queue("b"));
+        parking.park(lanes[2], Awaited::Room);
+        assert_eq!(parking.note_change(queue("c")), 0);
+        assert!(!parking.has_work());
+
+        assert_eq!(parking.note_change(queue("b")), 1);
+        assert_eq!(parking.due(10), [lanes[1]]);
+        parking.park(lanes[1], Awaited::Room);
+        parking.remove(lanes[2]);
+        assert_eq!(parking.note_change(Awaited::Room), 1);
+        assert_eq!(parking.due(10), [lanes[1]]);
+    }
+}

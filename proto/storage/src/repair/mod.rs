@@ -1,0 +1,191 @@
+//! Checking a store, and saving all that can be saved of a damaged one.
+//!
+//! In doubt a message is doubled, and that is said; it is dropped only if its own bytes are bad.
+//! The result is one new checkpoint, so nothing that is on disk gets overwritten.
+
+mod frames;
+mod pages;
+mod verify;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::Tail;
+use bytes::Bytes;
+use serde::Serialize;
+use waypost_api::{
+    Event, EventKind, History, Incident, IncidentKind, Priority, QueuePath, Timestamp,
+};
+
+use crate::backlog::{BacklogId, Entry, Place, Stage};
+use crate::io::Span;
+use crate::record::envelope::Envelope;
+use crate::record::{Change, Payload};
+use crate::state::{Recovery, Sender, State};
+
+/// A node keeps only so many incidents.
+const REPORTED_FINDINGS: usize = 20;
+
+/// What is left of a log.
+pub trait Remains {
+    /// With zeros in place of what is missing or cannot be read.
+    fn read(&mut self, span: Span) -> Bytes;
+    /// Shows the position and payload of each intact frame that begins below `end`, oldest first.
+    fn frames_below(&mut self, end: u64, visit: &mut dyn FnMut(u64, &[u8]));
+    /// A position as a person would look for it.
+    fn describe(&self, at: u64) -> String;
+}
+
+/// What a check found, which is also what a repair makes of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Findings {
+    /// Intact, and in their places.
+    pub messages: u64,
+    /// Known to be damaged or gone. A damaged stretch of the log can hide more.
+    pub lost: u64,
+    /// Intact, but their places are not known. They become dead letters.
+    pub salvaged: u64,
+    /// A line for each piece of damage, with its extent. Empty for a sound store.
+    pub damage: Vec<String>,
+}
+
+/// Takes a log's frames and damaged stretches in order, from a checkpoint or the beginning.
+pub struct Salvage {
+    state: State,
+    findings: Findings,
+    /// Intact messages that no entry may point to, by their positions in the log.
+    loose: BTreeMap<u64, Entry>,
+    bad_bytes: Vec<Range<u64>>,
+    /// Some of the log's changes are lost.
+    has_gaps: bool,
+}
+
+impl Salvage {
+    pub fn new(segment_bytes: u64) -> Self {
+        let (findings, loose, bad_bytes) = Default::default();
+        Self {
+            state: Recovery::new(segment_bytes).state,
+            findings,
+            loose,
+            bad_bytes,
+            has_gaps: false,
+        }
+    }
+
+    /// Complete after [`Salvage::verify`].
+    pub fn findings(&self) -> &Findings {
+        &self.findings
+    }
+
+    /// The stretches of the log that were found to be damaged.
+    pub fn bad_bytes(&self) -> &[Range<u64>] {
+        &self.bad_bytes
+    }
+
+    /// Adds damage that the caller has found.
+    pub fn note(&mut self, damage: String) {
+        self.findings.damage.push(damage);
+    }
+
+    /// The payload of a checkpoint frame whose header goes at `at`. `remark` ends its report.
+    pub fn into_checkpoint(mut self, at: u64, now: Timestamp, random: u64, remark: &str) -> Bytes {
+        let mut tail = Tail::new(at);
+        self.name_senders_through(Sender::LOCAL);
+        self.make_dead_letters(&mut tail, now);
+        if self.has_gaps {
+            // The answers to some commits are lost, so no client may be told that one is new.
+            self.apply(Change::SessionsExpired { before: u64::MAX, era: random as u32 });
+        }
+        let mut report = std::mem::take(&mut self.findings.damage);
+        let unreported = report.len().saturating_sub(REPORTED_FINDINGS);
+        report.truncate(REPORTED_FINDINGS);
+        report.extend((unreported > 0).then(|| format!("and {unreported} more pieces of damage")));
+        let Findings { lost, salvaged, .. } = self.findings;
+        report.push(format!(
+            "messages known to be lost: {lost}, made dead letters: {salvaged}; {remark}"
+        ));
+        for text in report {
+            let text = format!("repaired: {text}");
+            self.apply(Change::Incident(Incident { at: now, kind: IncidentKind::Damage, text }));
+        }
+        // No earlier state of the look-up tables fits.
+        self.state.stamps.clear();
+        tail.checkpoint(&mut self.state, random);
+        Bytes::copy_from_slice(tail.open().bytes)
+    }
+
+    fn make_dead_letters(&mut self, tail: &mut Tail<()>, now: Timestamp) {
+        if self.loose.is_empty() {
+            return;
+        }
+        let text = "a repair found it outside any queue; it may have been delivered already".into();
+        let events = vec![Event { at: now, kind: EventKind::Died, text }];
+        let history = tail.blob(&History { possibly_doubled: true, events, ..History::default() });
+        let path = QueuePath::dead_letter();
+        let backlog = self.state.backlog_of(&path).unwrap_or_else(|| {
+            let backlog = BacklogId(self.state.next_backlog);
+            self.apply(Change::BacklogOpened { backlog, place: Place::Queue(path) });
+            backlog
+        });
+        // The backlog's last page need not be loaded, because an entry for the end starts a new one.
+        for mut entry in std::mem::take(&mut self.loose).into_values() {
+            entry.mark_dead();
+            entry.extra_mut().history = Some(history);
+            let position = self.state.backlogs[&backlog].next_position(Priority::default());
+            self.apply(Change::Put { backlog, entry: Entry { position, arrived: now, ..entry } });
+        }
+    }
+
+    /// For a change that points to no data. The pages that it touches are loaded.
+    fn apply(&mut self, change: Change) {
+        let applied = self.state.apply(change, Payload { at: 0, bytes: &[] });
+        applied.expect("only a change that points to data can fail");
+    }
+
+    /// Keeps every intact message in `bytes`, wherever it begins.
+    fn gather_loose(&mut self, Payload { at, bytes }: Payload<'_>) {
+        let mut offset = 0;
+        // No message begins with a zero, and a missing file is nothing else.
+        while let Some(zeros) = bytes[offset..].iter().position(|byte| *byte != 0) {
+            offset += zeros;
+            let Some(envelope) = Envelope::open(&bytes[offset..]) else {
+                offset += 1;
+                continue;
+            };
+            let at = at + offset as u64;
+            self.loose.insert(at, Entry::new(&envelope, at, Sender::LOCAL, Stage::Queued, 0));
+            offset += envelope.len();
+        }
+    }
+
+    fn gather_loose_between(&mut self, stretch: Range<u64>, log: &mut dyn Remains) {
+        for span in pieces(stretch) {
+            self.gather_loose(Payload { at: span.at, bytes: &log.read(span) });
+        }
+    }
+
+    fn note_bad_bytes(&mut self, bad: Range<u64>) {
+        match self.bad_bytes.last_mut() {
+            Some(last) if last.end == bad.start => last.end = bad.end,
+            _ => self.bad_bytes.push(bad),
+        }
+    }
+
+    fn name_of(&self, backlog: BacklogId) -> String {
+        match self.state.backlogs.get(&backlog).map(|backlog| &backlog.place) {
+            Some(Place::Queue(path)) => format!("queue {path}"),
+            Some(Place::Lane(key)) => {
+                format!("the outgoing queue to {} on {}", key.queue, key.host)
+            }
+            None => "a deleted queue".to_owned(),
+        }
+    }
+}
+
+/// A stretch in parts that fit in memory, and are each longer than any commit.
+fn pieces(stretch: Range<u64>) -> impl Iterator<Item = Span> {
+    const PIECE_BYTES: u64 = 512 << 20;
+    let end = stretch.end;
+    let piece = move |at| Span { at, len: PIECE_BYTES.min(end - at) as u32 };
+    stretch.step_by(PIECE_BYTES as usize).map(piece)
+}

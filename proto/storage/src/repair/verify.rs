@@ -1,0 +1,189 @@
+//! Reads everything that is live, leaves out what is damaged, and counts the rest afresh.
+
+use std::collections::BTreeSet;
+
+use waypost_api::History;
+
+use super::{Remains, Salvage};
+use crate::Tuning;
+use crate::backlog::{Backlog, BacklogId, Entry, PageId, Place, number_of};
+use crate::io::Span;
+use crate::record::envelope::Envelope;
+use crate::record::{Change, blob};
+use crate::state::{Fact, FactKey, Usage};
+
+/// Messages that lie side by side are read together, up to this many of them.
+const READ_TOGETHER: usize = 256;
+
+/// The messages that one backlog has lost.
+#[derive(Default)]
+struct Losses {
+    count: u64,
+    first: Option<Entry>,
+    last: Entry,
+    senders: BTreeSet<String>,
+    histories: u64,
+}
+
+impl Salvage {
+    /// Call it after the last frame.
+    pub fn verify(&mut self, log: &mut dyn Remains) {
+        self.drop_what_leads_nowhere();
+        let counted_before = self.state.usage.clone();
+        let mut usage = Usage::new(counted_before.segment_bytes);
+        let mut counts_hold = true;
+        for backlog in self.state.backlogs.keys().copied().collect::<Vec<_>>() {
+            counts_hold &= self.verify_backlog(backlog, &mut usage, log);
+        }
+        self.verify_facts(&mut usage, log);
+        self.state.pages().filter_map(|(_, page)| page.stored).for_each(|span| usage.add(span));
+        if self.findings.damage.is_empty() && (!counts_hold || usage != counted_before) {
+            self.note("the store's counts of messages and bytes are wrong".to_owned());
+        }
+        self.state.usage = usage;
+        self.findings.salvaged = self.loose.len() as u64;
+    }
+
+    /// After a gap, a later change can name what an earlier one should have made or removed.
+    fn drop_what_leads_nowhere(&mut self) {
+        let state = &mut self.state;
+        state.backlogs.retain(|id, backlog| match &backlog.place {
+            Place::Lane(_) => true,
+            Place::Queue(path) => {
+                let queue = state.queues.get(&path.name);
+                queue.is_some_and(|queue| queue.backlogs.get(&path.subqueue) == Some(id))
+            }
+        });
+        let is_lane = |backlog: &Backlog| matches!(backlog.place, Place::Lane(_));
+        state.progress.retain(|lane, _| state.backlogs.get(lane).is_some_and(is_lane));
+    }
+
+    /// Returns whether its counts were right.
+    fn verify_backlog(&mut self, id: BacklogId, usage: &mut Usage, log: &mut dyn Remains) -> bool {
+        let keys: Vec<u64> = self.state.backlogs[&id].pages.keys().copied().collect();
+        let mut counted = Backlog::new(self.state.backlogs[&id].place.clone());
+        let mut losses = Losses::default();
+        for key in keys {
+            for entry in self.verify_page((id, key), &mut losses, log) {
+                self.loose.remove(&entry.message.at);
+                entry.spans().for_each(|span| usage.add(span));
+                counted.tally(&entry);
+                counted.faults.extend(entry.extra().faulted.then_some(entry.position));
+            }
+            self.state.evict_pages(Tuning::default().cached_pages, u64::MAX);
+        }
+        self.findings.messages += counted.count;
+        self.report_losses(id, losses, log);
+        let Some(backlog) = self.state.backlogs.get_mut(&id) else { return true };
+        let right = (counted.count, counted.bytes, counted.faults, counted.resting);
+        let Backlog { count, bytes, faults, resting, .. } = backlog;
+        let were_right = (*count, *bytes, faults.clone(), resting.clone()) == right;
+        (*count, *bytes, *faults, *resting) = right;
+        were_right
+    }
+
+    /// Returns the entries that stay.
+    fn verify_page(
+        &mut self,
+        id: PageId,
+        losses: &mut Losses,
+        log: &mut dyn Remains,
+    ) -> Vec<Entry> {
+        if self.load(id, log).is_err() {
+            // It was read when its checkpoint was, so the disk gives different answers.
+            self.note(format!(
+                "the index of {} could be read once, and not again",
+                self.name_of(id.0)
+            ));
+            self.findings.lost += self.state.page(id).map_or(0, |page| page.count.into());
+            self.state.backlogs.entry(id.0).and_modify(|backlog| drop(backlog.pages.remove(&id.1)));
+        }
+        let entries: Vec<Entry> =
+            self.state.page(id).into_iter().flat_map(|page| page.entries()).cloned().collect();
+        let is_small = |entry: &Entry| entry.message.len < 64 << 10;
+        let adjoins =
+            |a: &Entry, b: &Entry| a.message.end() == b.message.at && is_small(a) && is_small(b);
+        let mut staying = Vec::with_capacity(entries.len());
+        for run in entries.chunk_by(adjoins).flat_map(|run| run.chunks(READ_TOGETHER)) {
+            let len = run.iter().map(|entry| entry.message.len).sum();
+            let mut bytes = log.read(Span { at: run[0].message.at, len });
+            for entry in run {
+                let bytes = bytes.split_to(entry.message.len as usize);
+                let is_its_own =
+                    |found: Envelope| found.id.tag() == entry.tag && found.len() == bytes.len();
+                if Envelope::open(&bytes).is_some_and(is_its_own) {
+                    staying.push(self.with_sound_history(id.0, entry.clone(), losses, log));
+                } else {
+                    self.leave_out(id.0, entry, losses);
+                }
+            }
+        }
+        staying
+    }
+
+    fn with_sound_history(
+        &mut self,
+        backlog: BacklogId,
+        mut entry: Entry,
+        losses: &mut Losses,
+        log: &mut dyn Remains,
+    ) -> Entry {
+        let Some(span) = entry.extra().history else { return entry };
+        if blob::open::<History>("a history", span.at, &log.read(span)).is_err() {
+            self.note_bad_bytes(span.at..span.end());
+            losses.histories += 1;
+            entry.extra_mut().history = None;
+            self.apply(Change::Put { backlog, entry: entry.clone() });
+        }
+        entry
+    }
+
+    fn leave_out(&mut self, backlog: BacklogId, entry: &Entry, losses: &mut Losses) {
+        self.note_bad_bytes(entry.message.at..entry.message.end());
+        self.apply(Change::Remove { backlog, first: entry.position, last: entry.position });
+        losses.count += 1;
+        losses.first.get_or_insert_with(|| entry.clone());
+        losses.last = entry.clone();
+        losses.senders.insert(self.state.sender_name(entry.from).to_string());
+    }
+
+    fn report_losses(&mut self, backlog: BacklogId, losses: Losses, log: &dyn Remains) {
+        let (name, Losses { count, first, last, senders, histories }) =
+            (self.name_of(backlog), losses);
+        if let Some(first) = first {
+            self.findings.lost += count;
+            self.note(format!(
+                "{name} has damaged or missing messages, {count} in all, from {}: numbers {} to {}, \
+                 stored from {} to {}, sent by {}",
+                log.describe(first.message.at),
+                number_of(first.position),
+                number_of(last.position),
+                first.arrived,
+                last.arrived,
+                Vec::from_iter(senders).join(", ")
+            ));
+        }
+        if histories > 0 {
+            self.note(format!(
+                "{name} has messages with damaged histories, {histories} in all; they stay without"
+            ));
+        }
+    }
+
+    fn verify_facts(&mut self, usage: &mut Usage, log: &mut dyn Remains) {
+        for block in std::mem::take(&mut self.state.facts.blocks) {
+            let span = block.span;
+            if blob::open::<Vec<(FactKey, Fact)>>("keys", span.at, &log.read(span)).is_ok() {
+                usage.add(span);
+                self.state.facts.blocks.push(block);
+            } else {
+                self.note_bad_bytes(span.at..span.end());
+                self.note(format!(
+                    "idempotency keys or old marks at {} are damaged or missing; a message that is \
+                     sent again may be stored twice",
+                    log.describe(span.at)
+                ));
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The rows of the look-up tables.
+//!
+//! | key | value |
+//! |---|---|
+//! | `f`, a fact's key | the fact |
+//! | `i`, a block of ids, a backlog, a page | empty |
+//! | `c`, a correlation id's hash, a backlog, a page | empty |
+//!
+//! Rows are made only from what a checkpoint stores, so a message that passes through between two
+//! checkpoints costs none, and a backlog of plain messages one or two for each page.
+
+use std::collections::BTreeSet;
+
+use waypost_api::{Error, wire};
+
+use crate::backlog::{BacklogId, PageId, page};
+use crate::format::{self, Frozen};
+use crate::io::{IndexJob, Query, Row, RowSource};
+use crate::record::blob;
+use crate::state::{Fact, FactKey};
+
+/// What a message can be found by.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Probe {
+    IdBlock(u32),
+    Correlation(u32),
+}
+
+impl Probe {
+    fn prefix(self, backlog: Option<u32>) -> Vec<u8> {
+        let (kind, hash) = match self {
+            Self::IdBlock(block) => (b'i', block),
+            Self::Correlation(hash) => (b'c', hash),
+        };
+        let numbers = [Some(hash), backlog].into_iter().flatten().flat_map(u32::to_be_bytes);
+        std::iter::once(kind).chain(numbers).collect()
+    }
+
+    pub fn query(self, backlog: Option<BacklogId>) -> Query {
+        Query::Prefix(self.prefix(backlog.map(|id| id.0)))
+    }
+}
+
+fn fact_row_key(key: &FactKey) -> Vec<u8> {
+    [b"f", &key.0[..]].concat()
+}
+
+pub fn fact_query(key: &FactKey) -> Query {
+    Query::Exact(fact_row_key(key))
+}
+
+impl Row {
+    pub fn fact(&self) -> Option<Fact> {
+        self.key.starts_with(b"f").then(|| wire::decode::<format::Fact>(&self.value).ok())?.thaw()
+    }
+
+    /// On the timer clock, if it is a fact.
+    pub fn expires(&self) -> Option<u64> {
+        Some(self.fact()?.expires())
+    }
+
+    pub fn page(&self) -> Option<PageId> {
+        let (backlog, key) =
+            self.key.get(5..)?.split_first_chunk().filter(|_| !self.key.starts_with(b"f"))?;
+        Some((BacklogId(u32::from_be_bytes(*backlog)), u64::from_be_bytes(key.try_into().ok()?)))
+    }
+}
+
+impl RowSource {
+    /// `bytes` are those of `span`. Rows of a later source replace those of an earlier one.
+    pub fn rows(&self, bytes: &[u8]) -> Result<Vec<Row>, Error> {
+        let Some((backlog, key)) = self.page else {
+            let facts: Vec<(FactKey, Fact)> = blob::open("a block of keys", self.span.at, bytes)?;
+            let rows = facts.iter().map(|(key, fact)| {
+                let mut value = Vec::with_capacity(40);
+                wire::put(&mut value, &format::Fact::freeze(fact));
+                Row { key: fact_row_key(key), value }
+            });
+            return Ok(rows.collect());
+        };
+        let mut probes = BTreeSet::new();
+        for entry in page::decode(self.span, bytes)? {
+            probes.insert(Probe::IdBlock(entry.block));
+            probes.extend(entry.extra().correlation.map(Probe::Correlation));
+        }
+        let row = |probe: Probe| Row {
+            key: [probe.prefix(Some(backlog)), key.to_be_bytes().into()].concat(),
+            value: Vec::new(),
+        };
+        Ok(probes.into_iter().map(row).collect())
+    }
+}
+
+impl IndexJob {
+    /// False for a row that nothing will ask for again.
+    pub fn keeps(&self, row: &Row) -> bool {
+        match row.page() {
+            Some((backlog, key)) => self.live_pages.contains(&(backlog.0, key)),
+            None => row.expires().is_some_and(|expires| expires > self.clock),
+        }
+    }
+}

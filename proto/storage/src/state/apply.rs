@@ -1,0 +1,179 @@
+//! The one place where a change takes effect.
+
+use waypost_api::{Error, Host, MachineName, QueueName, limits};
+
+use super::growth::answer_bytes;
+use super::{Queue, Sender, State};
+use crate::Epoch;
+use crate::backlog::{Backlog, BacklogId, Place};
+use crate::record::{Change, Payload};
+
+/// A peer that has missed more starts than this cannot tell a rollback.
+const REMEMBERED_RUNS: usize = 32;
+const REMEMBERED_INCIDENTS: usize = 100;
+
+impl State {
+    /// `payload` is the frame that holds `change`. The pages that `pages_for` names are loaded.
+    pub fn apply(&mut self, change: Change, payload: Payload<'_>) -> Result<(), Error> {
+        self.derived.growth += self.growth_by(&change);
+        match change {
+            Change::Data { .. } => {}
+            Change::Checkpoint { state, layout } => self.restore(state, layout, payload)?,
+            Change::Time(time) => self.time = time,
+            Change::Started { name, epoch } => self.start(name, epoch),
+            Change::Add { backlog, first, messages, from, shift, unit } => {
+                self.add(backlog, first, (messages, payload), (from, shift), unit)?;
+            }
+            Change::Put { backlog, entry } => self.put(backlog, [entry]),
+            Change::Remove { backlog, first, last } => self.remove(backlog, first, last),
+            Change::BacklogOpened { backlog, place } => self.open_backlog(backlog, place),
+            Change::Progress { lane, progress } => drop(self.progress.insert(lane, progress)),
+            Change::SenderMet(name) => {
+                self.derived.sender_numbers.insert(name.clone(), Sender(self.senders.len() as u32));
+                self.senders.push(name);
+            }
+            Change::Mark { from, lane, mark } => {
+                mark.supersede_in(&mut self.marks.entry((from, lane)).or_default().latest);
+            }
+            Change::MarkSpilled { from, lane, epoch } => {
+                let marks = self.marks.entry((from, lane)).or_default();
+                marks.latest.retain(|old| old.epoch != epoch);
+                marks.spilled = true;
+            }
+            Change::Answered { session, number, confirmed_below, halts, answer } => {
+                let session = self.sessions.entry(session).or_default();
+                self.derived.growth += answer_bytes(&answer);
+                session.answers.push_back((number, answer));
+                let confirmed =
+                    session.answers.partition_point(|(number, _)| *number < confirmed_below);
+                let excess = session.answers.len().saturating_sub(limits::UNCONFIRMED_COMMITS);
+                for (_, forgotten) in session.answers.drain(..confirmed.max(excess)) {
+                    self.derived.growth -= answer_bytes(&forgotten);
+                }
+                session.last = number;
+                session.halted |= halts;
+                session.used = self.time.clock();
+            }
+            Change::SessionClosed(session) => drop(self.sessions.remove(&session)),
+            Change::SessionsExpired { before, era } => {
+                self.sessions.retain(|_, session| session.used >= before);
+                self.era = era;
+            }
+            Change::Fact { key, fact } => drop(self.facts.recent.insert(key, fact)),
+            Change::FactsMoved { from, to } => {
+                for block in self.facts.blocks.iter_mut().filter(|block| block.span == from) {
+                    self.usage.subtract(from);
+                    self.usage.add(to);
+                    block.span = to;
+                }
+            }
+            Change::QueueSet { name, settings } => {
+                self.queues.entry(name).or_default().settings = settings
+            }
+            Change::QueueDeleted(name) => self.delete_queue(&name),
+            Change::Contract { queue, contract } => {
+                self.queues.entry(queue).or_default().contract = Some(contract)
+            }
+            Change::Peer { name, record: Some(record) } => drop(self.peers.insert(name, record)),
+            Change::Peer { name, record: None } => {
+                self.peers.remove(&name);
+                self.aliases.retain(|_, target| *target != name);
+            }
+            Change::Alias { alias, name: Some(name) } => self.alias(alias, name),
+            Change::Alias { alias, name: None } => drop(self.aliases.remove(&alias)),
+            Change::Paused { host, queue, paused: true } => drop(self.paused.insert((host, queue))),
+            Change::Paused { host, queue, paused: false } => {
+                self.paused.retain(|(at, of)| *at != host || queue.is_some() && *of != queue);
+            }
+            Change::Group { name, members } if members.is_empty() => {
+                drop(self.groups.remove(&name))
+            }
+            Change::Group { name, members } => drop(self.groups.insert(name, members)),
+            Change::Token { hash, token: Some(token) } => drop(self.tokens.insert(hash, token)),
+            Change::Token { hash, token: None } => drop(self.tokens.remove(&hash)),
+            Change::Incident(incident) => {
+                self.incidents.push_back(incident);
+                self.incidents.drain(..self.incidents.len().saturating_sub(REMEMBERED_INCIDENTS));
+            }
+            Change::OrderedGrant { first, grant } => {
+                drop(self.ordered_grants.0.insert(first, grant))
+            }
+            Change::OrderedLeasesEnded { from, count } => self.ordered_grants.end(from, count),
+            Change::IncidentsDismissed => self.incidents.clear(),
+            Change::DelayStart { from, lane, start } => {
+                self.delay_starts.insert((from, lane), start);
+            }
+            Change::ReceiptRoute { host, admin_queue } => {
+                self.receipt_routes.insert((host, admin_queue));
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, name: MachineName, epoch: Epoch) {
+        if self.senders.is_empty() {
+            self.senders.push(name);
+            self.era = epoch.0 as u32;
+            self.queues.insert(QueueName::system(), Queue::default());
+        } else {
+            self.senders[0] = name;
+        }
+        self.starts += 1;
+        self.runs.push(epoch);
+        self.runs.drain(..self.runs.len().saturating_sub(REMEMBERED_RUNS));
+        for (lane, progress) in &mut self.progress {
+            progress.running = false;
+            if let Some(Backlog { place: Place::Lane(key), next, .. }) = self.backlogs.get(lane) {
+                progress.exposed_below =
+                    progress.exposed_below.min(next[usize::from(key.priority.rank())]);
+            }
+        }
+    }
+
+    fn open_backlog(&mut self, id: BacklogId, place: Place) {
+        match &place {
+            Place::Queue(path) => {
+                let queue = self.queues.entry(path.name.clone()).or_default();
+                queue.backlogs.insert(path.subqueue.clone(), id);
+            }
+            Place::Lane(key) => {
+                self.derived.list_lane(key, id);
+                self.progress.entry(id).or_default();
+            }
+        }
+        self.backlogs.insert(id, Backlog::new(place));
+        self.next_backlog = self.next_backlog.max(id.0.saturating_add(1));
+    }
+
+    fn delete_queue(&mut self, name: &QueueName) {
+        for id in
+            self.queues.swap_remove(name).into_iter().flat_map(|queue| queue.backlogs.into_values())
+        {
+            self.backlogs.swap_remove(&id);
+        }
+    }
+
+    /// The lanes, pauses and receipt routes that were made under the alias are now the machine's.
+    fn alias(&mut self, alias: Host, name: MachineName) {
+        let rename = |host: &mut Host| {
+            if *host == alias || host.with_port(None) == alias {
+                *host = name.clone().into();
+            }
+        };
+        for backlog in self.backlogs.values_mut() {
+            if let Place::Lane(key) = &mut backlog.place {
+                rename(&mut key.host);
+            }
+        }
+        for (mut host, queue) in std::mem::take(&mut self.paused) {
+            rename(&mut host);
+            self.paused.insert((host, queue));
+        }
+        for (mut host, admin_queue) in std::mem::take(&mut self.receipt_routes) {
+            rename(&mut host);
+            self.receipt_routes.insert((host, admin_queue));
+        }
+        self.aliases.insert(alias, name);
+        self.index_names();
+    }
+}

@@ -1,0 +1,68 @@
+//! How much larger the state is than at the last checkpoint.
+//!
+//! The disk's reserve must hold several checkpoints. If it went by the last one alone, a node could
+//! take on many queues or lanes, find its disk full, and then have no room for the checkpoints that
+//! free space.
+
+use waypost_api::{Committed, Error, Exception};
+
+use super::State;
+use crate::record::Change;
+
+/// A backlog with its place, its next positions and its lane's progress, for names of usual length.
+const BACKLOG_BYTES: i64 = 160;
+/// A queue's settings, a peer, a token or a receipt route.
+const SETTING_BYTES: i64 = 96;
+/// A mark, a sender's name, a session without answers, or an answer without texts.
+const SMALL_BYTES: i64 = 32;
+/// The summary of an index page.
+pub(super) const PAGE_SUMMARY_BYTES: i64 = 48;
+
+/// What a session's stored answer takes.
+pub(super) fn answer_bytes(answer: &Result<Committed, Error>) -> i64 {
+    let text_bytes = match answer {
+        Err(error) => error.message.len(),
+        Ok(committed) => {
+            let sends = committed.exceptions.iter().map(|(_, exception)| match exception {
+                Exception::Duplicate(id) => id.0.len(),
+                Exception::Refused(error) | Exception::RestRefused(error) => error.message.len(),
+            });
+            sends
+                .chain(committed.refused_settles.iter().map(|(_, error)| error.message.len()))
+                .sum()
+        }
+    };
+    SMALL_BYTES + text_bytes as i64
+}
+
+impl State {
+    /// Roughly what `change` adds to every later checkpoint, besides index pages and answers.
+    pub(super) fn growth_by(&self, change: &Change) -> i64 {
+        match change {
+            Change::BacklogOpened { .. } => BACKLOG_BYTES,
+            Change::QueueSet { name, .. } if !self.queues.contains_key(name) => SETTING_BYTES,
+            Change::Peer { name, .. } if !self.peers.contains_key(name) => SETTING_BYTES,
+            Change::Token { token: Some(_), .. } | Change::ReceiptRoute { .. } => SETTING_BYTES,
+            Change::SenderMet(_) => SMALL_BYTES,
+            Change::Mark { from, lane, .. } if !self.marks.contains_key(&(*from, *lane)) => {
+                SMALL_BYTES
+            }
+            Change::Answered { session, .. } if !self.sessions.contains_key(session) => SMALL_BYTES,
+            Change::SessionClosed(session) => self.sessions.get(session).map_or(0, |session| {
+                -SMALL_BYTES
+                    - session.answers.iter().map(|(_, answer)| answer_bytes(answer)).sum::<i64>()
+            }),
+            Change::Contract { queue, contract } => {
+                let old = self.queues.get(queue).and_then(|queue| queue.contract.as_ref());
+                contract.len() as i64 - old.map_or(0, String::len) as i64
+            }
+            Change::Incident(incident) => incident.text.len() as i64,
+            _ => 0,
+        }
+    }
+
+    /// What the state would take in a checkpoint now, without its index pages and keys.
+    pub fn bare_checkpoint_estimate(&self) -> u64 {
+        self.derived.checkpoint_bytes + self.derived.growth.max(0) as u64
+    }
+}

@@ -1,0 +1,111 @@
+//! The end of the log, with the frame that is being filled.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+
+use crate::io::{FRAME_HEADER_BYTES, Span};
+use crate::record::{Change, CheckpointLayout, Payload, blob};
+use crate::state::State;
+
+/// Above this, writers wait for the disk.
+const UNSYNCED_BYTES: u64 = 32 << 20;
+const KEPT_BUFFER_BYTES: usize = 1 << 20;
+
+/// The log's end.
+pub struct Tail<T> {
+    /// Where the open frame's header goes.
+    pub at: u64,
+    pub buffer: Vec<u8>,
+    pub latest_data: Span,
+    /// This much of the open frame can wait a moment for more.
+    pub unhurried_bytes: usize,
+    /// When that moment ends.
+    pub hurry_at: Option<u64>,
+    /// Somebody waits for the open frame's sync.
+    pub urgent: bool,
+    pub sync_asked: u64,
+    pub synced: u64,
+    /// The end of the last frame with content.
+    pub written: u64,
+    /// The last frame states that this much was synced.
+    pub proven: u64,
+    pub written_at: u64,
+    pub waiting: VecDeque<(u64, T)>,
+}
+
+impl<T> Tail<T> {
+    pub fn new(end: u64) -> Self {
+        Self {
+            at: end,
+            sync_asked: end,
+            synced: end,
+            buffer: Vec::new(),
+            latest_data: Span::default(),
+            unhurried_bytes: 0,
+            hurry_at: None,
+            urgent: false,
+            written: 0,
+            proven: 0,
+            written_at: 0,
+            waiting: VecDeque::new(),
+        }
+    }
+
+    /// The log position of the open frame's first byte of payload.
+    pub fn base(&self) -> u64 {
+        self.at + FRAME_HEADER_BYTES
+    }
+
+    /// The end of all that has been appended.
+    pub fn head(&self) -> u64 {
+        if self.buffer.is_empty() { self.at } else { self.base() + self.buffer.len() as u64 }
+    }
+
+    pub fn open(&self) -> Payload<'_> {
+        Payload { at: self.base(), bytes: &self.buffer }
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        self.head() - self.synced > UNSYNCED_BYTES
+    }
+
+    /// Whether damage to the last change could be told from a torn write.
+    pub fn is_proven(&self) -> bool {
+        self.proven >= self.written && self.synced == self.head()
+    }
+
+    /// Appends what `fill` adds to the buffer as data. It is also told the buffer's log position.
+    pub fn data(&mut self, fill: impl FnOnce(&mut Vec<u8>, u64)) -> Span {
+        Change::Data { len: 0 }.put(&mut self.buffer);
+        let (start, base) = (self.buffer.len(), self.base());
+        fill(&mut self.buffer, base);
+        let len = (self.buffer.len() - start) as u32;
+        self.buffer[start - 4..start].copy_from_slice(&len.to_le_bytes());
+        self.latest_data = Span { at: base + start as u64, len };
+        self.latest_data
+    }
+
+    /// Buffers come in a few sizes. If each were cut to fit, what lives long would settle between
+    /// them, and a growing backlog would leave the heap full of holes that nothing fits.
+    pub fn take_buffer(&mut self) -> Bytes {
+        let size = self.buffer.len().next_power_of_two();
+        if 2 * size < self.buffer.capacity() && self.buffer.capacity() <= KEPT_BUFFER_BYTES {
+            let mut copy = Vec::with_capacity(size);
+            copy.append(&mut self.buffer);
+            return copy.into();
+        }
+        let next = Vec::with_capacity(size.clamp(256, KEPT_BUFFER_BYTES));
+        std::mem::replace(&mut self.buffer, next).into()
+    }
+
+    pub fn blob(&mut self, value: &impl blob::Blob) -> Span {
+        self.data(|buffer, base| blob::put(buffer, base + buffer.len() as u64, value))
+    }
+
+    pub fn checkpoint(&mut self, of: &mut State, nonce: u64) {
+        let mut state = Span::default();
+        self.data(|buffer, base| state = of.checkpoint(buffer, base, nonce));
+        Change::Checkpoint { state, layout: CheckpointLayout::Sections }.put(&mut self.buffer);
+    }
+}
