@@ -7,6 +7,7 @@ namespace Waypost.ServiceModel;
 /// <summary>Reads a &lt;binding&gt;. <c>waypost import</c> says why the other attributes have no effect.</summary>
 internal static class BindingReader
 {
+    public const string NetMsmq = "netMsmqBinding";
     public const string Integration = "msmqIntegrationBinding";
 
     private static readonly string[] Idle =
@@ -18,11 +19,19 @@ internal static class BindingReader
 
     private static readonly Regex PrivateQueue = new(@"^net\.msmq://[^/]+/private\$?/([^;]+)$", RegexOptions.IgnoreCase | RegexOptions.CultureInvariant);
 
+    /// <summary>WCF's name for a queued binding, also where the file has the name of its Waypost.Wcf equal. Null for other bindings.</summary>
+    public static string? KindOf(string? name) => name?.ToLowerInvariant() switch
+    {
+        "netmsmqbinding" or "waypostbinding" => NetMsmq,
+        "msmqintegrationbinding" or "waypostintegrationbinding" => Integration,
+        _ => null,
+    };
+
     public static Endpoint Defaults(string kind) => new("")
     {
         WcfDefaults = true,
         OvertakeRetries = true,
-        SerializationFormat = IsIntegration(kind) ? MsmqMessageSerializationFormat.Xml : null,
+        SerializationFormat = KindOf(kind) == Integration ? MsmqMessageSerializationFormat.Xml : null,
     };
 
     /// <summary>An endpoint without an address.</summary>
@@ -77,8 +86,6 @@ internal static class BindingReader
             (false, { } queue) => throw queue.Mistake("needs deadLetterQueue=\"Custom\""),
             (false, null) => null,
         };
-
-    private static bool IsIntegration(string kind) => kind.Equals(Integration, StringComparison.OrdinalIgnoreCase);
 
     private static bool IsCustom(XAttribute kind) => kind.Value.Trim().Length > 0 && Choice(kind, "None", "System", "Custom") == 2;
 

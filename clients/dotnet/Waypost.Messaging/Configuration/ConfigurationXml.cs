@@ -38,6 +38,9 @@ internal static class ConfigurationXml
         }
     }
 
+    /// <summary>Says where an element stands that another parser has read, so that mistakes in it name that place.</summary>
+    public static void Locate(XElement root, string path, int line) => new XDocument(root).AddAnnotation(new Origin(path, line));
+
     public static bool Is(this XName name, params string[] any) => any.Contains(name.LocalName, StringComparer.OrdinalIgnoreCase);
 
     public static IEnumerable<XElement> Named(this XElement element, string name) => element.Elements().Where(child => child.Name.Is(name));

@@ -6,10 +6,9 @@ namespace Waypost.ServiceModel;
 /// <summary>Finds the endpoints on queues in &lt;system.serviceModel&gt;, and gives each its binding.</summary>
 internal sealed class ServiceModelReader(string path)
 {
-    private const string NetMsmq = "netMsmqBinding";
+    private const string NetMsmq = BindingReader.NetMsmq;
 
     private static readonly Regex PrivateOrSystem = new(@"^[^/]*//[^/]*/(private\$?/|system\$)", RegexOptions.IgnoreCase | RegexOptions.CultureInvariant);
-    private static readonly string[] Kinds = [NetMsmq, BindingReader.Integration];
     private static readonly string[] EndpointAttributes =
     [
         "name", "address", "listenUri", "contract", "binding", "bindingConfiguration", "behaviorConfiguration", "bindingName",
@@ -27,9 +26,9 @@ internal sealed class ServiceModelReader(string path)
     {
         var sections = Sections();
         IEnumerable<XElement> Inside(string name) => sections.Where(section => section.Name.Is(name)).Elements();
-        foreach (var binding in Inside("bindings").Where(group => group.Name.Is(Kinds)).Named("binding"))
+        foreach (var binding in Inside("bindings").Where(group => BindingReader.KindOf(group.Name.LocalName) is not null).Named("binding"))
         {
-            var (kind, name) = (binding.Parent!.Name.LocalName, binding.Text("name"));
+            var (kind, name) = (BindingReader.KindOf(binding.Parent!.Name.LocalName), binding.Text("name"));
             _bindings[$"{kind}/{name}"] = _bindings.ContainsKey($"{kind}/{name}")
                 ? throw binding.Mistake($"a second {kind} is named \"{name}\"; rename one")
                 : (binding, BindingReader.Read(binding));
@@ -53,7 +52,7 @@ internal sealed class ServiceModelReader(string path)
 
     private static bool IsNetMsmq(string? address) => address?.StartsWith("net.msmq:", StringComparison.OrdinalIgnoreCase) == true;
 
-    private static string? QueuedKind(XElement endpoint) => Array.Find(Kinds, kind => kind.Equals(endpoint.Text("binding"), StringComparison.OrdinalIgnoreCase));
+    private static string? QueuedKind(XElement endpoint) => BindingReader.KindOf(endpoint.Text("binding"));
 
     private List<XElement> Sections()
     {

@@ -15,9 +15,9 @@ internal sealed class Admission
 
     private Admission(string? deadLettersOf) => _deadLettersOf = deadLettersOf;
 
-    public static async Task<Admission> OfAsync(NodeConnection node, Place place, Service service, CancellationToken cancel)
+    public static async Task<Admission> OfAsync(NodeConnection node, Place place, bool takesAnyAddress, CancellationToken cancel)
     {
-        if (!place.IsHere || !(place.IsSystem ? place.Subqueue is "deadletter" or "deadxact" : service.TakesAnyAddress))
+        if (!place.IsHere || !(place.IsSystem ? place.Subqueue is "deadletter" or "deadxact" : takesAnyAddress))
         {
             return new(null);
         }

@@ -1,6 +1,5 @@
 using System.Reflection;
 using Waypost.Messaging;
-using Waypost.Messaging.Wire;
 
 namespace Waypost.ServiceModel;
 
@@ -50,15 +49,7 @@ public sealed class ChannelFactory<TContract>(Endpoint endpoint) : IDisposable
                 : throw new NotSupportedException($"{method.Name} is no operation of {typeof(TContract).Name}; mark it [OperationContract]");
         }
 
-        var envelope = new Envelope
-        {
-            Headers = Tracing.Headers(),
-            Priority = (int)endpoint.Priority,
-            TimeToBeReceived = endpoint.EffectiveTimeToLive,
-            DeadLetterQueue = endpoint.DeadLetterQueue,
-            Journal = endpoint.UseSourceJournal ? true : null,
-        };
-        var (message, context) = (new Message(envelope, null), OperationContext.Current);
+        var message = OutgoingCall.Create(endpoint);
         if (_plain is null)
         {
             (message.Label, message.ContentType, message.BodyBytes) = (operation.Name, JsonMessageFormatter.MediaType, operation.Write(values));
@@ -68,20 +59,7 @@ public sealed class ChannelFactory<TContract>(Endpoint endpoint) : IDisposable
             _plain.Write(operation, values, message);
         }
 
-        var queue = new MessageQueue(endpoint.Address, Node ?? context?.Node ?? NodeConnection.Default);
-        var sending = Task.CompletedTask;
-
-        // As under WCF, only a binding with exactlyOnce looks at a TransactionScope.
-        var ambient = endpoint.ExactlyOnce ? MessageQueueTransaction.OfScope(queue.Node) : null;
-        if ((ambient ?? (context?.Node == queue.Node ? context.Transaction : null)) is { } transaction)
-        {
-            queue.Send(message, transaction);
-        }
-        else
-        {
-            sending = queue.SendAsync(message, operation.CancellationIn(values));
-        }
-
+        var sending = OutgoingCall.SendAsync(message, endpoint, Node, operation.CancellationIn(values));
         if (operation.IsAsync)
         {
             return sending;

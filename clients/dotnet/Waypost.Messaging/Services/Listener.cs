@@ -4,11 +4,14 @@ using Waypost.Messaging.Wire;
 
 namespace Waypost.ServiceModel;
 
+/// <summary>Runs one call. An exception fails it, and a <see cref="PoisonException"/> sets it aside.</summary>
+internal delegate Task CallHandler(OperationContext context, CancellationToken stop);
+
 /// <summary>
 /// The workers of one endpoint. Each takes a batch and handles it in turn; the node keeps order by
 /// giving a group's messages to one batch at a time.
 /// </summary>
-internal sealed class Listener(ServiceHost host, Service service, Contract contract, Endpoint endpoint, Place place, Admission admission) : IDisposable
+internal sealed class Listener(NodeConnection node, Action<string> log, Endpoint endpoint, Place place, Admission admission) : IDisposable
 {
     private const int LargestBatch = 512;
     private const string Unreadable = "unreadable";
@@ -18,22 +21,17 @@ internal sealed class Listener(ServiceHost host, Service service, Contract contr
     private static readonly TimeSpan RetryPause = TimeSpan.FromMilliseconds(500);
 
     private readonly SemaphoreSlim _taking = new(1);
-    private readonly PlainMessages? _plain = PlainMessages.Of(contract, endpoint);
     private volatile int _batch = 1;
     private string? _trouble;
 
-    /// <summary>A worker that could only wait for its turn would hold calls that another host might handle.</summary>
-    public int Workers => service.RunsOneAtATime ? 1 : Math.Max(1, endpoint.Concurrency);
-
-    private NodeConnection Node => host.Node;
-
-    public async Task WorkAsync(CancellationToken stop)
+    /// <summary>One worker. It runs until it is stopped, or the queue cannot be read any more.</summary>
+    public async Task WorkAsync(CallHandler handler, CancellationToken stop)
     {
         while (!stop.IsCancellationRequested)
         {
             try
             {
-                await HandleBatchAsync(await TakeAsync(stop).ConfigureAwait(false), stop).ConfigureAwait(false);
+                await HandleBatchAsync(handler, await TakeAsync(handler, stop).ConfigureAwait(false), stop).ConfigureAwait(false);
             }
             catch (OperationCanceledException) when (stop.IsCancellationRequested)
             {
@@ -43,13 +41,13 @@ internal sealed class Listener(ServiceHost host, Service service, Contract contr
 
     public void Dispose() => _taking.Dispose();
 
-    private async Task<List<Delivery>> TakeAsync(CancellationToken stop)
+    private async Task<List<Delivery>> TakeAsync(CallHandler handler, CancellationToken stop)
     {
         await _taking.WaitAsync(stop).ConfigureAwait(false);
         try
         {
             var filter = endpoint.Ordered ? "&ordered=true" : "";
-            var taken = await Node.TakeAsync(endpoint.Address, filter, _batch, Timeout.InfiniteTimeSpan, stop).ConfigureAwait(false);
+            var taken = await node.TakeAsync(endpoint.Address, filter, _batch, Timeout.InfiniteTimeSpan, stop).ConfigureAwait(false);
             _trouble = null;
             if (!taken[0].Alone)
             {
@@ -57,13 +55,13 @@ internal sealed class Listener(ServiceHost host, Service service, Contract contr
             }
 
             // A host may have died of this call. If that happens again, no other is to blame.
-            await HandleBatchAsync(taken, stop).ConfigureAwait(false);
+            await HandleBatchAsync(handler, taken, stop).ConfigureAwait(false);
         }
         catch (MessageQueueException error) when (error.MayPass || error.NodeCode is "unreachable" or "queue_faulted" or "disk_full")
         {
             if (_trouble != error.Message)
             {
-                host.Log($"waiting to receive from {endpoint.Address}: {_trouble = error.Message}");
+                log($"waiting to receive from {endpoint.Address}: {_trouble = error.Message}");
             }
 
             await Task.Delay(RetryPause, stop).ConfigureAwait(false);
@@ -76,14 +74,14 @@ internal sealed class Listener(ServiceHost host, Service service, Contract contr
         return [];
     }
 
-    private async Task HandleBatchAsync(List<Delivery> taken, CancellationToken stop)
+    private async Task HandleBatchAsync(CallHandler handler, List<Delivery> taken, CancellationToken stop)
     {
         if (taken.Count == 0)
         {
             return;
         }
 
-        Node.Leases.Keep(taken);
+        node.Leases.Keep(taken);
         try
         {
             var (clock, settles, goesOn) = (Stopwatch.StartNew(), new List<Settle>(), true);
@@ -91,7 +89,7 @@ internal sealed class Listener(ServiceHost host, Service service, Contract contr
             {
                 // No call overtakes one that has failed.
                 goesOn = goesOn && !stop.IsCancellationRequested;
-                var settle = goesOn ? await HandleAsync(delivery, stop).ConfigureAwait(false) : new(delivery.Lease!, Settle.Release);
+                var settle = goesOn ? await HandleAsync(handler, delivery, stop).ConfigureAwait(false) : new(delivery.Lease!, Settle.Release);
                 goesOn &= settle?.Verdict is not (Settle.Fail or Settle.Release);
                 if (settle is not null)
                 {
@@ -102,37 +100,33 @@ internal sealed class Listener(ServiceHost host, Service service, Contract contr
             _batch = goesOn && clock.Elapsed < BatchTime ? Math.Min(2 * taken.Count, LargestBatch) : 1;
             if (settles.Count > 0)
             {
-                await Node.Commits.SettleAsync(settles).ConfigureAwait(false);
+                await node.Commits.SettleAsync(settles).ConfigureAwait(false);
             }
         }
         catch (MessageQueueException error)
         {
-            host.Log($"calls on {endpoint.Address} may be handled again: {error.Message}");
+            log($"calls on {endpoint.Address} may be handled again: {error.Message}");
         }
         finally
         {
-            Node.Leases.Drop(taken);
+            node.Leases.Drop(taken);
         }
     }
 
     /// <summary>Returns the verdict, or null if it is committed already with what the handler sent.</summary>
-    private async Task<Settle?> HandleAsync(Delivery delivery, CancellationToken stop)
+    private async Task<Settle?> HandleAsync(CallHandler handler, Delivery delivery, CancellationToken stop)
     {
-        var context = OperationContext.Current = new(new Message(delivery, Node, endpoint.Address, null), Node);
+        var context = OperationContext.Current = new(new Message(delivery, node, endpoint.Address, null), node);
         try
         {
-            var (operation, values) = Read(context.Message);
-            using (Tracing.Resume(operation.Name, delivery.Headers))
-            {
-                await service.InvokeAsync(operation, values, context, stop).ConfigureAwait(false);
-            }
-
+            Admit(delivery);
+            await handler(context, stop).ConfigureAwait(false);
             if (context.End() is not { } transaction)
             {
                 return new(delivery.Lease!);
             }
 
-            await transaction.CommitWithAsync(Node, new(delivery.Lease!)).ConfigureAwait(false);
+            await transaction.CommitWithAsync(node, new(delivery.Lease!)).ConfigureAwait(false);
             return null;
         }
         catch (Exception error)
@@ -142,9 +136,8 @@ internal sealed class Listener(ServiceHost host, Service service, Contract contr
         }
     }
 
-    private (Operation Operation, object?[] Values) Read(Message message)
+    private void Admit(Delivery delivery)
     {
-        var delivery = message.Delivery;
         admission.Check(delivery);
         var body = delivery.Body ?? [];
         if (body.Length > endpoint.EffectiveMaxReceivedMessageSize)
@@ -152,19 +145,6 @@ internal sealed class Listener(ServiceHost host, Service service, Contract contr
             throw new PoisonException(
                 $"the message has {body.Length} bytes, and the endpoint takes {endpoint.EffectiveMaxReceivedMessageSize}; raise its maxReceivedMessageSize, then resend");
         }
-
-        if (_plain?.Reads(message) == true)
-        {
-            return _plain.Read(message);
-        }
-
-        if (delivery.ContentType?.Split(';')[0].Trim().Equals(JsonMessageFormatter.MediaType, StringComparison.OrdinalIgnoreCase) == false)
-        {
-            throw new PoisonException($"the call is {delivery.ContentType}, and this host reads JSON");
-        }
-
-        var operation = contract.Find(delivery.Label ?? "");
-        return (operation, operation.Read(body));
     }
 
     private Settle VerdictOn(Delivery delivery, Exception error)
@@ -174,11 +154,11 @@ internal sealed class Listener(ServiceHost host, Service service, Contract contr
         // A system queue has no subqueues, and the reader of a subqueue would get again what is moved into it.
         if (error is not PoisonException || place.IsSystem || place.Subqueue == Unreadable)
         {
-            host.Log($"attempt {delivery.Attempts} at call {delivery.Id} on {endpoint.Address} failed: {error}");
+            log($"attempt {delivery.Attempts} at call {delivery.Id} on {endpoint.Address} failed: {error}");
             return new(delivery.Lease!, Settle.Fail, text);
         }
 
-        host.Log($"call {delivery.Id} on {endpoint.Address} is set aside: {text}");
+        log($"call {delivery.Id} on {endpoint.Address} is set aside: {text}");
         return place.Subqueue is null ? new(delivery.Lease!, "poison", text) : new(delivery.Lease!, "move") { Subqueue = Unreadable };
     }
 }

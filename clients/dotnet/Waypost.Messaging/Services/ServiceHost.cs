@@ -1,4 +1,3 @@
-using System.Text.Json;
 using Waypost.Messaging;
 using Waypost.Messaging.Wire;
 
@@ -105,10 +104,10 @@ public sealed class ServiceHost : IDisposable
         }
     }
 
-    private async Task<List<Listener>> OpenEndpointsAsync(Service service, CancellationToken cancel)
+    private async Task<List<(Listener Listener, Dispatcher Dispatcher)>> OpenEndpointsAsync(Service service, CancellationToken cancel)
     {
         var places = await Task.WhenAll(_endpoints.Select(one => Place.ReadAsync(Node, one.Endpoint.Address, cancel))).ConfigureAwait(false);
-        var listeners = new Dictionary<(string?, string, string?), Listener>();
+        var listeners = new Dictionary<(string?, string, string?), (Listener, Dispatcher)>();
 
         // A queue gets its settings from its own endpoint, not from that of a subqueue.
         foreach (var index in Enumerable.Range(0, places.Length).OrderBy(index => places[index].Subqueue is not null))
@@ -120,65 +119,32 @@ public sealed class ServiceHost : IDisposable
                 throw new InvalidOperationException($"two endpoints listen on {endpoint.Address}, and each would poison the other's calls; give each contract a queue");
             }
 
-            var admission = await Admission.OfAsync(Node, place, service, cancel).ConfigureAwait(false);
-            listeners[key] = new(this, service, contract, endpoint, place, admission);
-            if (!place.IsHere)
+            var admission = await Admission.OfAsync(Node, place, service.TakesAnyAddress, cancel).ConfigureAwait(false);
+            listeners[key] = (new(Node, line => Log(line), endpoint, place, admission), new(service, contract, endpoint));
+            await EndpointQueue.PrepareAsync(Node, place, endpoint, Log, cancel).ConfigureAwait(false);
+            if (place is { IsHere: true, IsSystem: false, Subqueue: null } && endpoint.SerializationFormat is null)
             {
-                Log($"{endpoint.Address} is not on this machine, so it is read from {place.Host}");
-            }
-            else if (!place.IsSystem)
-            {
-                await OpenQueueAsync(place, contract, endpoint, cancel).ConfigureAwait(false);
+                await Node.CallAsync<object>(HttpMethod.Put, $"/v1/contract?queue={Uri.EscapeDataString(place.Queue)}", contract.Describe(), cancel).ConfigureAwait(false);
             }
         }
 
         return [.. listeners.Values];
     }
 
-    /// <summary>Creates the queue, or gives it the retry settings that the endpoint states.</summary>
-    private async Task OpenQueueAsync(Place place, Contract contract, Endpoint endpoint, CancellationToken cancel)
-    {
-        var settings = place.Subqueue is null ? endpoint.NewQueueSettings() : new();
-        var creation = new { Name = place.Queue, settings, IfMissing = true };
-        var answer = await Node.CallAsync<JsonElement>(HttpMethod.Post, "/v1/queues", creation, cancel).ConfigureAwait(false);
-        if (place.Subqueue is not null)
-        {
-            return;
-        }
-
-        if (!answer.GetProperty("created").GetBoolean())
-        {
-            try
-            {
-                await Node.CallAsync<object>(Place.Patch, place.Resource, endpoint.StatedSettings(), cancel).ConfigureAwait(false);
-            }
-            catch (MessageQueueException error) when (error.NodeCode == "forbidden")
-            {
-                // The node's settings file declares the queue, and wins.
-                Log($"the retry settings of the endpoint {endpoint.Address} are not applied: {error.Message}");
-            }
-        }
-
-        if (endpoint.SerializationFormat is null)
-        {
-            await Node.CallAsync<object>(HttpMethod.Put, $"/v1/contract?queue={Uri.EscapeDataString(place.Queue)}", contract.Describe(), cancel).ConfigureAwait(false);
-        }
-    }
-
-    private async Task ServeAsync(Service service, List<Listener> listeners)
+    private async Task ServeAsync(Service service, List<(Listener Listener, Dispatcher Dispatcher)> listeners)
     {
         using (service)
         {
-            var workers = listeners.SelectMany(listener => Enumerable.Range(0, listener.Workers).Select(_ => Task.Run(() => WorkAsync(listener))));
+            var workers = listeners.SelectMany(one => Enumerable.Range(0, one.Dispatcher.Workers).Select(_ => Task.Run(() => WorkAsync(one.Listener, one.Dispatcher))));
             await Task.WhenAll(workers).ConfigureAwait(false);
         }
     }
 
-    private async Task WorkAsync(Listener listener)
+    private async Task WorkAsync(Listener listener, Dispatcher dispatcher)
     {
         try
         {
-            await listener.WorkAsync(_stop.Token).ConfigureAwait(false);
+            await listener.WorkAsync(dispatcher.HandleAsync, _stop.Token).ConfigureAwait(false);
         }
         catch (Exception error) when (!_stop.IsCancellationRequested)
         {
