@@ -76,7 +76,7 @@ async fn a_member_cannot_revoke_another() -> Result {
     entries.retain(|entry| entry.name.as_str() == "gone");
     (entries[0].name, entries[0].below) = ("shop".parse()?, u64::MAX);
     let forged =
-        crate::invitations::sealed(postcard::to_extend(&(authority, entries, [0u8; 4]), vec![1])?);
+        super::invitations::sealed(postcard::to_extend(&(authority, entries, [0u8; 4]), vec![1])?);
     let forged = forged.replace("INVITATION", "REVOCATIONS");
     std::fs::write(&path, &forged)?;
 
