@@ -22,27 +22,13 @@ public enum PeekAction { Current = int.MinValue, Next = int.MinValue + 1 }
 
 public enum QueueAccessMode { Receive = 1, Send = 2, SendAndReceive = 3, Peek = 32, ReceiveAndAdmin = 129, PeekAndAdmin = 160 }
 
-public enum AccessControlEntryType { Allow = 1, Set = 2, Deny = 3, Revoke = 4 }
+public enum EncryptionRequired { None, Optional, Body }
 
-[Flags]
-public enum MessageQueueAccessRights
-{
-    DeleteMessage = 0x1,
-    PeekMessage = 0x2,
-    WriteMessage = 0x4,
-    DeleteJournalMessage = 0x8,
-    SetQueueProperties = 0x10,
-    GetQueueProperties = 0x20,
-    DeleteQueue = 0x10000,
-    GetQueuePermissions = 0x20000,
-    ChangeQueuePermissions = 0x40000,
-    TakeQueueOwnership = 0x80000,
-    ReceiveMessage = DeleteMessage | PeekMessage,
-    ReceiveJournalMessage = DeleteJournalMessage | PeekMessage,
-    GenericRead = GetQueueProperties | GetQueuePermissions | ReceiveMessage | ReceiveJournalMessage,
-    GenericWrite = GetQueueProperties | GetQueuePermissions | WriteMessage,
-    FullControl = 0xF003F,
-}
+public enum EncryptionAlgorithm { None = 0, Rc2 = 0x6602, Rc4 = 0x6801 }
+
+public enum HashAlgorithm { None = 0, Md2 = 0x8001, Md4 = 0x8002, Md5 = 0x8003, Sha = 0x8004, Mac = 0x8005, Sha256 = 0x800C, Sha384 = 0x800D, Sha512 = 0x800E }
+
+public enum CryptographicProviderType { None, RsaFull, RsqSig, Dss, Fortezza, MicrosoftExchange, Ssl, SttMer, SttAcq, SttBrnd, SttRoot, SttIss }
 
 [Flags]
 public enum AcknowledgeTypes

@@ -54,37 +54,3 @@ public class MessageQueueException : ExternalException
         _ => MessageQueueErrorCode.Generic,
     };
 }
-
-/// <summary>
-/// MSMQ's codes. Those from <see cref="InvalidHandle"/> on are never raised, and are here so that
-/// programs which catch them compile.
-/// </summary>
-public enum MessageQueueErrorCode
-{
-    Generic = Base | 0x01,
-    QueueNotFound = Base | 0x03,
-    QueueExists = Base | 0x05,
-    InvalidParameter = Base | 0x06,
-    OperationCanceled = Base | 0x08,
-    ServiceNotAvailable = Base | 0x0B,
-    IllegalQueuePathName = Base | 0x14,
-    IOTimeout = Base | 0x1B,
-    MessageAlreadyReceived = Base | 0x1D,
-    IllegalFormatName = Base | 0x1E,
-    UnsupportedFormatNameOperation = Base | 0x20,
-    AccessDenied = Base | 0x25,
-    InsufficientResources = Base | 0x27,
-    QueueNotAvailable = Base | 0x4B,
-    TransactionUsage = Base | 0x50,
-    QueueDeleted = Base | 0x5A,
-    RemoteMachineNotAvailable = Base | 0x69,
-    MessageNotFound = Base | 0x88,
-    InvalidHandle = Base | 0x07,
-    SharingViolation = Base | 0x09,
-    IllegalCursorAction = Base | 0x1C,
-    MessageStorageFailed = Base | 0x2A,
-    DtcConnect = Base | 0x4C,
-    StaleHandle = Base | 0x56,
-    TransactionEnlist = Base | 0x58,
-    Base = unchecked((int)0xC00E0000),
-}

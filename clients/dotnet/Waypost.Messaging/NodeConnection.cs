@@ -43,7 +43,12 @@ public sealed class NodeConnection
     /// </summary>
     public static NodeConnection Default
     {
-        get => LazyInitializer.EnsureInitialized(ref _default, () => new NodeConnection(NodeAccess.OfEnvironment))!;
+        get
+        {
+            DatabaseSettings.StartRelay();
+            return LazyInitializer.EnsureInitialized(ref _default, () => new NodeConnection(NodeAccess.OfEnvironment))!;
+        }
+
         set => _default = value;
     }
 
@@ -60,6 +65,9 @@ public sealed class NodeConnection
     /// <summary>A part of a query, or nothing for a null.</summary>
     internal static string Query(string name, object? value) =>
         value is null ? "" : $"&{name}={Uri.EscapeDataString(FormattableString.Invariant($"{value}"))}";
+
+    internal async Task<string> NameAsync() =>
+        (await GetAsync<JsonElement>("/v1/whoami", default).ConfigureAwait(false)).GetProperty("machine").GetString()!;
 
     internal Task<T> GetAsync<T>(string path, CancellationToken cancel) => CallAsync<T>(HttpMethod.Get, path, null, cancel);
 

@@ -11,8 +11,7 @@ public sealed class TransactionTests : Fixture
         using var queue = Orders();
         using (new TransactionScope())
         {
-            Contains("idempotency key", Fails(MessageQueueErrorCode.TransactionUsage, () => queue.Send("x", "label", MessageQueueTransactionType.Automatic)));
-            Fails(MessageQueueErrorCode.TransactionUsage, () => queue.Receive(MessageQueueTransactionType.Automatic));
+            Contains("Waypost.Outbox", Fails(MessageQueueErrorCode.TransactionUsage, () => queue.Send("x", "label", MessageQueueTransactionType.Automatic)));
             Fails(MessageQueueErrorCode.TransactionUsage, () => new ChannelFactory<ISink<int>>(new Endpoint("orders")).CreateChannel().Take(1));
             queue.Send(1);
             queue.Send(2, MessageQueueTransactionType.Single);

@@ -53,11 +53,13 @@ public sealed class ServiceConfiguration
     public static ServiceConfiguration Load(string path) => new(path);
 
     /// <summary>The App.config that the build has copied beside the program.</summary>
-    public static ServiceConfiguration OfProgram() =>
+    public static ServiceConfiguration OfProgram() => Load(ProgramFile);
+
+    internal static string ProgramFile =>
 #if NET
-        Load(Path.Combine(AppContext.BaseDirectory, $"{Assembly.GetEntryAssembly()?.GetName().Name}.dll.config"));
+        Path.Combine(AppContext.BaseDirectory, $"{Assembly.GetEntryAssembly()?.GetName().Name}.dll.config");
 #else
-        Load(AppDomain.CurrentDomain.SetupInformation.ConfigurationFile);
+        AppDomain.CurrentDomain.SetupInformation.ConfigurationFile;
 #endif
 
     /// <summary>Where the file is silent, replaces Fault by Move, and lifts the limits of one day to live and of 64 KiB.</summary>

@@ -2,12 +2,13 @@ using Waypost.Messaging.Wire;
 
 namespace Waypost.Messaging;
 
-public sealed class Message : MessageProperties, IDisposable
+public class Message : MessageProperties
 {
     public static readonly TimeSpan InfiniteTimeout = TimeSpan.FromSeconds(uint.MaxValue);
 
     private readonly string? _queue;
     private readonly string? _arrivedKey;
+    private readonly string? _transactionMark;
     private string _id = "";
     private Func<string>? _idInTransaction;
     private object? _body;
@@ -25,7 +26,7 @@ public sealed class Message : MessageProperties, IDisposable
         : this(body) => Formatter = formatter;
 
     internal Message(Envelope properties, IMessageFormatter? formatter)
-        : base(properties, null) => Formatter = formatter;
+        : base(properties, null) => (Formatter, IsHidden) = (formatter, true);
 
     internal Message(Delivery delivery, NodeConnection node, string queue, IMessageFormatter? formatter)
         : base(delivery, node)
@@ -34,6 +35,7 @@ public sealed class Message : MessageProperties, IDisposable
 
         // If the message is sent on, its old key would make it a duplicate and its delay hold it again.
         (_arrivedKey, delivery.Key, delivery.Delay) = (delivery.Key, null, null);
+        _transactionMark = TransactionMark.Take(delivery);
     }
 
     /// <summary>Written like a UUID. A send sets it, also in a transaction.</summary>
@@ -111,6 +113,15 @@ public sealed class Message : MessageProperties, IDisposable
 
     public long LookupId => Delivery.LookupId;
 
+    /// <summary>The same for all messages that this library sent in one transaction. Any other message is a transaction of its own.</summary>
+    public string TransactionId => Mark.Id;
+
+    /// <summary>Among the messages of its transaction that went to this queue.</summary>
+    public bool IsFirstInTransaction => Mark.IsFirst;
+
+    /// <inheritdoc cref="IsFirstInTransaction"/>
+    public bool IsLastInTransaction => Mark.IsLast;
+
     public MessageQueue DestinationQueue => QueueAt(Delivery.Destination ?? _queue)!;
 
     public MessageType MessageType =>
@@ -133,7 +144,13 @@ public sealed class Message : MessageProperties, IDisposable
     internal Delivery Delivery =>
         Wire as Delivery ?? throw new InvalidOperationException("only a message that was received or peeked has this property");
 
-    public void Dispose() => _stream?.Dispose();
+    /// <summary>The library made it around a body or a call, so the program cannot read its id.</summary>
+    internal bool IsHidden { get; }
+
+    /// <summary>Where a received message came from.</summary>
+    internal (NodeConnection Node, string Path) Origin => (Node!, _queue!);
+
+    private (string Id, bool IsFirst, bool IsLast) Mark => TransactionMark.Read(_transactionMark, Delivery.Id);
 
     /// <summary>MSMQ keeps a <c>guid\number</c> as bytes, so its letter case does not count.</summary>
     internal static string CanonicalCorrelationId(string id) =>
@@ -159,6 +176,16 @@ public sealed class Message : MessageProperties, IDisposable
         }
 
         return envelope;
+    }
+
+    protected override void Dispose(bool disposing)
+    {
+        if (disposing)
+        {
+            _stream?.Dispose();
+        }
+
+        base.Dispose(disposing);
     }
 
     private static MemoryStream WritableCopy(byte[] bytes)

@@ -1,9 +1,10 @@
+using System.ComponentModel;
 using Waypost.Messaging.Wire;
 
 namespace Waypost.Messaging;
 
 /// <summary>The properties that a queue gives to each object that is sent without a <see cref="Message"/>.</summary>
-public sealed class DefaultPropertiesToSend : MessageProperties
+public class DefaultPropertiesToSend : MessageProperties
 {
     public DefaultPropertiesToSend()
         : base(new Envelope(), null)
@@ -12,12 +13,20 @@ public sealed class DefaultPropertiesToSend : MessageProperties
 }
 
 /// <summary>What a sender can say about a message.</summary>
-public abstract class MessageProperties
+public abstract class MessageProperties : Component
 {
     /// <summary>By their bit in <see cref="AcknowledgeTypes"/>.</summary>
     private static readonly string[] Receipts = ["arrived", "received", "not_arrived", "not_received"];
 
-    private protected MessageProperties(Envelope wire, NodeConnection? node) => (Wire, Node) = (wire, node);
+    private protected MessageProperties(Envelope wire, NodeConnection? node)
+    {
+        (Wire, Node) = (wire, node);
+
+        // Few programs dispose their messages, and Component's finalizer would keep each body for another collection.
+#pragma warning disable CA1816
+        GC.SuppressFinalize(this);
+#pragma warning restore CA1816
+    }
 
     public string Label { get => Wire.Label ?? ""; set => Wire.Label = value; }
 
@@ -60,6 +69,12 @@ public abstract class MessageProperties
     /// <summary>Has no effect: links between nodes are always encrypted.</summary>
     public bool UseEncryption { get; set; }
 
+    /// <summary>Has no effect: links use TLS 1.3.</summary>
+    public EncryptionAlgorithm EncryptionAlgorithm { get; set; } = EncryptionAlgorithm.Rc2;
+
+    /// <summary>Has no effect: messages are not signed one by one.</summary>
+    public HashAlgorithm HashAlgorithm { get; set; } = HashAlgorithm.Md5;
+
     /// <summary>Has no effect: the sending machine is always authenticated.</summary>
     public bool UseAuthentication { get; set; }
 
@@ -83,7 +98,7 @@ public abstract class MessageProperties
 
     internal Envelope Wire { get; }
 
-    private NodeConnection? Node { get; }
+    private protected NodeConnection? Node { get; }
 
     private protected MessageQueue? QueueAt(string? path) => path is null ? null : new(path, Node ?? NodeConnection.Default);
 

@@ -15,7 +15,7 @@ public interface IMessageFormatter : ICloneable
 }
 
 /// <summary>Writes what MSMQ's formatter of this name does, and reads the target type whose root element fits.</summary>
-public sealed class XmlMessageFormatter : IMessageFormatter
+public class XmlMessageFormatter : IMessageFormatter
 {
     private static readonly byte[] Declaration = Encoding.ASCII.GetBytes("<?xml version=\"1.0\"?>\r\n");
     private static readonly ConcurrentDictionary<Type, XmlSerializer> Serializers = new();

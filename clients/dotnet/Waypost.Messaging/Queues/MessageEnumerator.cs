@@ -3,7 +3,7 @@ using System.Collections;
 namespace Waypost.Messaging;
 
 /// <summary>Walks a queue and leaves the messages. Each step asks the node, so it shows none that has gone.</summary>
-public sealed class MessageEnumerator : IEnumerator<Message>
+public class MessageEnumerator : MarshalByRefObject, IEnumerator<Message>
 {
     private readonly MessageQueue _queue;
     private Message? _current;
@@ -23,7 +23,8 @@ public sealed class MessageEnumerator : IEnumerator<Message>
         return _current is not null;
     }
 
-    public Message RemoveCurrent(MessageQueueTransactionType transactionType = default) => _queue.Remove(Current, _queue.TransactionOf(transactionType));
+    public Message RemoveCurrent(MessageQueueTransactionType transactionType = default) =>
+        _queue.ReceiveIn(transactionType, transaction => _queue.Remove(Current, transaction));
 
     public Message RemoveCurrent(MessageQueueTransaction transaction) => _queue.Remove(Current, transaction);
 
@@ -35,5 +36,11 @@ public sealed class MessageEnumerator : IEnumerator<Message>
 
     public void Close() => Reset();
 
-    public void Dispose() => Reset();
+    public void Dispose()
+    {
+        Dispose(true);
+        GC.SuppressFinalize(this);
+    }
+
+    protected virtual void Dispose(bool disposing) => Reset();
 }

@@ -7,18 +7,18 @@ public delegate void ReceiveCompletedEventHandler(object sender, ReceiveComplete
 
 public delegate void PeekCompletedEventHandler(object sender, PeekCompletedEventArgs e);
 
-public sealed class ReceiveCompletedEventArgs(IAsyncResult result) : EventArgs
+public class ReceiveCompletedEventArgs(IAsyncResult result) : EventArgs
 {
-    public IAsyncResult AsyncResult => result;
+    public IAsyncResult AsyncResult { get; set; } = result;
 
-    public Message Message => MessageQueue.Wait((Task<Message>)result);
+    public Message Message => MessageQueue.Wait((Task<Message>)AsyncResult);
 }
 
-public sealed class PeekCompletedEventArgs(IAsyncResult result) : EventArgs
+public class PeekCompletedEventArgs(IAsyncResult result) : EventArgs
 {
-    public IAsyncResult AsyncResult => result;
+    public IAsyncResult AsyncResult { get; set; } = result;
 
-    public Message Message => MessageQueue.Wait((Task<Message>)result);
+    public Message Message => MessageQueue.Wait((Task<Message>)AsyncResult);
 }
 
 // The event-driven receive and peek: one message, or one error, for each Begin.

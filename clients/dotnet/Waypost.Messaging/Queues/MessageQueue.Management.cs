@@ -16,11 +16,26 @@ public partial class MessageQueue
     public bool CanWrite => Allows(QueueAccessMode.Send)
         && Succeeds(() => Node.GetAsync<object>($"/v1/undelivered?to={Uri.EscapeDataString(Path)}", default));
 
-    public string MachineName => Wait(PlaceAsync(default)).Host is var host and not "localhost" ? host : ".";
+    /// <summary>Setting it, or <see cref="QueueName"/>, points this object at another queue.</summary>
+    public string MachineName
+    {
+        get => Path != "" && Wait(PlaceAsync(default)).Host is var host and not "localhost" ? host : ".";
+        set => Path = $@"{value}\{(Path == "" || HasOnlyMachine ? "" : QueueName)}";
+    }
 
-    public string QueueName => Wait(PlaceAsync(default)) is var place && place.IsSystem
-        ? $"{place.Queue};{place.Subqueue}"
-        : $@"private$\{place.Queue}{(place.Subqueue is null ? "" : ";")}{place.Subqueue}";
+    public string QueueName
+    {
+        get => Wait(PlaceAsync(default)) is var place && place.IsSystem
+            ? $"{place.Queue};{place.Subqueue}"
+            : $@"private$\{place.Queue}{(place.Subqueue is null ? "" : ";")}{place.Subqueue}";
+        set => Path = HasOnlyMachine ? Path + value : $@"{MachineName}\{value}";
+    }
+
+    /// <summary>Empty, as it is for MSMQ's private queues.</summary>
+    public Guid Id => Guid.Empty;
+
+    /// <summary>Has no effect, as on MSMQ's private queues.</summary>
+    public short BasePriority { get; set; }
 
     public string FormatName => $@"DIRECT=OS:{MachineName}\{QueueName}";
 
@@ -33,6 +48,8 @@ public partial class MessageQueue
 
     /// <summary>In KiB. The oldest copies go when the journal is full.</summary>
     public long MaximumJournalSize { get => Settings.JournalBytes >> 10 ?? InfiniteQueueSize; set => Change("journal_bytes", Bytes(value)); }
+
+    private bool HasOnlyMachine => Path.LastOrDefault() == '\\';
 
     private QueueSettings Settings => Wait(ViewAsync(default)).Settings;
 
@@ -111,16 +128,6 @@ public partial class MessageQueue
     /// <summary>Has no effect: properties are always read from the node.</summary>
     public void Refresh()
     {
-    }
-
-    /// <summary>Granting has no effect, since tokens give the rights. Taking a right away is refused.</summary>
-    public void SetPermissions(string user, MessageQueueAccessRights rights, AccessControlEntryType entryType = AccessControlEntryType.Allow)
-    {
-        if (entryType != AccessControlEntryType.Allow && (entryType, rights) != (AccessControlEntryType.Set, MessageQueueAccessRights.FullControl))
-        {
-            throw new NotSupportedException(
-                $"a queue has no access list to restrict {user} in; use `waypost token create` and `waypost queue set --allow-send`");
-        }
     }
 
     private static MessageQueue On(NodeConnection? node, string path) => new(path, node ?? NodeConnection.Default);

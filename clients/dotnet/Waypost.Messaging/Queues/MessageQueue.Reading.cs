@@ -14,12 +14,13 @@ public partial class MessageQueue
 
     public Message Receive(MessageQueueTransaction transaction) => Receive(InfiniteTimeout, transaction);
 
-    public Message Receive(TimeSpan timeout, MessageQueueTransactionType transactionType = default) => Wait(ReceiveAsync(timeout, TransactionOf(transactionType)));
+    public Message Receive(TimeSpan timeout, MessageQueueTransactionType transactionType = default) =>
+        ReceiveIn(transactionType, transaction => Wait(ReceiveAsync(timeout, transaction)));
 
     public Message Receive(TimeSpan timeout, MessageQueueTransaction transaction) => Wait(ReceiveAsync(timeout, transaction));
 
     public Message Receive(TimeSpan timeout, Cursor cursor, MessageQueueTransactionType transactionType = default) =>
-        cursor.Receive(timeout, TransactionOf(transactionType));
+        ReceiveIn(transactionType, transaction => cursor.Receive(timeout, transaction));
 
     public Message Receive(TimeSpan timeout, Cursor cursor, MessageQueueTransaction transaction) => cursor.Receive(timeout, transaction);
 
@@ -41,12 +42,12 @@ public partial class MessageQueue
         await TakeAsync("", max, timeout, transaction, cancellationToken).ConfigureAwait(false);
 
     public Message ReceiveById(string id, MessageQueueTransactionType transactionType = default) =>
-        AtOnce(TakeAsync(ById(id), 1, default, TransactionOf(transactionType), default));
+        ReceiveIn(transactionType, transaction => AtOnce(TakeAsync(ById(id), 1, default, transaction, default)));
 
     public Message ReceiveById(string id, MessageQueueTransaction transaction) => AtOnce(TakeAsync(ById(id), 1, default, transaction, default));
 
     public Message ReceiveById(string id, TimeSpan timeout, MessageQueueTransactionType transactionType = default) =>
-        Wait(ReceiveByIdAsync(id, timeout, TransactionOf(transactionType)));
+        ReceiveIn(transactionType, transaction => Wait(ReceiveByIdAsync(id, timeout, transaction)));
 
     public Message ReceiveById(string id, TimeSpan timeout, MessageQueueTransaction transaction) => Wait(ReceiveByIdAsync(id, timeout, transaction));
 
@@ -55,13 +56,13 @@ public partial class MessageQueue
         InTimeAsync(TakeAsync(ById(id), 1, timeout, transaction, cancellationToken));
 
     public Message ReceiveByCorrelationId(string correlationId, MessageQueueTransactionType transactionType = default) =>
-        AtOnce(TakeAsync(ByCorrelation(correlationId), 1, default, TransactionOf(transactionType), default));
+        ReceiveIn(transactionType, transaction => AtOnce(TakeAsync(ByCorrelation(correlationId), 1, default, transaction, default)));
 
     public Message ReceiveByCorrelationId(string correlationId, MessageQueueTransaction transaction) =>
         AtOnce(TakeAsync(ByCorrelation(correlationId), 1, default, transaction, default));
 
     public Message ReceiveByCorrelationId(string correlationId, TimeSpan timeout, MessageQueueTransactionType transactionType = default) =>
-        Wait(ReceiveByCorrelationIdAsync(correlationId, timeout, TransactionOf(transactionType)));
+        ReceiveIn(transactionType, transaction => Wait(ReceiveByCorrelationIdAsync(correlationId, timeout, transaction)));
 
     public Message ReceiveByCorrelationId(string correlationId, TimeSpan timeout, MessageQueueTransaction transaction) =>
         Wait(ReceiveByCorrelationIdAsync(correlationId, timeout, transaction));
@@ -73,7 +74,7 @@ public partial class MessageQueue
     public Message ReceiveByLookupId(long lookupId) => ReceiveByLookupId(MessageLookupAction.Current, lookupId, MessageQueueTransactionType.None);
 
     public Message ReceiveByLookupId(MessageLookupAction action, long lookupId, MessageQueueTransactionType transactionType) =>
-        AtOnce(TakeAsync(ByLookup(action, lookupId), 1, default, TransactionOf(transactionType), default));
+        ReceiveIn(transactionType, transaction => AtOnce(TakeAsync(ByLookup(action, lookupId), 1, default, transaction, default)));
 
     public Message ReceiveByLookupId(MessageLookupAction action, long lookupId, MessageQueueTransaction transaction) =>
         AtOnce(TakeAsync(ByLookup(action, lookupId), 1, default, transaction, default));

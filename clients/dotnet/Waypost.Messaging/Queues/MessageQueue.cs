@@ -1,10 +1,11 @@
 using System.Collections;
+using System.ComponentModel;
 using Waypost.Messaging.Wire;
 
 namespace Waypost.Messaging;
 
 /// <summary>A queue, by any address that a node reads. Threads can share it.</summary>
-public partial class MessageQueue : IDisposable, IEnumerable<Message>
+public partial class MessageQueue : Component, IEnumerable<Message>
 {
     public static readonly TimeSpan InfiniteTimeout = TimeSpan.FromMilliseconds(uint.MaxValue);
 
@@ -21,13 +22,7 @@ public partial class MessageQueue : IDisposable, IEnumerable<Message>
         (Path, AccessMode) = (path, accessMode);
 
     public MessageQueue(string path, bool sharedModeDenyReceive, bool enableCache = false, QueueAccessMode accessMode = QueueAccessMode.SendAndReceive)
-        : this(path, accessMode)
-    {
-        if (sharedModeDenyReceive)
-        {
-            throw new NotSupportedException("a queue cannot be opened exclusively; `waypost queue set --ordered` keeps order among several readers");
-        }
-    }
+        : this(path, accessMode) => DenySharedReceive = sharedModeDenyReceive;
 
     public MessageQueue(string path, NodeConnection node)
         : this(path) => _node = node;
@@ -40,6 +35,18 @@ public partial class MessageQueue : IDisposable, IEnumerable<Message>
     public NodeConnection Node => _node ??= NodeConnection.Default;
 
     public QueueAccessMode AccessMode { get; }
+
+    public bool DenySharedReceive
+    {
+        get => false;
+        set
+        {
+            if (value)
+            {
+                throw new NotSupportedException("a queue cannot be opened exclusively; `waypost queue set --ordered` keeps order among several readers");
+            }
+        }
+    }
 
     public IMessageFormatter? Formatter { get; set; } = new XmlMessageFormatter();
 
@@ -71,11 +78,7 @@ public partial class MessageQueue : IDisposable, IEnumerable<Message>
 
     public void Send(object obj, MessageQueueTransactionType transactionType)
     {
-        if (TransactionOf(transactionType) is { } transaction)
-        {
-            Send(obj, transaction);
-        }
-        else
+        if (transactionType != MessageQueueTransactionType.Automatic || !ScopeWork.TrySend(this, obj))
         {
             Send(obj);
         }
@@ -116,13 +119,6 @@ public partial class MessageQueue : IDisposable, IEnumerable<Message>
         await NamingErrorsAsync(transaction.CommitAsync(cancellationToken)).ConfigureAwait(false);
     }
 
-    /// <summary>Closes the queue for good: later sends and reads throw <see cref="ObjectDisposedException"/>.</summary>
-    public void Dispose()
-    {
-        Dispose(true);
-        GC.SuppressFinalize(this);
-    }
-
     IEnumerator<Message> IEnumerable<Message>.GetEnumerator() => GetMessageEnumerator2();
 
     public IEnumerator GetEnumerator() => GetMessageEnumerator2();
@@ -131,26 +127,32 @@ public partial class MessageQueue : IDisposable, IEnumerable<Message>
 
     internal static T Wait<T>(Task<T> task) => task.GetAwaiter().GetResult();
 
-    /// <summary>Null if the operation is a transaction of its own.</summary>
-    internal MessageQueueTransaction? TransactionOf(MessageQueueTransactionType type) =>
-        type == MessageQueueTransactionType.Automatic ? MessageQueueTransaction.OfScope(Node) : null;
+    /// <summary>Runs a receive in the transaction that the type asks for. It gets null if it is a transaction of its own.</summary>
+    internal Message ReceiveIn(MessageQueueTransactionType type, Func<MessageQueueTransaction?, Message> receive) =>
+        type == MessageQueueTransactionType.Automatic ? ScopeWork.Receive(Node, receive) : receive(null);
 
-    protected virtual void Dispose(bool disposing)
+    internal Message ToSend(object obj)
     {
-        _isDisposed = true;
-        Close();
+        Require(QueueAccessMode.Send);
+        return AsMessage(obj);
+    }
+
+    /// <summary>Closes the queue for good: later sends and reads throw <see cref="ObjectDisposedException"/>.</summary>
+    protected override void Dispose(bool disposing)
+    {
+        if (disposing)
+        {
+            _isDisposed = true;
+            Close();
+        }
+
+        base.Dispose(disposing);
     }
 
     private static bool IsFormatName(string path) => path.TrimStart().StartsWith("FormatName:", StringComparison.OrdinalIgnoreCase);
 
     private Message AsMessage(object obj) => obj as Message
         ?? new Message(DefaultPropertiesToSend.Wire.Copy(), Formatter) { Body = obj ?? throw new ArgumentNullException(nameof(obj)) };
-
-    private Message ToSend(object obj)
-    {
-        Require(QueueAccessMode.Send);
-        return AsMessage(obj);
-    }
 
     private Message Labelled(object obj, string label)
     {

@@ -1,25 +1,16 @@
-using System.Transactions;
 using Waypost.Messaging.Wire;
-using Waypost.ServiceModel;
 
 namespace Waypost.Messaging;
 
 /// <summary>Sends and receives through one node, of which all take effect or none.</summary>
-public sealed class MessageQueueTransaction : IDisposable
+public class MessageQueueTransaction : IDisposable
 {
     private readonly object _lock = new();
     private Work _work = new();
     private bool _isDisposed;
 
     /// <summary>A forgotten transaction aborts. Otherwise its leases would be renewed for as long as the program runs.</summary>
-    ~MessageQueueTransaction()
-    {
-        if (Status == MessageQueueTransactionStatus.Pending)
-        {
-            var work = End();
-            _ = Task.Run(() => work.GiveBackAsync(Settle.Release, null));
-        }
-    }
+    ~MessageQueueTransaction() => Dispose(false);
 
     public MessageQueueTransactionStatus Status { get; private set; } = MessageQueueTransactionStatus.Initialized;
 
@@ -53,6 +44,7 @@ public sealed class MessageQueueTransaction : IDisposable
             List<Settle> settles = [.. work.Settles(null, null), .. work.Others];
             if (work.Node is not null && work.Envelopes.Count + settles.Count > 0)
             {
+                TransactionMark.Write(work.Envelopes);
                 await work.Ids.CommitAsync(seed => work.Node.Commits.TransactAsync(work.Envelopes, settles, seed)).ConfigureAwait(false);
             }
 
@@ -84,28 +76,11 @@ public sealed class MessageQueueTransaction : IDisposable
 
     public void Dispose()
     {
-        if (Status == MessageQueueTransactionStatus.Pending)
-        {
-            Abort();
-        }
-
-        _isDisposed = true;
+        Dispose(true);
         GC.SuppressFinalize(this);
     }
 
     internal static MessageQueueTransaction Begun() => new() { Status = MessageQueueTransactionStatus.Pending };
-
-    /// <summary>
-    /// What stands for the current <see cref="TransactionScope"/>, or null outside one. Only a scope
-    /// that a host has begun for its handler can be joined, since the host commits the two in turn.
-    /// </summary>
-    internal static MessageQueueTransaction? OfScope(NodeConnection node) =>
-        Transaction.Current is not { } ambient ? null
-        : OperationContext.Current is { } context && context.Node == node && ambient.Equals(context.Scope) ? context.Transaction
-        : throw new MessageQueueException(
-            MessageQueueErrorCode.TransactionUsage,
-            "a queue cannot join a TransactionScope, so this would not roll back with it; send after the scope with an "
-            + "idempotency key (Message.IdempotencyKey), or step outside it with TransactionScopeOption.Suppress");
 
     /// <summary>Also settles a message whose lease the caller keeps, and gives back if this fails.</summary>
     internal Task CommitWithAsync(NodeConnection node, Settle settle)
@@ -147,6 +122,21 @@ public sealed class MessageQueueTransaction : IDisposable
             _work.Taken.Add(taken);
             node.Leases.Keep(taken);
         }
+    }
+
+    protected virtual void Dispose(bool disposing)
+    {
+        if (Status == MessageQueueTransactionStatus.Pending && disposing)
+        {
+            Abort();
+        }
+        else if (Status == MessageQueueTransactionStatus.Pending)
+        {
+            var work = End();
+            _ = Task.Run(() => work.GiveBackAsync(Settle.Release, null));
+        }
+
+        _isDisposed = true;
     }
 
     private Work End()

@@ -13,6 +13,8 @@ internal sealed class TransactionIds
     private readonly Lazy<string> _seed = new(() => Guid.NewGuid().ToString("N"));
     private TaskCompletionSource<List<string?>?>? _commit;
 
+    public string Seed => _seed.Value;
+
     /// <summary>The id of the message at this index. During the commit, it waits for the node's answer.</summary>
     public string Of(int index)
     {

@@ -25,10 +25,38 @@ public sealed class OperationContext
     public NodeConnection Node { get; }
 
     /// <summary>The host commits it together with the end of the call. Clients of contracts join it by themselves.</summary>
-    public MessageQueueTransaction Transaction => LazyInitializer.EnsureInitialized(ref _transaction, MessageQueueTransaction.Begun)!;
+    public MessageQueueTransaction Transaction =>
+        UsesInbox ? throw SendsWouldBeLost() : LazyInitializer.EnsureInitialized(ref _transaction, MessageQueueTransaction.Begun)!;
 
     /// <summary>The ambient transaction that the host has begun for the handler, if it asked for one.</summary>
     internal System.Transactions.Transaction? Scope { get; set; }
+
+    /// <summary>A repeat of this call will be passed over, so nothing may wait for the call's end to commit.</summary>
+    internal bool UsesInbox { get; private set; }
+
+    /// <summary>The transaction of the running call, if the ambient transaction is its own and what is sent there commits with its end.</summary>
+    internal static MessageQueueTransaction? TransactionOfScope(NodeConnection node) =>
+        Current is { Scope: { } scope, UsesInbox: false } context && context.Node == node && scope.Equals(System.Transactions.Transaction.Current)
+            ? context.Transaction
+            : null;
+
+    /// <summary>
+    /// A host calls it inside the scope that it has begun, before the handler. False if the default inbox
+    /// knows the call as handled, so that the handler must not run again.
+    /// </summary>
+    internal bool EnterScope()
+    {
+        Scope = System.Transactions.Transaction.Current;
+        if (Scope is null || Inbox.Default is not { } inbox)
+        {
+            return true;
+        }
+
+        UseInbox();
+        return ScopeWork.Current!.TryRecord(inbox, Message);
+    }
+
+    internal void UseInbox() => UsesInbox = _transaction is null ? true : throw SendsWouldBeLost();
 
     /// <summary>Returns the transaction, if the handler has used it.</summary>
     internal MessageQueueTransaction? End()
@@ -36,4 +64,7 @@ public sealed class OperationContext
         _hasEnded = true;
         return _transaction;
     }
+
+    private static InvalidOperationException SendsWouldBeLost() => new(
+        "a call that an inbox records is not handled again after a crash, so what it sends with its end could be lost; send through an outbox");
 }

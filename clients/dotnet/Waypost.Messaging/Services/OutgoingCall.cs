@@ -27,13 +27,18 @@ internal static class OutgoingCall
         var queue = new MessageQueue(endpoint.Address, node ?? context?.Node ?? NodeConnection.Default);
 
         // As under WCF, only a binding with exactlyOnce looks at a TransactionScope.
-        var ambient = endpoint.ExactlyOnce ? MessageQueueTransaction.OfScope(queue.Node) : null;
-        if ((ambient ?? (context?.Node == queue.Node ? context.Transaction : null)) is not { } transaction)
+        if (endpoint.ExactlyOnce && ScopeWork.TrySend(queue, message))
+        {
+            return Task.CompletedTask;
+        }
+
+        // A call that has stepped out of its scope, or never looks at one, asks for no transaction.
+        if (context?.Node != queue.Node || context is { UsesInbox: true, Scope: not null })
         {
             return queue.SendAsync(message, cancel);
         }
 
-        queue.Send(message, transaction);
+        queue.Send(message, context.Transaction);
         return Task.CompletedTask;
     }
 }

@@ -1,5 +1,6 @@
 using System.Reflection;
 using System.Transactions;
+using Waypost.Messaging;
 using static Waypost.ServiceModel.WcfAttributes;
 
 namespace Waypost.ServiceModel;
@@ -59,7 +60,11 @@ internal sealed class Service : IDisposable
             using var scope = !_scoped.Contains(operation) ? null
                 : operation.IsAsync ? new TransactionScope(TransactionScopeOption.RequiresNew, _scopeOptions, TransactionScopeAsyncFlowOption.Enabled)
                 : new TransactionScope(TransactionScopeOption.RequiresNew, _scopeOptions);
-            context.Scope = scope is null ? null : Transaction.Current;
+            if (scope is not null && !context.EnterScope())
+            {
+                return;
+            }
+
             var instance = _shared ?? _create();
             using (_shared is null ? instance as IDisposable : null)
             {
@@ -95,9 +100,9 @@ internal sealed class Service : IDisposable
                 $"{_type.Name}.{handler.Name} has TransactionAutoComplete = false, but each call commits by itself; put what belongs together in one call");
         }
 
-        if (handler.Setting(OperationBehavior, "TransactionScopeRequired") == bool.TrueString && _scoped.Add(operation))
+        if (handler.Setting(OperationBehavior, "TransactionScopeRequired") == bool.TrueString && _scoped.Add(operation) && Inbox.Default is null)
         {
-            Notes.Add($"the TransactionScope of {_type.Name}.{handler.Name} commits before its call is settled, so a crash in between repeats the call");
+            Notes.Add($"the TransactionScope of {_type.Name}.{handler.Name} commits before its call is settled, so a crash in between repeats the call; an inbox prevents that");
         }
     }
 

@@ -95,6 +95,7 @@ internal sealed class QueueView
 {
     public string Name { get; set; } = "";
     public long Messages { get; set; }
+    public DateTime? OldestAt { get; set; }
     public QueueSettings Settings { get; set; } = new();
     public List<QueueView> Subqueues { get; set; } = [];
 }
