@@ -3,8 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::ensure;
-
-use crate::terminal::escaped;
+use waypost_api::text::escaped;
 
 /// The `--yes` of a command that destroys messages.
 #[derive(clap::Args, Clone, Copy)]

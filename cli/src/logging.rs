@@ -8,8 +8,7 @@ use std::{mem, thread};
 
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::fmt::{FormatFields, format};
-
-use crate::terminal::escaped;
+use waypost_api::text::escaped;
 
 /// Lines that would take the buffer past this are dropped, and counted.
 const BUFFER_BYTES: usize = 2 << 20;

@@ -4,8 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-
-use crate::terminal::escaped;
+use waypost_api::text::escaped;
 
 pub(crate) const EXIT_STATUSES: &str = "Exit status: 0 done, 1 failed, 2 wrong call, \
     3 not there in time (fewer messages than asked for, or not yet delivered).";

@@ -7,11 +7,11 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use bytesize::ByteSize;
 use serde::Serialize;
 use tabwriter::TabWriter;
+use waypost_api::text::escaped;
 use waypost_client::{Period, Timestamp};
 
 use crate::outcome::Outcome;
 use crate::printing;
-use crate::terminal::escaped;
 
 /// The `--json` of a listing.
 #[derive(clap::Args, Clone, Copy)]

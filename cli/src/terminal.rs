@@ -2,23 +2,7 @@
 
 use std::fmt::Write;
 
-/// Whether `letter` could steer a terminal, start a line or reverse the direction of text.
-fn is_unsafe(letter: char) -> bool {
-    letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// `text` as one harmless line, for a notice, a log or a table's cell.
-pub(crate) fn escaped(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for letter in text.chars() {
-        if is_unsafe(letter) {
-            shown.extend(letter.escape_default());
-        } else {
-            shown.push(letter);
-        }
-    }
-    shown
-}
+use waypost_api::text::is_unsafe;
 
 /// Output of any content as harmless UTF-8, which is all that a Windows console accepts.
 ///

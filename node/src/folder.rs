@@ -1,6 +1,6 @@
 //! The data folder, and the small files that lie in it beside the store.
 
-use std::fs;
+use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -86,10 +86,19 @@ impl Folder {
     }
 
     /// After a power cut the file is whole: as it was or, once this has returned, as written.
-    pub(crate) fn write(&self, file: &str, text: &str, secret: bool) -> Result<(), NodeError> {
-        let (path, draft) = (self.path.join(file), self.path.join(format!("{file}.new")));
-        let replace = || {
-            let mut options = platform::file_options(secret);
+    pub(crate) fn write(&self, file: &str, text: &str) -> Result<(), NodeError> {
+        self.replace(file, text, platform::file_options(false))
+    }
+
+    /// Like [`Self::write`], for a file that only the node's own user may read.
+    pub(crate) fn write_secret(&self, file: &str, text: &str) -> Result<(), NodeError> {
+        self.replace(file, text, platform::file_options(true))
+    }
+
+    fn replace(&self, file: &str, text: &str, mut options: OpenOptions) -> Result<(), NodeError> {
+        let path = self.path.join(file);
+        let draft = self.path.join(format!("{file}.new"));
+        let mut replace = || {
             options.write(true).create(true).truncate(true);
             let mut file = platform::patiently(|| options.open(&draft))?;
             platform::give_to_folders_owner(&draft);
@@ -113,7 +122,7 @@ impl Folder {
     }
 
     pub(crate) fn remember_listen_address(&self, address: SocketAddr) -> Result<(), NodeError> {
-        self.write(LISTEN, &format!("{address}\n"), false)
+        self.write(LISTEN, &format!("{address}\n"))
     }
 }
 

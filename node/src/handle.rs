@@ -4,15 +4,18 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::{mpsc, watch};
+use bytes::Bytes;
+use tokio::sync::mpsc;
 use waypost_api::wire::client::{Request, Response, Welcome};
 use waypost_api::{Caller, Command, Delivery, Error, ErrorCode, Reply};
+use waypost_api::{Host, MachineName};
 use waypost_engine::io::ClientId;
+use waypost_engine::io::Revocation;
 
 use crate::NodeError;
-use crate::driver::Joined;
+use crate::budget::{Account, Budget, SMALL_BYTES, Share};
 use crate::link::Link;
-use crate::serve::budget::{Account, Budget, SMALL_BYTES, Share};
+use crate::standing::Standing;
 use crate::tasks::Tasks;
 use crate::trust::{Granted, Tls};
 
@@ -34,11 +37,22 @@ pub(crate) enum Event {
     Stop,
 }
 
+/// The node has joined a network, and its new identity is on disk.
+pub(crate) struct Joined {
+    pub(crate) tls: Tls,
+    pub(crate) inviter: Option<(MachineName, Host)>,
+    pub(crate) claim: Option<Bytes>,
+    pub(crate) revocations: Vec<Revocation>,
+    /// The join request, which is answered once the node runs under the new identity.
+    pub(crate) request: (ClientId, u64),
+}
+
 /// A running node, as an interface sees it. Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Handle {
     /// An interface spawns its tasks here, and they end with the node.
     pub(crate) tasks: Tasks,
+    pub(crate) standing: Arc<Standing>,
     shared: Arc<Shared>,
 }
 
@@ -47,8 +61,6 @@ struct Shared {
     clients_opened: AtomicU64,
     max_message_bytes: u64,
     budget: Budget,
-    tls: watch::Sender<Arc<Tls>>,
-    outage: watch::Sender<Option<String>>,
 }
 
 impl Handle {
@@ -59,10 +71,9 @@ impl Handle {
             clients_opened: AtomicU64::new(0),
             max_message_bytes,
             budget: Budget::default(),
-            tls: watch::Sender::new(Arc::new(tls)),
-            outage: watch::Sender::new(None),
         };
-        (Self { tasks: Tasks::default(), shared: Arc::new(shared) }, inbox)
+        let standing = Arc::new(Standing::new(tls));
+        (Self { tasks: Tasks::default(), standing, shared: Arc::new(shared) }, inbox)
     }
 
     /// Opens a client of the engine. Its leases and waiting takes end when it is dropped.
@@ -90,29 +101,8 @@ impl Handle {
     }
 
     pub(crate) fn welcome(&self) -> Welcome {
-        let machine = self.shared.tls.borrow().member.name.clone();
+        let machine = self.standing.tls().member.name.clone();
         Welcome { machine, max_message_bytes: self.shared.max_message_bytes }
-    }
-
-    pub(crate) fn tls(&self) -> Arc<Tls> {
-        self.shared.tls.borrow().clone()
-    }
-
-    pub(crate) fn set_tls(&self, tls: Tls) {
-        self.shared.tls.send_replace(Arc::new(tls));
-    }
-
-    /// Why there is no engine just now.
-    pub(crate) fn outage(&self) -> Option<String> {
-        self.shared.outage.borrow().clone()
-    }
-
-    pub(crate) fn set_outage(&self, cause: Option<String>) {
-        self.shared.outage.send_replace(cause);
-    }
-
-    pub(crate) fn link_accepted(&self, link: Link) {
-        self.tell(Event::LinkAccepted(Box::new(link)));
     }
 
     pub(crate) fn tell(&self, event: Event) {

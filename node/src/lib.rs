@@ -11,7 +11,7 @@
 //! options.settings.listen = Some("127.0.0.1:0".parse()?);
 //! let node = Node::start(options).await?;
 //!
-//! let client = node.client().await?;
+//! let client = waypost_client::Client::connect(node.data()).await?;
 //! client.create_queue("orders".parse()?, Default::default()).await?;
 //! client.close().await;
 //! node.stop().await?;
@@ -20,6 +20,7 @@
 
 mod accepting;
 pub mod backup;
+mod budget;
 mod clock;
 mod driver;
 mod error;
@@ -32,7 +33,10 @@ mod node;
 mod placement;
 pub mod platform;
 mod serve;
+#[cfg(windows)]
+mod service_folder;
 mod settings;
+mod standing;
 pub mod store;
 mod tasks;
 mod trust;
@@ -49,5 +53,7 @@ pub use serve::amqp::fuzz_amqp;
 pub use serve::http::{HTTP_FILE, HttpAccess, MessageView};
 pub use serve::settings::{Listen, ListenerSettings};
 pub use serve::tokens::Token;
+#[cfg(windows)]
+pub use service_folder::give_folder_to;
 pub use settings::{SETTINGS_FILE, Settings};
 pub use trust::{Invitation, Keys, REVOKED_FILE, SiteTrust};

@@ -9,14 +9,13 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 use tracing::Instrument;
 use waypost_api::{Caller, Command, Error, ErrorCode, MachineName, NodeCommand, Reply};
-use waypost_client::Client;
 use waypost_engine::io::Config;
 use waypost_storage::Tuning;
 
-use crate::driver::{Driver, Keeper, OpenStore};
+use crate::driver::{IdentityWorker, NodeParts, OpenStore, drive};
 use crate::folder::Folder;
 use crate::handle::{Event, Handle};
-use crate::link::{LinkOptions, Links, Port};
+use crate::link::{Acceptor, LinkOptions, Links, Port};
 use crate::serve::http::{self, HttpAccess};
 use crate::store::StoreOptions;
 use crate::tasks::blocking;
@@ -144,17 +143,20 @@ impl Node {
             max_tcp_links: share.min(1 << 20),
         };
         let data = folder.path().to_owned();
-        let driver = Driver {
+        let inbox = handle.clone();
+        let on_link = move |link| inbox.tell(Event::LinkAccepted(Box::new(link)));
+        let acceptor = Acceptor::new(handle.tasks.clone(), handle.standing.clone(), on_link);
+        let parts = NodeParts {
             node: handle.clone(),
             events,
-            links: Links::start(handle.clone(), port, link_options),
-            keeper: Keeper::start(handle.clone(), folder.clone()),
+            links: Links::start(acceptor, port, link_options),
+            identity_worker: IdentityWorker::start(handle.clone(), folder.clone()),
             folder,
             clock: options.clock,
             config,
             store_options: options.store,
         };
-        let driver = Some(tokio::spawn(drive_while_in_place(driver, store).in_current_span()));
+        let driver = Some(tokio::spawn(drive_while_in_place(parts, store).in_current_span()));
         markers.clear(&handle).await?;
         Ok(Self {
             handle,
@@ -194,11 +196,6 @@ impl Node {
     /// Where the HTTP API is served over TLS, if it is.
     pub fn https_address(&self) -> Option<SocketAddr> {
         self.https_address
-    }
-
-    /// Connects as any other program would.
-    pub async fn client(&self) -> Result<Client, waypost_client::Error> {
-        Client::connect(&self.data).await
     }
 
     /// Runs one command with every right, without the socket.
@@ -243,9 +240,10 @@ impl Node {
 }
 
 /// If the folder goes, the node ends as in a crash, so that it writes and confirms nothing more.
-async fn drive_while_in_place(driver: Driver, store: OpenStore) -> Result<(), NodeError> {
-    let (placement, crash) = (driver.folder.placement.clone(), driver.node.tasks.ended.clone());
-    let mut driving = pin!(driver.drive(store));
+async fn drive_while_in_place(parts: NodeParts, store: OpenStore) -> Result<(), NodeError> {
+    let placement = parts.folder.placement.clone();
+    let crash = parts.node.tasks.ended.clone();
+    let mut driving = pin!(drive(parts, store));
     tokio::select! {
         biased;
         cause = placement.watch() => {

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Spanned;
+use waypost_api::toml_text::{self, BACKSLASH_HINT};
 use waypost_api::{
     Limit, MachineName, Machines, OnError, Period, QueueName, QueueSettings, limits,
 };
-use waypost_client::configuration::toml_text::{self, BACKSLASH_HINT};
 
 use crate::files::read_up_to;
 use crate::{ListenerSettings, NodeError, SiteTrust};

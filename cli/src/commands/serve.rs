@@ -10,6 +10,7 @@ use anyhow::Context as _;
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 use waypost_api::MachineName;
+use waypost_api::text::escaped;
 use waypost_client::location::default_serve_data;
 use waypost_node::{Invitation, Keys, Listen, Node, NodeOptions, Settings, platform};
 
@@ -18,7 +19,6 @@ use crate::logging::{self, LogBuffer};
 use crate::outcome::{FAILED, Outcome};
 use crate::signals::stop_token;
 use crate::supervisor;
-use crate::terminal::escaped;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {

@@ -10,7 +10,7 @@ use anyhow::{Context as _, anyhow, ensure};
 use tokio_util::sync::CancellationToken;
 use tracing_appender::rolling::{RollingFileAppender, Rotation};
 use waypost_client::location::system_data;
-use waypost_node::platform;
+use waypost_node::give_folder_to;
 use windows_service::service::{
     Service, ServiceAccess, ServiceAction, ServiceActionType, ServiceControl, ServiceControlAccept,
     ServiceErrorControl, ServiceExitCode, ServiceFailureActions, ServiceFailureResetPeriod,
@@ -103,7 +103,7 @@ fn install(data: &Path) -> anyhow::Result<()> {
 }
 
 fn start(service: &Service, data: &Path) -> anyhow::Result<()> {
-    platform::give_folder_to(data, ACCOUNT_SID)?;
+    give_folder_to(data, ACCOUNT_SID)?;
     service.set_description("Keeps messages on disk, and forwards them to other machines.")?;
     let restart = ServiceAction { action_type: ServiceActionType::Restart, delay: RESTART_PAUSE };
     service.update_failure_actions(ServiceFailureActions {

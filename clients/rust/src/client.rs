@@ -1,10 +1,9 @@
 //! The handle that programs hold, and what it shares with its driver.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
-use std::{env, fmt, mem};
+use std::{fmt, mem};
 
 use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -13,51 +12,11 @@ use crate::answer::Waiter;
 use crate::connection::Connection;
 use crate::driver::Driver;
 use crate::outbox::Outbox;
-use crate::{Destination, MachineName, Message, PendingSend, Result, Sent, lock};
+use crate::shared::Shared;
+use crate::{Destination, MachineName, Message, Options, PendingSend, Result, Sent, lock};
 
 /// [`Client::ready`] waits while more than this is unconfirmed.
 const READY_BYTES: usize = 8 << 20;
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// Names the program in the node's logs and listings.
-    pub program: String,
-    /// How long requests wait for a node that has gone away or fallen silent.
-    pub patience: Duration,
-    /// Once a send fails, refuse all later ones, so that what is stored is a prefix of what was
-    /// sent. Transactions are not affected.
-    pub in_order: bool,
-    /// Confirm before the sync. A power cut can then lose what was confirmed.
-    pub express: bool,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        let path = PathBuf::from(env::args_os().next().unwrap_or_default());
-        let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        Self {
-            program: format!("{name:.100}"),
-            patience: Duration::from_secs(30),
-            in_order: false,
-            express: false,
-        }
-    }
-}
-
-pub(crate) struct Shared {
-    pub(crate) data: PathBuf,
-    pub(crate) options: Options,
-    pub(crate) outbox: Mutex<Outbox>,
-    /// Tells the driver that the outbox has a new entry.
-    pub(crate) work: Notify,
-    /// Tells senders that commits were answered.
-    pub(crate) room: Notify,
-    /// Counts lost connections. A lease ends with the connection that took it.
-    pub(crate) generation: AtomicU64,
-    pub(crate) calls_made: AtomicU64,
-    pub(crate) closing: CancellationToken,
-    pub(crate) closed: CancellationToken,
-}
 
 /// A connection to the node on this machine. Clones share it.
 ///

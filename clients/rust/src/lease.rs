@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use waypost_api::{LeaseId, Settle};
 
 use crate::answer::{Answer, Waiter};
+use crate::held_leases::HeldLeases;
 use crate::{Client, Delivery, Error, ErrorCode, PendingSettle, Period, Verdict};
 
 /// What turns the answer to a take into received messages.
@@ -19,44 +20,26 @@ pub(crate) struct Taker {
 }
 
 impl Taker {
-    pub(crate) fn hold(self, deliveries: Vec<Delivery>) -> (Arc<Hold>, Vec<Received>) {
+    pub(crate) fn hold(self, deliveries: Vec<Delivery>) -> (Arc<HeldLeases>, Vec<Received>) {
         let ids = deliveries.iter().map(|delivery| delivery.lease.unwrap_or(LeaseId(0)));
-        let leases = ids.map(|id| (id, AtomicBool::new(true))).collect();
-        let hold = Arc::new(Hold { generation: self.client.generation(), taker: self, leases });
+        let held = Arc::new(HeldLeases::new(self.lease, ids));
+        let generation = self.client.generation();
+        let take = Arc::new(AnsweredTake { taker: self, generation, held: held.clone() });
         let messages = deliveries.into_iter().zip(0..).map(|(delivery, index)| Received {
             delivery,
-            lease: Lease { hold: hold.clone(), index, stage: Stage::Prefetched },
+            lease: Lease { take: take.clone(), index, stage: Stage::Prefetched },
         });
-        let messages = messages.collect();
-        (hold, messages)
+        (held, messages.collect())
     }
 }
 
-/// The leases of one take, which are renewed together.
+/// What the messages of one take share.
 #[derive(Debug)]
-pub(crate) struct Hold {
+struct AnsweredTake {
     taker: Taker,
+    /// The connection that brought the messages. Their leases end with it.
     generation: u64,
-    /// Each with whether it is still held.
-    leases: Vec<(LeaseId, AtomicBool)>,
-}
-
-impl Hold {
-    pub(crate) fn period(&self) -> Period {
-        self.taker.lease
-    }
-
-    pub(crate) fn unsettled(&self) -> Vec<LeaseId> {
-        let held = self.leases.iter().filter(|(_, held)| held.load(Ordering::Relaxed));
-        held.map(|(id, _)| *id).collect()
-    }
-
-    pub(crate) fn lose(&self, mut lost: Vec<LeaseId>) {
-        lost.sort_unstable();
-        for (_, held) in self.leases.iter().filter(|(id, _)| lost.binary_search(id).is_ok()) {
-            held.store(false, Ordering::Relaxed);
-        }
-    }
+    held: Arc<HeldLeases>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +54,7 @@ enum Stage {
 /// Dropping it unsettled counts as a failed attempt, and the message is delivered again.
 #[derive(Debug)]
 pub struct Lease {
-    hold: Arc<Hold>,
+    take: Arc<AnsweredTake>,
     index: u32,
     stage: Stage,
 }
@@ -80,8 +63,8 @@ impl Lease {
     /// `false` once the client knows that the lease has ended: the connection was lost, or the
     /// message was removed. A settle would be refused.
     pub fn is_held(&self) -> bool {
-        self.entry().1.load(Ordering::Relaxed)
-            && self.hold.generation == self.hold.taker.client.generation()
+        self.take.held.is_held(self.index)
+            && self.take.generation == self.take.taker.client.generation()
     }
 
     /// Queues the verdict now, to be committed with the other sends and settles of the moment.
@@ -90,20 +73,20 @@ impl Lease {
     }
 
     pub(crate) fn id(&self) -> LeaseId {
-        self.entry().0
+        self.take.held.id(self.index)
     }
 
     pub(crate) fn generation(&self) -> u64 {
-        self.hold.generation
+        self.take.generation
     }
 
     /// Notes that a verdict is on its way, or stored.
     pub(crate) fn end(&mut self, verdict: &Verdict) {
         if self.stage == Stage::HandedOut && returns_to_queue(verdict) {
-            self.hold.taker.returned.store(true, Ordering::Relaxed);
+            self.take.taker.returned.store(true, Ordering::Relaxed);
         }
         self.stage = Stage::Settled;
-        self.entry().1.store(false, Ordering::Relaxed);
+        self.take.held.mark_settled(self.index);
     }
 
     fn queue(&mut self, verdict: Verdict) -> Arc<Answer> {
@@ -115,11 +98,7 @@ impl Lease {
             return Answer::failed(Error::refused(ErrorCode::LeaseLost, cause));
         }
         let settle = Settle { lease: self.id(), verdict };
-        self.hold.taker.client.with_outbox(|outbox| outbox.settle(settle))
-    }
-
-    fn entry(&self) -> &(LeaseId, AtomicBool) {
-        &self.hold.leases[self.index as usize]
+        self.take.taker.client.with_outbox(|outbox| outbox.settle(settle))
     }
 }
 

@@ -10,7 +10,7 @@ use waypost_api::wire::client::Welcome;
 use waypost_api::{Commit, CommitMode, Sending, Settle, limits};
 
 use crate::answer::{Answer, PendingSend, Waiter};
-use crate::call::Call;
+use crate::request::Call;
 use crate::{Address, Destination, Error, ErrorCode, Message, Options, Result, Verdict};
 
 /// A commit takes no more once it is this large, so that the node can start on it.

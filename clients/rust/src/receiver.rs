@@ -1,39 +1,13 @@
 //! Receiving one message after another, fetched ahead in batches.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::vec;
 
 use tokio::time::Instant;
 use waypost_api::{Take, limits};
 
-use crate::pace::Pace;
+use crate::prefetch::{Prefetcher, ReceiveOptions};
 use crate::{Address, Client, Filter, MessageId, Pending, Period, Received, Result};
-
-#[derive(Clone, Debug)]
-pub struct ReceiveOptions {
-    /// The most messages that are fetched ahead. A slow program gets fewer.
-    pub prefetch: u32,
-    /// How long the node waits for a program that has stopped renewing its leases.
-    pub lease: Period,
-    pub filter: Filter,
-    /// Hold each group's messages alone, so that competing consumers keep their order.
-    pub ordered: bool,
-}
-
-impl Default for ReceiveOptions {
-    fn default() -> Self {
-        Self { prefetch: 4096, lease: limits::DEFAULT_LEASE, filter: Filter::Any, ordered: false }
-    }
-}
-
-impl ReceiveOptions {
-    pub(crate) fn take(&self, queue: &Address, max: u32, wait: Period) -> Take {
-        let Self { lease, ordered, .. } = *self;
-        Take { max, wait, lease, ordered, filter: self.filter.clone(), ..Take::one(queue.clone()) }
-    }
-}
 
 /// A stream of messages from one queue.
 ///
@@ -42,16 +16,14 @@ impl ReceiveOptions {
 #[derive(Debug)]
 pub struct Receiver {
     client: Client,
-    queue: Address,
-    options: ReceiveOptions,
-    pace: Pace,
+    prefetcher: Prefetcher,
     fetched: vec::IntoIter<Received>,
     /// When the program began on the fetched messages, and how many they were.
     begun: Option<(Instant, usize)>,
     /// The take in flight, and how long it waits.
     taking: Option<(Pending<Vec<Received>>, Period)>,
-    returned: Arc<AtomicBool>,
-    /// Outlasts a cancelled call, unlike `returned` once it is read.
+    /// The program has put a message back, so the messages fetched behind it must go back too.
+    /// This stays set until they have, even if the call that began releasing them is cancelled.
     must_give_back: bool,
 }
 
@@ -71,10 +43,7 @@ impl Receiver {
         let mut asked = false;
         let mut waiting_since = None;
         loop {
-            if self.returned.load(Ordering::Relaxed) {
-                self.returned.store(false, Ordering::Relaxed);
-                self.must_give_back = true;
-            }
+            self.must_give_back |= self.prefetcher.take_returned();
             if self.must_give_back {
                 self.give_back().await;
             }
@@ -83,7 +52,7 @@ impl Receiver {
                 return Ok(Some(message));
             }
             if let Some((since, count)) = self.begun.take() {
-                self.pace.record(count, since.elapsed());
+                self.prefetcher.record_speed(count, since.elapsed());
             }
             let waited = waiting_since.get_or_insert_with(Instant::now).elapsed();
             if self.taking.is_none() {
@@ -104,8 +73,7 @@ impl Receiver {
     }
 
     fn ask(&mut self, wait: Period) {
-        let take = self.options.take(&self.queue, self.pace.size(), wait);
-        self.taking = Some((self.client.prefetch(take, self.returned.clone()), wait));
+        self.taking = Some((self.prefetcher.take_batch(wait), wait));
     }
 
     /// The answer to the take in flight, which is cut short if it would wait longer than `wait`.
@@ -119,12 +87,14 @@ impl Receiver {
         answer
     }
 
+    /// Makes `messages` the batch to hand out. A full batch suggests that the queue holds more, so
+    /// the next take is sent at once.
     fn begin(&mut self, messages: Vec<Received>) {
         let bytes: u64 = messages.iter().map(|message| message.size).sum();
-        let more_wait =
-            messages.len() >= self.pace.size() as usize || bytes >= limits::BATCH_BYTES as u64 / 2;
+        let is_full_batch = messages.len() >= self.prefetcher.batch_size() as usize
+            || bytes >= limits::BATCH_BYTES as u64 / 2;
         let alone = messages.iter().any(|message| message.alone);
-        if more_wait && !alone && self.pace.size() > 1 {
+        if is_full_batch && !alone && self.prefetcher.batch_size() > 1 {
             self.ask(Period::ZERO);
         }
         self.begun = (!messages.is_empty()).then(|| (Instant::now(), messages.len()));
@@ -134,7 +104,7 @@ impl Receiver {
     async fn give_back(&mut self) {
         self.fetched = Vec::new().into_iter();
         self.begun = None;
-        self.pace.reset();
+        self.prefetcher.reset_batch_size();
         drop(self.answer(Period::ZERO).await);
         self.client.flush().await;
         self.must_give_back = false;
@@ -145,14 +115,11 @@ impl Client {
     pub fn receiver(&self, queue: Address, options: ReceiveOptions) -> Receiver {
         Receiver {
             client: self.clone(),
-            queue,
             // One batch is handed out while the next is fetched.
-            pace: Pace::new(options.prefetch / 2),
-            options,
+            prefetcher: Prefetcher::new(self.clone(), queue, &options, 2),
             fetched: Vec::new().into_iter(),
             begun: None,
             taking: None,
-            returned: Arc::default(),
             must_give_back: false,
         }
     }

@@ -1,9 +1,8 @@
 //! W3C trace context, which passes from a caller to the handler and on to the handler's own calls.
 
-use crate::Properties;
+use waypost_api::trace::{PARENT, STATE, add_unless_set, is_valid_parent};
 
-const PARENT: &str = "traceparent";
-const STATE: &str = "tracestate";
+use crate::Properties;
 
 tokio::task_local! {
     static CURRENT: Option<TraceContext>;
@@ -19,17 +18,9 @@ pub struct TraceContext {
 impl TraceContext {
     /// `None` if `traceparent` is malformed: such a header is to be ignored.
     pub fn new(traceparent: &str, tracestate: Option<&str>) -> Option<Self> {
-        let mut fields = traceparent.trim().split('-');
-        let mut field = |digits: usize| {
-            let is_hex = |byte: u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
-            fields.next().filter(|field| field.len() == digits && field.bytes().all(is_hex))
-        };
-        let (version, trace, span, _flags) = (field(2)?, field(32)?, field(16)?, field(2)?);
-        let is_zero = |id: &str| id.bytes().all(|digit| digit == b'0');
-        // Only a later version may have more fields.
-        let is_overlong = version == "00" && fields.next().is_some();
-        (version != "ff" && !is_zero(trace) && !is_zero(span) && !is_overlong)
-            .then(|| Self { parent: traceparent.trim().into(), state: tracestate.map(Into::into) })
+        let parent = traceparent.trim();
+        is_valid_parent(parent)
+            .then(|| Self { parent: parent.into(), state: tracestate.map(Into::into) })
     }
 
     /// That of the enclosing [`Self::scope`], or in a handler that of its call.
@@ -74,11 +65,8 @@ impl TraceContext {
 
     /// Adds the current context, unless the caller has set one.
     pub(crate) fn pass_on(properties: &mut Properties) {
-        if let Some(Self { parent, state }) = Self::current()
-            && !properties.headers.contains_key(PARENT)
-        {
-            properties.headers.insert(PARENT.into(), parent);
-            properties.headers.extend(state.map(|state| (STATE.into(), state)));
+        if let Some(current) = Self::current() {
+            add_unless_set(properties, current.traceparent(), current.tracestate());
         }
     }
 }

@@ -30,7 +30,7 @@ pub(crate) fn report_losses(
     recovered: &mut Recovered,
 ) -> Result<Markers, NodeError> {
     if recovered.is_new() && !has_listened {
-        folder.write(FIRST_START, "", false)?;
+        folder.write(FIRST_START, "")?;
     } else if recovered.is_new() && !folder.has(FIRST_START) {
         let text = format!(
             "this node has run before, but {} was missing or empty, so it started with a new store; \

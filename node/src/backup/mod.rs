@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
-use waypost_client::location::PIPE_FILE;
+use waypost_api::location::PIPE_FILE;
 use waypost_storage::repair::Findings;
 
 pub use self::check::{Checked, check};

@@ -1,31 +1,38 @@
 //! The one task that owns the engine. It carries inputs and outputs, and decides nothing.
 //!
-//! After a failed write or sync, what the engine believes may not be on disk. So the engine goes,
-//! with every link and client that has heard from it, and a new one is recovered from the store.
+//! After a failed write or fsync, the engine's state may be ahead of the disk. So that engine is
+//! dropped, with every link and client that has heard from it, and a new one is recovered from the
+//! store.
+//!
+//! A panic in the engine or in a store thread means that an invariant is broken. The node then ends
+//! as in a crash: it writes no checkpoint and confirms nothing more.
 
 mod enrolment;
-mod keeper;
-mod members;
+mod event_loop;
+mod identity_worker;
+mod node_commands;
+mod open_store;
 mod outage;
-mod run;
+mod parts;
+mod report;
+mod tunnels;
 
-use std::sync::Arc;
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
 use waypost_api::{IncidentKind, Reply};
-use waypost_engine::io::{Config, Input};
+use waypost_engine::io::Input;
 
-pub(crate) use self::keeper::{Joined, Keeper};
-pub(crate) use self::run::OpenStore;
-use self::run::{Ending, Run};
-use crate::folder::Folder;
-use crate::handle::{Event, Handle};
-use crate::link::Links;
-use crate::store::{Store, StoreOptions};
+use self::event_loop::{Ending, EventLoop};
+pub(crate) use self::identity_worker::IdentityWorker;
+pub(crate) use self::open_store::OpenStore;
+pub(crate) use self::parts::NodeParts;
+use crate::NodeError;
+use crate::store::Store;
 use crate::tasks::blocking;
-use crate::{Clock, NodeError};
 
 /// With the engine's time to stop, these add up to less than 10 seconds.
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
@@ -33,72 +40,72 @@ const STORE_CLOSING_TIME: Duration = Duration::from_secs(2);
 /// An engine that has run for this long was not stopped by the failure before.
 const STEADY_RUN: Duration = Duration::from_secs(10);
 
-pub(crate) struct Driver {
-    pub(crate) node: Handle,
-    pub(crate) events: mpsc::UnboundedReceiver<Event>,
-    pub(crate) links: Arc<Links>,
-    pub(crate) folder: Arc<Folder>,
-    pub(crate) keeper: Keeper,
-    pub(crate) clock: Clock,
-    pub(crate) config: Config,
-    pub(crate) store_options: StoreOptions,
+/// Returns when the node has stopped or crashed, and has let go of its folder and port.
+pub(crate) async fn drive(mut parts: NodeParts, store: OpenStore) -> Result<(), NodeError> {
+    // Ends the node's other tasks even if this one is dropped.
+    let _end_tasks = parts.node.tasks.ended.clone().drop_guard();
+    // Unwinding drops the engine with its pending outputs, and the store with its queued jobs.
+    let (result, store) =
+        match AssertUnwindSafe(run_engines(&mut parts, store)).catch_unwind().await {
+            Ok(ended) => ended,
+            Err(panic) => (Err(crash_on_bug(&parts, &describe_panic(&*panic))), None),
+        };
+    let NodeParts { node, events, links, folder, identity_worker, .. } = parts;
+    drop(events);
+    if !node.tasks.ended.is_cancelled() {
+        let _ = timeout(FAREWELL_TIME, node.tasks.connections_ended()).await;
+        let _ = timeout(FAREWELL_TIME / 2, links.close()).await;
+    }
+    drop(links);
+    node.tasks.end().await;
+    // A disk that hangs keeps the folder locked, but does not keep the node from stopping.
+    let closed = blocking(move || drop((store, folder)));
+    let _ =
+        timeout(STORE_CLOSING_TIME, async { tokio::join!(closed, identity_worker.finish()) }).await;
+    result
 }
 
-impl Driver {
-    /// Returns when the node has stopped or crashed, and has let go of its folder and port.
-    pub(crate) async fn drive(mut self, store: OpenStore) -> Result<(), NodeError> {
-        // Also if the engine panics.
-        let _end_tasks = self.node.tasks.ended.clone().drop_guard();
-        let (result, store) = self.run_engines(store).await;
-        let Self { node, events, links, folder, keeper, .. } = self;
-        drop(events);
-        if !node.tasks.ended.is_cancelled() {
-            let _ = timeout(FAREWELL_TIME, node.tasks.connections_ended()).await;
-            let _ = timeout(FAREWELL_TIME / 2, links.close()).await;
+/// Runs one engine after another, until the node ends. Returns the store if it is still open.
+async fn run_engines(
+    parts: &mut NodeParts,
+    mut open: OpenStore,
+) -> (Result<(), NodeError>, Option<Store>) {
+    let mut incident = None;
+    let mut failures = 0;
+    loop {
+        let started = Instant::now();
+        let (ending, store) = EventLoop::serve(parts, open, incident.take()).await;
+        let (cause, joiner) = match ending {
+            Ending::Stopped(result) => return (result, Some(store)),
+            Ending::Bug(cause) => return (Err(crash_on_bug(parts, &cause)), Some(store)),
+            Ending::StoreFailed(cause) => {
+                tracing::error!(%cause, "the store failed; opening it again");
+                failures = if started.elapsed() < STEADY_RUN { failures + 1 } else { 1 };
+                let text = format!("the store failed and was opened again: {cause}");
+                incident = Some(Input::Incident { kind: IncidentKind::StoreFailure, text });
+                (format!("its store failed: {cause}"), None)
+            }
+            Ending::Joined(joiner) => ("it is taking a new identity".to_owned(), joiner),
+        };
+        match outage::reopen(parts, store, cause, failures).await {
+            Some(reopened) => open = reopened,
+            None => return (Ok(()), None),
         }
-        drop(links);
-        node.tasks.end().await;
-        // A disk that hangs keeps the folder locked, but does not keep the node from stopping.
-        let closed = blocking(move || drop((store, folder)));
-        let _ = timeout(STORE_CLOSING_TIME, async { tokio::join!(closed, keeper.finish()) }).await;
-        result
-    }
-
-    /// The next engine, and every link from now on, has the new identity.
-    fn adopt(&mut self, joined: Joined) {
-        self.config.name = joined.tls.member.name.clone();
-        self.config.inviter = joined.inviter;
-        self.config.claim = joined.claim;
-        self.config.revocations = joined.revocations;
-        self.config.certificate_end = joined.tls.certificate_end;
-        tracing::info!(name = %self.config.name, "joined a network");
-        self.node.set_tls(joined.tls);
-    }
-
-    async fn run_engines(&mut self, mut open: OpenStore) -> (Result<(), NodeError>, Option<Store>) {
-        let mut news = None;
-        let mut failures = 0;
-        loop {
-            let started = Instant::now();
-            let (ending, store) = Run::serve(self, open, news.take()).await;
-            let (cause, joiner) = match ending {
-                Ending::Stopped(result) => return (result, Some(store)),
-                Ending::StoreFailed(cause) => {
-                    tracing::error!(%cause, "the store failed; opening it again");
-                    failures = if started.elapsed() < STEADY_RUN { failures + 1 } else { 1 };
-                    let text = format!("the store failed and was opened again: {cause}");
-                    news = Some(Input::Incident { kind: IncidentKind::StoreFailure, text });
-                    (format!("its store failed: {cause}"), None)
-                }
-                Ending::Joined(joiner) => ("it is taking a new identity".to_owned(), joiner),
-            };
-            match self.reopen(store, cause, failures).await {
-                Some(reopened) => open = reopened,
-                None => return (Ok(()), None),
-            }
-            if let Some((answers, id)) = joiner {
-                answers.send(id, Ok(Reply::Done));
-            }
+        if let Some((answers, id)) = joiner {
+            answers.send(id, Ok(Reply::Done));
         }
     }
+}
+
+/// Ends every link and interface at once, and returns the error with which the node ends.
+fn crash_on_bug(parts: &NodeParts, cause: &str) -> NodeError {
+    parts.node.tasks.ended.cancel();
+    tracing::error!(cause, "the node stops on a bug, and confirms nothing more");
+    NodeError::Failed(format!("{cause}; start the node again to go on from what is on disk"))
+}
+
+fn describe_panic(panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    format!("the engine ended on a bug in Waypost ({text}); please report the log")
 }

@@ -13,7 +13,10 @@ use tokio::time::{sleep, timeout};
 use waypost_api::{DialFailure, Host, MachineName, PEER_PORT, Transport};
 use waypost_engine::wire::LINK_ALPN;
 
-use super::{Duplex, GREETING_BYTES, HANDSHAKE_TIME, Link, Links, describe, quic, tcp};
+use super::acceptor::{GREETING_BYTES, HANDSHAKE_TIME};
+use super::stream::{Link, describe};
+use super::{Duplex, Network, quic, tcp};
+use crate::standing::Standing;
 
 const RESOLVE_TIME: Duration = Duration::from_secs(20);
 /// Both QUIC and TCP send their first packet three or four times in this.
@@ -24,7 +27,15 @@ const PROBE_TIME: Duration = Duration::from_secs(12);
 const STAGGER: Duration = Duration::from_millis(500);
 const MOST_ADDRESSES: usize = 8;
 
-impl Links {
+/// Calls other nodes. The engine decides when, and over which transport.
+pub(crate) struct Dialer {
+    pub(super) standing: Arc<Standing>,
+    pub(crate) network: Arc<dyn Network>,
+    /// The error says why UDP cannot be used.
+    pub(super) quic: Result<quic::Endpoint, String>,
+}
+
+impl Dialer {
     pub(crate) async fn dial(
         &self,
         peer: &MachineName,
@@ -69,7 +80,7 @@ impl Links {
         to: SocketAddr,
         transport: Transport,
     ) -> Result<Link, DialFailure> {
-        let tls = self.node.tls();
+        let tls = self.standing.tls();
         let (client, wrong_name) = tls.client();
         let explain = |stage: &str, error: io::Error| match wrong_name.get() {
             Some(name) => DialFailure::WrongName(name.clone()),
@@ -79,15 +90,15 @@ impl Links {
         let greeted = match (transport, &self.quic) {
             (Transport::Quic, Ok(endpoint)) => {
                 let answer = within(ANSWER_TIME, endpoint.call(client, peer, to)).await;
-                hear_greeting(quic::finish_call(answer.map_err(silent)?, tls)).await
+                read_greeting(quic::finish_call(answer.map_err(silent)?, tls)).await
             }
             _ => {
                 let stream = within(ANSWER_TIME, self.network.tcp(to)).await.map_err(silent)?;
-                hear_greeting(tcp::finish_call(stream, client, peer, to, Arc::clone(&tls))).await
+                read_greeting(tcp::finish_call(stream, client, peer, to, Arc::clone(&tls))).await
             }
         };
         let greeted = greeted.map_err(|error| explain("no full handshake with", error))?;
-        let mut link = judge_greeting(peer, greeted)?;
+        let mut link = validate_greeting(peer, greeted)?;
         let probed = within(PROBE_TIME, link.probe()).await;
         probed.map_err(|error| explain("nothing but the handshake reaches", error))?;
         Ok(link)
@@ -100,16 +111,16 @@ impl Links {
         relay: SocketAddr,
         stream: Box<dyn Duplex>,
     ) -> Result<Link, DialFailure> {
-        let tls = self.node.tls();
+        let tls = self.standing.tls();
         let greeted =
-            hear_greeting(tcp::finish_call(stream, tls.client().0, peer, relay, tls)).await;
+            read_greeting(tcp::finish_call(stream, tls.client().0, peer, relay, tls)).await;
         let greeted =
             greeted.map_err(|error| explain(relay, "no full handshake through", &error))?;
-        Ok(Link { transport: Transport::Relay, ..judge_greeting(peer, greeted)? })
+        Ok(Link { transport: Transport::Relay, ..validate_greeting(peer, greeted)? })
     }
 }
 
-fn judge_greeting(
+fn validate_greeting(
     peer: &MachineName,
     (link, greeting): (Link, String),
 ) -> Result<Link, DialFailure> {
@@ -130,7 +141,7 @@ fn judge_greeting(
     Ok(link)
 }
 
-async fn hear_greeting(
+async fn read_greeting(
     handshake: impl Future<Output = io::Result<Link>>,
 ) -> io::Result<(Link, String)> {
     within(HANDSHAKE_TIME, async {

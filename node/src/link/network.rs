@@ -50,11 +50,6 @@ pub trait Network: Send + Sync + 'static {
         })
     }
 
-    /// The largest IP packet that reaches `to`, where that is known without trying.
-    fn mtu(&self, _to: SocketAddr) -> Option<usize> {
-        None
-    }
-
     /// Sees each frame that arrives, decrypted. `false` loses the frame and breaks the link.
     fn passes(&self, _from: &MachineName, _frame: &[u8]) -> bool {
         true
@@ -65,14 +60,7 @@ pub trait Network: Send + Sync + 'static {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SystemNetwork;
 
-impl Network for SystemNetwork {
-    fn mtu(&self, to: SocketAddr) -> Option<usize> {
-        match super::canonical(to) {
-            SocketAddr::V4(to) => platform::neighbours_mtu(to),
-            SocketAddr::V6(_) => None,
-        }
-    }
-}
+impl Network for SystemNetwork {}
 
 /// One port number, for TCP and UDP.
 pub(crate) struct Port {

@@ -6,17 +6,18 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, WriteHalf};
+use tokio::io::AsyncRead;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 use waypost_api::MachineName;
 use waypost_engine::wire::LINK_FRAME_BYTES;
 
-use super::{LINGER, Link, Network, describe, losses};
+use super::stream::{LINGER, Link, LinkWriter, describe};
+use super::{Network, losses};
 use crate::framing::Frames;
 
-/// Reads that the driver has not taken yet. Beyond them the peer is made to wait.
+/// Reads that the driver has not handled yet. Beyond these the pump stops reading, which is
+/// backpressure on the peer.
 const WAITING_READS: usize = 16;
 /// Flow control keeps far less queued; a peer that asks without reading does not.
 const SEND_QUEUE_BYTES: usize = 512 << 20;
@@ -31,37 +32,14 @@ pub(crate) enum Arrival {
     Closed(String),
 }
 
-/// The writing half of a link.
-pub(super) trait Outflow: AsyncWrite + Send + Unpin {
-    fn send<'a>(&'a mut self, pieces: &'a mut [Bytes]) -> BoxFuture<'a, io::Result<()>>;
-}
-
-impl<T: AsyncWrite + Send> Outflow for WriteHalf<T> {
-    fn send<'a>(&'a mut self, pieces: &'a mut [Bytes]) -> BoxFuture<'a, io::Result<()>> {
-        Box::pin(async {
-            for piece in pieces {
-                self.write_all(piece).await?;
-            }
-            self.flush().await
-        })
-    }
-}
-
-/// QUIC keeps the pieces until they are acknowledged, instead of a copy.
-impl Outflow for quinn::SendStream {
-    fn send<'a>(&'a mut self, pieces: &'a mut [Bytes]) -> BoxFuture<'a, io::Result<()>> {
-        Box::pin(async { Ok(self.write_all_chunks(pieces).await?) })
-    }
-}
-
 /// The driver's end. Dropping it closes the link, after a moment for what is queued.
-pub(crate) struct Outlet {
+pub(crate) struct LinkSender {
     pieces: mpsc::UnboundedSender<Vec<Bytes>>,
     queued_bytes: Arc<AtomicUsize>,
     _open: oneshot::Sender<()>,
 }
 
-impl Outlet {
+impl LinkSender {
     /// `false` if the peer has left too much unread.
     pub(crate) fn send(&self, pieces: Vec<Bytes>) -> bool {
         let bytes = pieces.iter().map(Bytes::len).sum();
@@ -77,11 +55,11 @@ pub(crate) fn pump(
     mut link: Link,
     network: Arc<dyn Network>,
     report: impl Fn(Arrival) + Send + Sync,
-) -> (Outlet, impl Future<Output = ()> + Send) {
+) -> (LinkSender, impl Future<Output = ()> + Send) {
     let (pieces, mut queue) = mpsc::unbounded_channel();
     let (open, closed) = oneshot::channel();
     let queued_bytes = Arc::new(AtomicUsize::new(0));
-    let outlet = Outlet { pieces, queued_bytes: queued_bytes.clone(), _open: open };
+    let sender = LinkSender { pieces, queued_bytes: queued_bytes.clone(), _open: open };
     let task = async move {
         let lingered = async {
             let _ = closed.await;
@@ -99,12 +77,12 @@ pub(crate) fn pump(
             Err(cause) => report(Arrival::Closed(describe(&cause))),
         }
     };
-    (outlet, task)
+    (sender, task)
 }
 
-/// Ends well when the driver has let go and all is written.
+/// Returns `Ok` once the driver has dropped its [`LinkSender`] and everything queued is written.
 async fn write(
-    writer: &mut dyn Outflow,
+    writer: &mut dyn LinkWriter,
     queue: &mut mpsc::UnboundedReceiver<Vec<Bytes>>,
     queued_bytes: &AtomicUsize,
 ) -> io::Result<()> {
@@ -121,7 +99,7 @@ async fn write(
     Ok(())
 }
 
-/// Never ends well.
+/// Reports frames until the link fails or the peer closes it, so it only ever returns an error.
 async fn read(
     reader: &mut (impl AsyncRead + Unpin),
     peer: &MachineName,

@@ -1,13 +1,13 @@
 //! Links over QUIC. The side that was called opens the one stream.
 
 use std::io;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use quinn::crypto::rustls::{HandshakeData, QuicClientConfig, QuicServerConfig};
 use quinn::{
-    ClientConfig, Connecting, Connection, ConnectionError, EndpointConfig, MtuDiscoveryConfig,
+    AsyncUdpSocket, ClientConfig, Connecting, Connection, ConnectionError, EndpointConfig,
     RecvStream, SendStream, ServerConfig, TransportConfig, TransportErrorCode, VarInt,
 };
 use quinn_proto::HashedConnectionIdGenerator;
@@ -18,8 +18,8 @@ use tokio::sync::Semaphore;
 use waypost_api::{MachineName, Transport};
 use waypost_engine::wire::LINK_ALPN;
 
-use super::{Link, LinkOptions, Links, Network, canonical, member_of};
-use crate::handle::Handle;
+use super::acceptor::Acceptor;
+use super::stream::{Link, canonical, member_of};
 use crate::trust::Tls;
 
 const PENDING_HANDSHAKES: usize = 512;
@@ -31,40 +31,36 @@ const WINDOW_BYTES: u32 = 8 << 20;
 const IDLE_TIMEOUT_MS: u32 = 60_000;
 /// Below the 20 seconds after which the most forgetful NATs drop a mapping.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
-/// What quinn finds on Ethernet.
-const USUAL_PAYLOAD_BYTES: u16 = 1452;
-/// IPv4's and UDP's.
-const HEADER_BYTES: usize = 28;
-/// quinn hands the system ten packets at a time, and those must fit in 64 KiB.
-const LARGEST_PAYLOAD_BYTES: u16 = 6500;
 
+#[derive(Clone)]
 pub(super) struct Endpoint {
     endpoint: quinn::Endpoint,
-    network: Arc<dyn Network>,
     segmentation_offload: bool,
 }
 
 impl Endpoint {
-    pub(super) fn open(node: &Handle, udp: UdpSocket, options: &LinkOptions) -> io::Result<Self> {
+    pub(super) fn open(
+        acceptor: &Acceptor,
+        socket: Arc<dyn AsyncUdpSocket>,
+        reset_secret: &[u8],
+        segmentation_offload: bool,
+    ) -> io::Result<Self> {
         // A packet of an earlier run is answered with a reset only if both keys are the same.
-        let reset_key = hmac::Key::new(hmac::HMAC_SHA256, &options.reset_secret);
+        let reset_key = hmac::Key::new(hmac::HMAC_SHA256, reset_secret);
         let tag = hmac::sign(&reset_key, b"connection ids");
         let id_key = u64::from_le_bytes(std::array::from_fn(|index| tag.as_ref()[index]));
         let mut config = EndpointConfig::new(Arc::new(reset_key));
         config.cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)));
-        config.max_udp_payload_size(LARGEST_PAYLOAD_BYTES).map_err(io::Error::other)?;
 
-        let mut server = server_config(&node.tls())?;
+        let mut server = server_config(&acceptor.standing.tls())?;
         server.max_incoming(PENDING_HANDSHAKES).incoming_buffer_size_total(4 << 20);
-        let (socket, tasks) = (options.network.udp(udp)?, Arc::new(node.tasks.clone()));
+        let tasks = Arc::new(acceptor.tasks.clone());
         let endpoint =
             quinn::Endpoint::new_with_abstract_socket(config, Some(server), socket, tasks)?;
-        let (network, segmentation_offload) =
-            (options.network.clone(), options.segmentation_offload);
-        Ok(Self { endpoint, network, segmentation_offload })
+        Ok(Self { endpoint, segmentation_offload })
     }
 
-    fn transport(&self, peer: SocketAddr) -> Arc<TransportConfig> {
+    fn transport(&self) -> Arc<TransportConfig> {
         let mut transport = TransportConfig::default();
         transport
             .max_concurrent_bidi_streams(1u32.into())
@@ -76,15 +72,6 @@ impl Endpoint {
             .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
             .keep_alive_interval(Some(KEEP_ALIVE))
             .enable_segmentation_offload(self.segmentation_offload);
-        let largest = self.network.mtu(peer).map_or(0, |mtu| mtu.saturating_sub(HEADER_BYTES));
-        let largest = largest.min(LARGEST_PAYLOAD_BYTES.into()) as u16;
-        // Lost probes stall a poor link, so a jumbo size is tried only where it should pass, and
-        // in one step.
-        if largest > 2 * USUAL_PAYLOAD_BYTES {
-            let mut discovery = MtuDiscoveryConfig::default();
-            discovery.upper_bound(largest).minimum_change(largest - USUAL_PAYLOAD_BYTES);
-            transport.initial_mtu(USUAL_PAYLOAD_BYTES).mtu_discovery_config(Some(discovery));
-        }
         Arc::new(transport)
     }
 
@@ -97,11 +84,40 @@ impl Endpoint {
     ) -> io::Result<Connecting> {
         let client = QuicClientConfig::try_from(client).map_err(io::Error::other)?;
         let mut config = ClientConfig::new(Arc::new(client));
-        config.transport_config(self.transport(to));
+        config.transport_config(self.transport());
         let mut connecting =
             self.endpoint.connect_with(config, to, peer.as_str()).map_err(io::Error::other)?;
         connecting.handshake_data().await?;
         Ok(connecting)
+    }
+
+    pub(super) async fn accept(self, acceptor: Arc<Acceptor>) {
+        let pending = Arc::new(Semaphore::new(PENDING_HANDSHAKES));
+        while let Some(incoming) = self.endpoint.accept().await {
+            let is_busy = PENDING_HANDSHAKES - pending.available_permits() >= UNPROVEN_HANDSHAKES;
+            if is_busy && !incoming.remote_address_validated() {
+                let _ = incoming.retry();
+                continue;
+            }
+            let Ok(permit) = pending.clone().try_acquire_owned() else {
+                // The caller sends its packet again.
+                incoming.ignore();
+                continue;
+            };
+            let (remote, tls) = (incoming.remote_address(), acceptor.standing.tls());
+            let transport = self.transport();
+            let handshake = async move {
+                let mut config = server_config(&tls)?;
+                config.transport_config(transport);
+                let connection = incoming.accept_with(Arc::new(config))?.await?;
+                link(&connection, connection.open_bi().await?, tls)
+            };
+            let admitter = acceptor.clone();
+            acceptor.tasks.spawn(async move {
+                admitter.admit(remote, handshake).await;
+                drop(permit);
+            });
+        }
     }
 
     pub(super) async fn close(&self) {
@@ -118,36 +134,6 @@ fn server_config(tls: &Tls) -> io::Result<ServerConfig> {
 pub(super) async fn finish_call(connecting: Connecting, tls: Arc<Tls>) -> io::Result<Link> {
     let connection = connecting.await?;
     link(&connection, connection.accept_bi().await?, tls)
-}
-
-pub(super) async fn accept(links: Arc<Links>) {
-    let Ok(quic) = &links.quic else { return };
-    let pending = Arc::new(Semaphore::new(PENDING_HANDSHAKES));
-    while let Some(incoming) = quic.endpoint.accept().await {
-        let is_busy = PENDING_HANDSHAKES - pending.available_permits() >= UNPROVEN_HANDSHAKES;
-        if is_busy && !incoming.remote_address_validated() {
-            let _ = incoming.retry();
-            continue;
-        }
-        let Ok(permit) = pending.clone().try_acquire_owned() else {
-            // The caller sends its packet again.
-            incoming.ignore();
-            continue;
-        };
-        let (remote, tls) = (incoming.remote_address(), links.node.tls());
-        let transport = quic.transport(remote);
-        let handshake = async move {
-            let mut config = server_config(&tls)?;
-            config.transport_config(transport);
-            let connection = incoming.accept_with(Arc::new(config))?.await?;
-            link(&connection, connection.open_bi().await?, tls)
-        };
-        let admitter = links.clone();
-        links.node.tasks.spawn(async move {
-            admitter.admit(remote, handshake).await;
-            drop(permit);
-        });
-    }
 }
 
 fn link(

@@ -12,7 +12,9 @@ use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 use waypost_api::{MachineName, Transport};
 use waypost_engine::wire::LINK_ALPN;
 
-use super::{Duplex, Link, Links, canonical, member_of};
+use super::Duplex;
+use super::acceptor::Acceptor;
+use super::stream::{Link, canonical, member_of};
 use crate::accepting::next_connection;
 use crate::trust::Tls;
 
@@ -29,21 +31,22 @@ pub(super) async fn finish_call(
     link(TlsConnector::from(client).connect(name, stream).await?.into(), remote, tls)
 }
 
-pub(super) async fn accept(links: Arc<Links>, listener: TcpListener) {
+pub(super) async fn accept(acceptor: Arc<Acceptor>, listener: TcpListener, max_links: usize) {
+    let descriptors = Arc::new(Semaphore::new(max_links));
     let pending = Arc::new(Semaphore::new(PENDING_HANDSHAKES));
     // Callers beyond either limit wait in the system's queue, where they cost the node nothing.
     while let (Ok(permit), Ok(descriptor)) =
-        (pending.clone().acquire_owned().await, links.descriptors.clone().acquire_owned().await)
+        (pending.clone().acquire_owned().await, descriptors.clone().acquire_owned().await)
     {
         let (stream, remote) = next_connection(|| listener.accept()).await;
-        let tls = links.node.tls();
+        let tls = acceptor.standing.tls();
         let handshake = async move {
             stream.set_nodelay(true)?;
             let stream = TlsAcceptor::from(tls.server.clone()).accept(stream).await?;
             Ok(Link { _descriptor: Some(descriptor), ..link(stream.into(), remote, tls)? })
         };
-        let admitter = links.clone();
-        links.node.tasks.spawn(async move {
+        let admitter = acceptor.clone();
+        acceptor.tasks.spawn(async move {
             admitter.admit(remote, handshake).await;
             drop(permit);
         });

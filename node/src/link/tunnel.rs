@@ -11,20 +11,23 @@ use tokio_rustls::TlsAcceptor;
 use waypost_api::{DialFailure, MachineName, Transport};
 use waypost_engine::io::{Piece, TUNNEL_WINDOW_BYTES};
 
-use super::{Link, Links, tcp};
+use super::acceptor::Acceptor;
+use super::dial::Dialer;
+use super::{Link, tcp};
 
 const PIECE_BYTES: usize = 64 << 10;
 
 /// The driver's side. Dropping it ends the stream after what has come.
-pub(crate) struct Mouth {
+pub(crate) struct TunnelSender {
     data: mpsc::UnboundedSender<Bytes>,
     room: Arc<Semaphore>,
     ended_by: Arc<OnceLock<String>>,
 }
 
-impl Mouth {
-    /// `false` after the last piece. The engine has held data and room to the window.
-    pub(crate) fn take(&self, piece: Piece) -> bool {
+impl TunnelSender {
+    /// Passes on a piece from the far end, and returns `false` if it was the last. No backpressure is
+    /// needed here, because the engine has already checked the piece against the window.
+    pub(crate) fn send(&self, piece: Piece) -> bool {
         match piece {
             Piece::Data(bytes) => drop(self.data.send(bytes)),
             Piece::Room(bytes) => self.room.add_permits(bytes as usize),
@@ -40,19 +43,19 @@ impl Mouth {
 }
 
 /// The side that TLS runs on.
-pub(crate) struct End {
+pub(crate) struct TunnelStream {
     stream: DuplexStream,
     ended_by: Arc<OnceLock<String>>,
 }
 
-impl End {
+impl TunnelStream {
     pub(crate) async fn call(
         self,
-        links: &Links,
+        dialer: &Dialer,
         peer: &MachineName,
         relay: SocketAddr,
     ) -> Result<Link, DialFailure> {
-        let result = links.call_through(peer, relay, Box::new(self.stream)).await;
+        let result = dialer.call_through(peer, relay, Box::new(self.stream)).await;
         match (result, self.ended_by.get()) {
             (Err(DialFailure::NoAnswer(_)), Some(cause)) => {
                 Err(DialFailure::NoAnswer(cause.clone()))
@@ -61,24 +64,24 @@ impl End {
         }
     }
 
-    pub(crate) async fn answer(self, links: &Links, relay: SocketAddr) {
-        let tls = links.node.tls();
+    pub(crate) async fn answer(self, acceptor: &Acceptor, relay: SocketAddr) {
+        let tls = acceptor.standing.tls();
         let handshake = async move {
             let stream = TlsAcceptor::from(tls.server.clone()).accept(self.stream).await?;
             Ok(Link { transport: Transport::Relay, ..tcp::link(stream.into(), relay, tls)? })
         };
-        links.admit(relay, handshake).await;
+        acceptor.admit(relay, handshake).await;
     }
 }
 
 /// Returns both sides, and the task between them, which gives `send` the pieces for the far end.
 pub(crate) fn open(
     send: impl Fn(Piece) + Send + Sync,
-) -> (Mouth, End, impl Future<Output = ()> + Send) {
+) -> (TunnelSender, TunnelStream, impl Future<Output = ()> + Send) {
     let (stream, pipe) = tokio::io::duplex(PIECE_BYTES);
     let (data, mut arrived) = mpsc::unbounded_channel::<Bytes>();
     let (room, ended_by) = (Arc::new(Semaphore::new(TUNNEL_WINDOW_BYTES)), Arc::default());
-    let mouth = Mouth { data, room: room.clone(), ended_by: Arc::clone(&ended_by) };
+    let sender = TunnelSender { data, room: room.clone(), ended_by: Arc::clone(&ended_by) };
     let task = async move {
         let (mut reader, mut writer) = tokio::io::split(pipe);
         let inward = async {
@@ -112,5 +115,5 @@ pub(crate) fn open(
             _ = outward => send(Piece::End("the other end closed the connection".into())),
         }
     };
-    (mouth, End { stream, ended_by }, task)
+    (sender, TunnelStream { stream, ended_by }, task)
 }

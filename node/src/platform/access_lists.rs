@@ -1,7 +1,7 @@
 //! Who may use a node on Windows. Accounts are written as SIDs, and lists in SDDL.
 
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 use interprocess::os::windows::security_descriptor::SecurityDescriptor as PipeAccess;
 use widestring::U16CString;
@@ -12,9 +12,6 @@ use windows_permissions::wrappers::{
     ConvertSecurityDescriptorToStringSecurityDescriptor, GetNamedSecurityInfo, SetNamedSecurityInfo,
 };
 use windows_permissions::{LocalBox, SecurityDescriptor};
-
-use crate::NodeError;
-use crate::folder::Folder;
 
 const SYSTEM: &str = "S-1-5-18";
 const ADMINISTRATORS: &str = "S-1-5-32-544";
@@ -55,7 +52,7 @@ fn entries(folder: &Path) -> io::Result<Option<Vec<Entry>>> {
 }
 
 /// The accounts that always have every right.
-fn keepers() -> io::Result<Vec<String>> {
+pub(crate) fn always_admitted() -> io::Result<Vec<String>> {
     Ok(vec![SYSTEM.into(), ADMINISTRATORS.into(), current_process_sid()?.to_string()])
 }
 
@@ -66,12 +63,12 @@ pub(crate) fn is_private(folder: &Path) -> io::Result<bool> {
 }
 
 pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
-    admit_only(folder, &keepers()?)
+    admit_only(folder, &always_admitted()?)
 }
 
 /// The folder inherits nothing more, such as every user's rights in `ProgramData`, and all that
 /// is in it inherits this list.
-fn admit_only(folder: &Path, accounts: &[String]) -> io::Result<()> {
+pub(crate) fn admit_only(folder: &Path, accounts: &[String]) -> io::Result<()> {
     let entries: String = accounts.iter().map(|sid| format!("(A;OICI;FA;;;{sid})")).collect();
     let security: LocalBox<SecurityDescriptor> = format!("D:P{entries}").parse()?;
     let parts = SecurityInformation::Dacl | SecurityInformation::ProtectedDacl;
@@ -80,45 +77,21 @@ fn admit_only(folder: &Path, accounts: &[String]) -> io::Result<()> {
 
 /// A pipe's default list lets everyone connect. This one admits those who may read the folder.
 pub(super) fn for_pipe(folder: &Path) -> io::Result<PipeAccess> {
-    let keepers = keepers()?.into_iter().map(|sid| format!("(A;;GA;;;{sid})"));
+    let privileged = always_admitted()?.into_iter().map(|sid| format!("(A;;GA;;;{sid})"));
     let readers = entries(folder)?.into_iter().flatten();
     let readers = readers.filter(|entry| entry.covers_reading_the_folder).map(|entry| {
         format!("({};;GRGW;;;{})", if entry.allows { 'A' } else { 'D' }, entry.account)
     });
-    let list = format!("D:P{}", keepers.chain(readers).collect::<String>());
+    let list = format!("D:P{}", privileged.chain(readers).collect::<String>());
     PipeAccess::deserialize(&U16CString::from_str_truncate(list))
 }
 
-/// Makes `data` a folder for a service that runs as the account with this SID.
-pub fn give_folder_to(data: &Path, sid: &str) -> Result<(), NodeError> {
-    let failed = || NodeError::file("give the service", data);
-    let mut accounts = keepers().map_err(failed())?;
-    accounts.push(sid.into());
-    if data.exists() {
-        require_owner(data, &accounts)?;
-    }
-    let _locked = Folder::prepare(data)?;
-    let mut admitted = entries(data).map_err(failed())?.into_iter().flatten();
-    if !admitted.any(|entry| entry.allows && entry.account == sid) {
-        admit_only(data, &accounts).map_err(failed())?;
-    }
-    // Only now can nobody else add anything.
-    require_owner(data, &accounts)?;
-    fs::read_dir(data)
-        .map_err(failed())?
-        .try_for_each(|entry| require_owner(&entry.map_err(failed())?.path(), &accounts))
+/// Whether the folder's list has an entry that lets this account in.
+pub(crate) fn admits(folder: &Path, sid: &str) -> io::Result<bool> {
+    Ok(entries(folder)?.into_iter().flatten().any(|entry| entry.allows && entry.account == sid))
 }
 
-/// Any user may make a folder in `ProgramData`, put settings in it, and as its owner open it again.
-fn require_owner(path: &Path, accounts: &[String]) -> Result<(), NodeError> {
-    let security = GetNamedSecurityInfo(path, SE_FILE_OBJECT, SecurityInformation::Owner);
-    let security = security.map_err(NodeError::file("find the owner of", path))?;
-    match security.owner().map(ToString::to_string) {
-        Some(owner) if !accounts.contains(&owner) => Err(NodeError::Invalid(format!(
-            "{} belongs to another user ({owner}); remove it, or if you trust it, take it over \
-             with `takeown /A /R /F`",
-            path.display()
-        ))),
-        _ => Ok(()),
-    }
+pub(crate) fn owner(path: &Path) -> io::Result<Option<String>> {
+    let security = GetNamedSecurityInfo(path, SE_FILE_OBJECT, SecurityInformation::Owner)?;
+    Ok(security.owner().map(ToString::to_string))
 }

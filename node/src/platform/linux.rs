@@ -1,23 +1,12 @@
 //! What only Linux has, or needs.
 
 use std::fs::File;
-use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use nix::libc;
-use nix::sys::socket::{getsockopt, setsockopt, sockopt};
 use nix::time::ClockId;
-
-/// The MTU of the interface through which `to` is reached, if no router lies between.
-pub(crate) fn neighbours_mtu(to: SocketAddrV4) -> Option<usize> {
-    // Connecting a UDP socket sends nothing; it only looks up the route.
-    let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).ok()?;
-    setsockopt(&socket, sockopt::DontRoute, &true).ok()?;
-    socket.connect(to).ok()?;
-    getsockopt(&socket, sockopt::IpMtu).ok()?.try_into().ok()
-}
 
 /// Has the disk begin on these bytes. It does not wait, so any failure is left for the next sync.
 #[allow(unsafe_code, reason = "no library wraps this call")]

@@ -4,16 +4,17 @@
 mod access_lists;
 #[cfg(target_os = "linux")]
 mod linux;
-#[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(windows, path = "windows.rs")]
-mod system;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
 
 #[cfg(windows)]
-pub use access_lists::give_folder_to;
-#[cfg(windows)]
-pub(crate) use access_lists::{is_private, make_private};
+pub(crate) use access_lists::{
+    admit_only, admits, always_admitted, is_private, make_private, owner,
+};
 #[cfg(target_os = "linux")]
-pub(crate) use linux::{neighbours_mtu, start_writeback, time_asleep};
+pub(crate) use linux::{start_writeback, time_asleep};
 pub use system::{LocalListener, patiently, raise_descriptor_limit, sync_folder};
 pub(crate) use system::{
     create_folder, descriptor_limit, file_options, give_to_folders_owner, read_at, rename,
@@ -22,10 +23,10 @@ pub(crate) use system::{
 #[cfg(unix)]
 pub(crate) use system::{is_private, make_private};
 
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn neighbours_mtu(_to: std::net::SocketAddrV4) -> Option<usize> {
-    None
-}
+#[cfg(unix)]
+use self::unix as system;
+#[cfg(windows)]
+use self::windows as system;
 
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn start_writeback(_file: &std::fs::File, _bytes: std::ops::Range<u64>) {}

@@ -7,10 +7,10 @@ use std::os::unix::fs::{
 };
 use std::path::Path;
 
-use interprocess::local_socket::ListenerOptions;
-use interprocess::local_socket::tokio::Listener;
 use interprocess::local_socket::tokio::prelude::*;
-use waypost_client::location::{Socket, Stream};
+use interprocess::local_socket::tokio::{Listener, Stream};
+use interprocess::local_socket::{GenericFilePath, ListenerOptions};
+use waypost_api::location::Socket;
 
 pub(crate) fn create_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
@@ -84,7 +84,8 @@ impl LocalListener {
     /// The caller has the folder to itself, so a socket that is there is stale.
     pub fn open(folder: &Path) -> io::Result<Self> {
         let socket = Socket::of(folder)?;
-        let options = ListenerOptions::new().name(socket.name()?).try_overwrite(true);
+        let name = socket.path().to_fs_name::<GenericFilePath>()?;
+        let options = ListenerOptions::new().name(name).try_overwrite(true);
         let listener = options.reclaim_name(false).create_tokio()?;
         fs::set_permissions(socket.path(), Permissions::from_mode(0o660))?;
         Ok(Self(listener))

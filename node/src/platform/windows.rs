@@ -7,9 +7,10 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use interprocess::local_socket::tokio::Stream;
 use interprocess::os::windows::named_pipe::tokio::PipeListener;
 use interprocess::os::windows::named_pipe::{PipeListenerOptions, local_socket, pipe_mode::Bytes};
-use waypost_client::location::{PIPE_FILE, Stream};
+use waypost_api::location::PIPE_FILE;
 use windows_sys::Win32::Foundation::{
     ERROR_ACCESS_DENIED, ERROR_DIR_NOT_EMPTY, ERROR_INVALID_FUNCTION, ERROR_LOCK_VIOLATION,
     ERROR_NOT_SUPPORTED, ERROR_SHARING_VIOLATION, ERROR_USER_MAPPED_FILE,

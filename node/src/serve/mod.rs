@@ -1,7 +1,6 @@
 //! The interfaces through which programs reach the node. They only translate.
 
 pub(crate) mod amqp;
-pub(crate) mod budget;
 pub(crate) mod http;
 pub(crate) mod listener;
 pub(crate) mod native;

@@ -4,9 +4,10 @@ use ring::hmac;
 use waypost_api::MachineName;
 use waypost_engine::io::{Admission, Applicant, Revocation, own_key_generation};
 
+use super::authority::Authority;
 use super::claims::Claims;
 use super::own_key::{Claim, Grant, encode};
-use super::{Authority, Identity, Member, revocations};
+use super::{Identity, Member, revocations};
 use crate::NodeError;
 use crate::folder::Folder;
 

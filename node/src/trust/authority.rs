@@ -2,17 +2,13 @@
 
 use std::net::SocketAddr;
 
-use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose, PublicKeyData, SignatureAlgorithm,
-};
 use serde::{Deserialize, Serialize};
 use waypost_api::{Host, MachineName, PEER_PORT, Timestamp};
 use waypost_engine::io::Revocation;
 
+use super::certificates::{PublicKey, found_network, host_name, issue, sign_certificate};
 use super::invitation::Content;
 use super::invited::Invited;
-use super::tls::{Credentials, GENERATION_OID, OWN_KEY_UNIT};
 use super::{Identity, Invitation, Member, armor, revocations};
 use crate::NodeError;
 use crate::folder::Folder;
@@ -46,81 +42,6 @@ pub(super) enum Purpose {
     Renew,
     /// The former keys are revoked.
     Replace,
-}
-
-/// Makes a network. Returns its first member's credentials and the authority's key.
-pub(super) fn found(name: &MachineName) -> Result<(Credentials, Vec<u8>), NodeError> {
-    let key = new_key()?;
-    let mut params = undated(Vec::new())?;
-    // With a name of its own, a stranger's certificate fails plainly as from an unknown issuer.
-    let number = u64::from_le_bytes(super::random()?);
-    params.distinguished_name.push(DnType::CommonName, format!("Waypost network {number:016x}"));
-    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-    let certificate = params.self_signed(&key)?;
-    let key = key.serialize_der();
-    let member = Member { name: name.clone(), generation: 1, own_key: None };
-    Ok((issue(certificate.der(), &key, &member)?, key))
-}
-
-/// Makes a key for `member`, and certifies it.
-fn issue(authority: &[u8], key: &[u8], member: &Member) -> Result<Credentials, rcgen::Error> {
-    let new = new_key()?;
-    let certificate = sign_certificate(authority, key, member, &new)?;
-    Ok(Credentials { authority: authority.to_vec(), certificate, key: new.serialize_der() })
-}
-
-fn sign_certificate(
-    authority: &[u8],
-    key: &[u8],
-    member: &Member,
-    public_key: &impl PublicKeyData,
-) -> Result<Vec<u8>, rcgen::Error> {
-    let issuer = Issuer::from_ca_cert_der(&authority.into(), KeyPair::try_from(key)?)?;
-    let mut params = undated(vec![member.name.to_string()])?;
-    params.distinguished_name.push(DnType::CommonName, member.name.as_str());
-    let generation = DnType::CustomDnType(GENERATION_OID.to_vec());
-    params.distinguished_name.push(generation, member.generation.to_string());
-    if member.own_key.is_some() {
-        params.distinguished_name.push(DnType::OrganizationalUnitName, OWN_KEY_UNIT);
-    }
-    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-    params.extended_key_usages =
-        vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-    Ok(params.signed_by(public_key, &issuer)?.der().to_vec())
-}
-
-/// An uncompressed P-256 point.
-struct PublicKey<'a>(&'a [u8]);
-
-impl PublicKeyData for PublicKey<'_> {
-    fn der_bytes(&self) -> &[u8] {
-        self.0
-    }
-
-    fn algorithm(&self) -> &'static SignatureAlgorithm {
-        &rcgen::PKCS_ECDSA_P256_SHA256
-    }
-}
-
-/// P-256, which revocations are checked with. rcgen's default costs a busy hub far more time.
-pub(super) fn new_key() -> Result<KeyPair, rcgen::Error> {
-    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
-}
-
-/// Valid from 1970 to the date that RFC 5280 sets aside for "no end", so any clock will do.
-fn undated(names: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
-    let mut params = CertificateParams::new(names)?;
-    params.distinguished_name = DistinguishedName::new();
-    params.not_before = rcgen::date_time_ymd(1970, 1, 1);
-    params.not_after = rcgen::date_time_ymd(9999, 12, 31) + std::time::Duration::from_secs(86_399);
-    Ok(params)
-}
-
-impl From<rcgen::Error> for NodeError {
-    fn from(cause: rcgen::Error) -> Self {
-        Self::Failed(format!("cannot make a certificate: {cause}"))
-    }
 }
 
 impl<'a> Authority<'a> {
@@ -284,7 +205,7 @@ impl<'a> Authority<'a> {
         Invited::load(self.folder)?.save(to)?;
         let revoked = revocations::load(self.folder, &secret.certificate)?;
         revocations::add(to, &secret.certificate, revoked)?;
-        to.write(AUTHORITY, &armor::write(KIND, &secret), true)
+        to.write_secret(AUTHORITY, &armor::write(KIND, &secret))
     }
 }
 
@@ -294,11 +215,11 @@ pub(super) fn found_apart(
     hub: MachineName,
     via: Host,
 ) -> Result<Invitation, NodeError> {
-    let (credentials, key) = found(&hub)?;
+    let (credentials, key) = found_network(&hub)?;
     let at = address(None, None, Some(via), hub.clone())?;
     let certificate = credentials.authority.clone();
     let secret = Secret { certificate, key, hub: hub.clone(), address: Some(at.clone()) };
-    folder.write(AUTHORITY, &armor::write(KIND, &secret), true)?;
+    folder.write_secret(AUTHORITY, &armor::write(KIND, &secret))?;
     let member = Member { name: hub.clone(), generation: 1, own_key: None };
     Ok(Invitation { member, content: Content { credentials, inviter: (hub, at) } })
 }
@@ -317,9 +238,4 @@ fn address(
         (None, _) => format!("{}:{port}", host_name().unwrap_or(own_name)),
     };
     text.parse().map_err(|error| NodeError::Invalid(format!("{error}; give an address with --via")))
-}
-
-pub(crate) fn host_name() -> Result<MachineName, String> {
-    let name = hostname::get().map_err(|cause| cause.to_string())?;
-    name.to_string_lossy().parse().map_err(|error: waypost_api::Error| error.message)
 }

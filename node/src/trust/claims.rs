@@ -47,7 +47,7 @@ impl Claims {
     }
 
     fn save(&self, folder: &Folder) -> Result<(), NodeError> {
-        folder.write(CLAIMS, &armor::write(KIND, self), false)
+        folder.write(CLAIMS, &armor::write(KIND, self))
     }
 }
 

@@ -7,9 +7,8 @@ use serde::{Deserialize, Serialize};
 use waypost_api::{Host, MachineName};
 use waypost_engine::io::own_key_generation;
 
-use super::site::Site;
-use super::tls::Credentials;
-use super::{Invitation, SiteTrust, Tls, armor, authority};
+use super::tls::{Credentials, Site};
+use super::{Invitation, SiteTrust, Tls, armor, certificates};
 use crate::NodeError;
 use crate::folder::{Folder, IDENTITY, read_if_there};
 
@@ -97,10 +96,10 @@ impl Identity {
     }
 
     fn founder(name: Option<&MachineName>) -> Result<Self, NodeError> {
-        let name = name.cloned().map_or_else(authority::host_name, Ok).map_err(|cause| {
+        let name = name.cloned().map_or_else(certificates::host_name, Ok).map_err(|cause| {
             NodeError::Invalid(format!("cannot use the host's name ({cause}); give --name"))
         })?;
-        let (credentials, key) = authority::found(&name)?;
+        let (credentials, key) = certificates::found_network(&name)?;
         let reset_secret = super::random()?;
         Ok(Self { credentials, authority_key: Some(key), inviter: None, reset_secret, site: None })
     }
@@ -152,7 +151,7 @@ impl Identity {
             number += 1;
             file = format!("{REPLACED}.{number}");
         }
-        folder.write(&file, &armor::write(KIND, self), true)
+        folder.write_secret(&file, &armor::write(KIND, self))
     }
 
     /// Returns once no file in the folder holds the network's key.
@@ -166,7 +165,7 @@ impl Identity {
             if let Some(former) = former.filter(|it: &Self| it.authority_key == self.authority_key)
             {
                 let former = Self { authority_key: None, ..former };
-                folder.write(&file, &armor::write(KIND, &former), true)?;
+                folder.write_secret(&file, &armor::write(KIND, &former))?;
             }
         }
         Self { authority_key: None, ..self }.save(folder).map(drop)
@@ -248,7 +247,7 @@ impl Identity {
     }
 
     fn save(self, folder: &Folder) -> Result<Self, NodeError> {
-        folder.write(IDENTITY, &armor::write(KIND, &self), true)?;
+        folder.write_secret(IDENTITY, &armor::write(KIND, &self))?;
         Ok(self)
     }
 }
@@ -258,5 +257,5 @@ pub(crate) fn note_first_link(folder: &Folder, peer: &MachineName) -> Result<(),
     if folder.has(FIRST_PEER) {
         return Ok(());
     }
-    folder.write(FIRST_PEER, &format!("{peer}\n"), false)
+    folder.write(FIRST_PEER, &format!("{peer}\n"))
 }

@@ -39,9 +39,9 @@ impl Invited {
 
     pub(super) fn save(&self, folder: &Folder) -> Result<(), NodeError> {
         if self.is_incomplete && !folder.has(INVITED_INCOMPLETE) {
-            folder.write(INVITED_INCOMPLETE, "", false)?;
+            folder.write(INVITED_INCOMPLETE, "")?;
         }
         let text = toml::to_string(&self.generations);
-        folder.write(INVITED, &text.map_err(|cause| NodeError::Failed(cause.to_string()))?, false)
+        folder.write(INVITED, &text.map_err(|cause| NodeError::Failed(cause.to_string()))?)
     }
 }

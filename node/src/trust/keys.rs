@@ -5,8 +5,8 @@ use std::path::Path;
 use waypost_api::{Host, MachineName, NodeCommand, Reply, Timestamp};
 use waypost_engine::io::Revocation;
 
-use super::authority::{self, AUTHORITY};
-use super::{Authority, Identity, Invitation, Purpose, revocations};
+use super::authority::{self, AUTHORITY, Authority, Purpose};
+use super::{Identity, Invitation, revocations};
 use crate::folder::Folder;
 use crate::{Clock, NodeError};
 

@@ -3,6 +3,7 @@
 mod admission;
 mod armor;
 mod authority;
+mod certificates;
 pub(crate) mod claims;
 mod identity;
 mod invitation;
@@ -15,8 +16,7 @@ mod site;
 mod tls;
 
 pub(crate) use admission::Registry;
-pub(crate) use authority::host_name;
-use authority::{Authority, Purpose};
+pub(crate) use certificates::host_name;
 pub(crate) use identity::{Identity, note_first_link};
 pub use invitation::Invitation;
 pub(crate) use invited::INVITED_INCOMPLETE;

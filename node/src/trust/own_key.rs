@@ -9,7 +9,7 @@ use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
 use serde::{Deserialize, Serialize};
 use waypost_api::{MachineName, wire};
 
-use super::{Identity, Tls, armor, authority};
+use super::{Identity, Tls, armor, certificates};
 use crate::NodeError;
 use crate::folder::Folder;
 
@@ -71,11 +71,12 @@ impl OwnKey {
         if let Some(own) = stored.filter(|own| own.invitation == invitation) {
             return Ok(own);
         }
-        Self { invitation, key: authority::new_key()?.serialize_der(), voucher: None }.save(folder)
+        Self { invitation, key: certificates::new_key()?.serialize_der(), voucher: None }
+            .save(folder)
     }
 
     fn save(self, folder: &Folder) -> Result<Self, NodeError> {
-        folder.write(OWN_KEY, &armor::write(KIND, &self), true)?;
+        folder.write_secret(OWN_KEY, &armor::write(KIND, &self))?;
         Ok(self)
     }
 
@@ -135,7 +136,7 @@ mod tests {
     fn a_claim_holds_only_for_its_key_and_its_invitation() -> Result<(), Box<dyn std::error::Error>>
     {
         let (shop, depot) = ("shop".parse()?, "depot".parse()?);
-        let (key, other) = (authority::new_key()?, authority::new_key()?);
+        let (key, other) = (certificates::new_key()?, certificates::new_key()?);
         let signature = key.sign(statement(&shop, 7).as_bytes())?;
         let [genuine, borrowed] = [key, other].map(|key| {
             let public_key = key.public_key_raw().to_vec();

@@ -100,7 +100,7 @@ pub(crate) fn add(
         let text = format!(
             "Some or all keys of these machines are revoked, such as a used invitation's:\n{names}"
         );
-        folder.write(REVOKED_FILE, &(text + &armor::write(KIND, &list)), false)?;
+        folder.write(REVOKED_FILE, &(text + &armor::write(KIND, &list)))?;
     }
     Ok(entries)
 }

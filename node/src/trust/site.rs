@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use waypost_api::{Host, MachineName, Timestamp};
 
-use super::tls::Credentials;
+use super::tls::{Credentials, Site};
 use super::{Member, Tls, pem};
 use crate::NodeError;
 
@@ -25,16 +25,6 @@ pub struct SiteTrust {
     pub hub: Option<MachineName>,
     /// By default the hub's name.
     pub hub_address: Option<Host>,
-}
-
-/// What the files hold beyond [`Credentials`]. All in DER.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Site {
-    pub(super) chain: Vec<Vec<u8>>,
-    pub(super) other_authorities: Vec<Vec<u8>>,
-    pub(super) revocation_lists: Vec<Vec<u8>>,
-    /// The start and the end of this machine's certificate.
-    pub(super) validity: Option<(Timestamp, Timestamp)>,
 }
 
 impl SiteTrust {

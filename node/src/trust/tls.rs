@@ -20,8 +20,6 @@ use waypost_api::{MachineName, Timestamp};
 use waypost_engine::wire::LINK_ALPN;
 use x509_parser::extensions::GeneralName;
 
-use super::site::Site;
-
 /// X.520's `generationQualifier`, in a certificate's subject.
 pub(super) const GENERATION_OID: [u64; 4] = [2, 5, 4, 44];
 /// The organizational unit in the certificate of a key that a member has made itself.
@@ -39,6 +37,16 @@ pub(super) struct Credentials {
     pub(super) authority: Vec<u8>,
     pub(super) certificate: Vec<u8>,
     pub(super) key: Vec<u8>,
+}
+
+/// What a site's own certificate files hold beyond [`Credentials`]. All in DER.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Site {
+    pub(super) chain: Vec<Vec<u8>>,
+    pub(super) other_authorities: Vec<Vec<u8>>,
+    pub(super) revocation_lists: Vec<Vec<u8>>,
+    /// The start and the end of this machine's certificate.
+    pub(super) validity: Option<(Timestamp, Timestamp)>,
 }
 
 /// What a certificate says.

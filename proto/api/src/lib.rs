@@ -1,25 +1,48 @@
 //! What programs, interfaces and nodes agree on: names, addresses, messages, commands, replies and
 //! errors, and how these are framed on a socket.
+//!
+//! Commands and replies travel as postcard, which has no field tags. So a released layout never
+//! changes, and an enum grows only by variants at its end.
 
 mod address;
-mod api;
+mod command;
+mod commit;
+pub mod contract;
+mod delivery;
 mod error;
 mod ids;
+pub mod limits;
+pub mod location;
 mod message;
 mod names;
 #[cfg(feature = "openapi")]
 mod openapi;
+mod problems;
+mod reports;
+mod settings;
 pub mod text;
 mod time;
+#[cfg(feature = "toml")]
+pub mod toml_text;
+pub mod trace;
+mod views;
 pub mod wire;
+mod written;
 
 pub use address::{Address, Destination, Host, QueuePath};
-pub use api::*;
+pub use command::*;
+pub use commit::*;
+pub use delivery::*;
 pub use error::{Error, ErrorCode};
 pub use ids::{Cursor, LeaseId, MessageId, SessionId};
 pub use message::{Class, Message, Priority, Properties, Receipts};
 pub use names::{MachineName, QueueName, Subqueue};
+pub use problems::*;
+pub use reports::*;
+pub use settings::*;
 pub use time::{Period, Timestamp};
+pub use views::*;
+pub use written::*;
 
 /// The UDP and TCP port on which nodes listen for each other.
 pub const PEER_PORT: u16 = 18010;

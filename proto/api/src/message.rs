@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::api::limits;
+use crate::limits;
 use crate::text::{quoted, trimmed};
 use crate::{Address, Error, Period, QueueName};
 

@@ -92,3 +92,21 @@ pub fn argument(name: &str) -> String {
 pub fn one_line(text: &str) -> String {
     text.chars().take(1000).map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
 }
+
+/// Whether `letter` could steer a terminal, start a line or reverse the direction of text.
+pub fn is_unsafe(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` as one harmless line, for a notice, a log or a table's cell.
+pub fn escaped(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if is_unsafe(letter) {
+            shown.extend(letter.escape_default());
+        } else {
+            shown.push(letter);
+        }
+    }
+    shown
+}

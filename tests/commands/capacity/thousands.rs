@@ -91,7 +91,8 @@ async fn branch(hub: &Client, folder: &Path, number: usize) -> waypost_node::Nod
 }
 
 async fn fill(branch: &waypost_node::Node, count: usize) {
-    let (client, to) = (branch.client().await.unwrap(), ORDERS_AT_HQ.parse().unwrap());
+    let (client, to) =
+        (Client::connect(branch.data()).await.unwrap(), ORDERS_AT_HQ.parse().unwrap());
     for first in (0..count).step_by(1000) {
         let numbers = first..count.min(first + 1000);
         let messages = numbers.map(|number| Message::new(format!("{number:BODY_BYTES$}")));

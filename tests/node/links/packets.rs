@@ -4,7 +4,6 @@ use std::io::{self, IoSliceMut};
 use std::net::{SocketAddr, UdpSocket};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -29,27 +28,6 @@ impl Network for OwnUdp {
 
     fn tcp(&self, to: SocketAddr) -> BoxFuture<'_, io::Result<Box<dyn Duplex>>> {
         self.0.tcp(to)
-    }
-
-    fn resolve(&self, name: String, port: u16) -> BoxFuture<'_, io::Result<Vec<SocketAddr>>> {
-        self.0.resolve(name, port)
-    }
-}
-
-/// The cluster's network, whose interface has jumbo frames.
-struct Jumbo(Arc<dyn Network>, fn(&Transmit) -> bool);
-
-impl Network for Jumbo {
-    fn udp(&self, socket: UdpSocket) -> io::Result<Arc<dyn AsyncUdpSocket>> {
-        Ok(Arc::new(Sieve(self.0.udp(socket)?, self.1)))
-    }
-
-    fn mtu(&self, _: SocketAddr) -> Option<usize> {
-        Some(9000)
-    }
-
-    fn tcp(&self, _: SocketAddr) -> BoxFuture<'_, io::Result<Box<dyn Duplex>>> {
-        Box::pin(std::future::ready(Err(io::ErrorKind::NetworkUnreachable.into())))
     }
 
     fn resolve(&self, name: String, port: u16) -> BoxFuture<'_, io::Result<Vec<SocketAddr>>> {
@@ -171,43 +149,6 @@ async fn a_transfer_goes_on_in_smaller_packets_when_large_ones_vanish() -> Resul
     expect(&cluster, "hq", 0..1000).await?;
     assert_eq!(transport(&cluster).await?, Some(Transport::Quic));
     Ok(())
-}
-
-#[tokio::test]
-async fn jumbo_packets_are_used_where_they_pass_and_do_no_harm_where_they_vanish() -> Result {
-    static JUMBOS: AtomicUsize = AtomicUsize::new(0);
-    fn count(packet: &Transmit) -> bool {
-        // A probe travels alone.
-        let is_jumbo = packet.segment_size > Some(1500);
-        JUMBOS.fetch_add(is_jumbo.into(), Ordering::Relaxed);
-        true
-    }
-
-    for largest in [None, Some(1472), Some(1252)] {
-        let cluster = pair().await?;
-        cluster.shape("shop", "hq", |link| link.largest_udp_bytes = largest)?;
-        for name in ["hq", "shop"] {
-            cluster
-                .restart_with(name, |node| {
-                    node.network = Arc::new(Jumbo(node.network.clone(), count))
-                })
-                .await?;
-        }
-        JUMBOS.store(0, Ordering::Relaxed);
-        send_from(&cluster.client("shop").await?, "hq", 0..1000, 4096).await?;
-        expect(&cluster, "hq", 0..1000).await?;
-        assert_eq!(JUMBOS.load(Ordering::Relaxed) > 0, largest.is_none(), "{largest:?}");
-    }
-    Ok(())
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-fn the_packet_size_to_an_ipv4_neighbour_is_known() {
-    let mtu = |to: &str| waypost_node::SystemNetwork.mtu(to.parse().unwrap());
-    assert!(mtu("127.0.0.1:18010") > Some(1500));
-    assert_eq!(mtu("[::ffff:127.0.0.1]:18010"), mtu("127.0.0.1:18010"));
-    assert_eq!(mtu("[::1]:18010"), None);
 }
 
 #[tokio::test]

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::BoxFuture;
-use waypost_client::MachineName;
 use waypost_client::api::{LaneState, Transport};
+use waypost_client::{Client, MachineName};
 use waypost_node::{Network, Node};
 use waypost_testkit::{Cluster, Result};
 
@@ -117,7 +117,8 @@ async fn deliver_without_dns(transport: Transport) -> Result<Vec<bool>> {
         networks.push(network);
         nodes.push(Node::start(options).await?);
     }
-    let (north, south) = (nodes[1].client().await?, nodes[2].client().await?);
+    let north = Client::connect(nodes[1].data()).await?;
+    let south = Client::connect(nodes[2].data()).await?;
     if transport == Transport::Relay {
         north.set_peer("south".parse()?, Some(NOWHERE.parse()?)).await?;
         south.set_peer("north".parse()?, Some(NOWHERE.parse()?)).await?;

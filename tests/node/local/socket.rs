@@ -9,7 +9,7 @@ use waypost_api::wire;
 use waypost_api::wire::client::{Carrier, Hello, Request, Response, VERSION, Welcome};
 use waypost_client::api::{Command, Commit, Sending, Take, limits};
 use waypost_client::location::{self, Stream};
-use waypost_client::{ErrorCode, Message, Period, Refusal};
+use waypost_client::{Client, ErrorCode, Message, Period, Refusal};
 use waypost_node::Node;
 use waypost_testkit::{Cluster, Result};
 
@@ -124,7 +124,7 @@ async fn a_client_over_the_limit_is_refused_until_another_leaves() -> Result {
 async fn a_folder_whose_path_is_too_long_for_a_socket_works() -> Result {
     let folder = tempfile::tempdir()?;
     let node = Node::start(lone(&folder.path().join("long".repeat(40)), "hq")).await?;
-    assert_eq!(node.client().await?.status().await?.name.as_str(), "hq");
+    assert_eq!(Client::connect(node.data()).await?.status().await?.name.as_str(), "hq");
     Ok(node.stop().await?)
 }
 

@@ -11,6 +11,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use waypost_api::text::escaped;
 use waypost_client::{MachineName, location};
 use waypost_node::platform::LocalListener;
 use waypost_testkit::Cluster;
@@ -19,7 +20,6 @@ use self::order::Order;
 use crate::context::Context;
 use crate::outcome::{Outcome, notice};
 use crate::signals::stop_token;
-use crate::terminal::escaped;
 
 const LONGEST_LINE_BYTES: u64 = 4096;
 const OK: &str = "ok";

@@ -1,16 +1,15 @@
 //! Endpoints by name, from a TOML file or from a WCF `app.config` or `web.config`.
 
 mod endpoint;
+mod entry;
 mod native;
 mod source;
-#[doc(hidden)]
-pub mod toml_text;
 mod wcf;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 pub use endpoint::{Endpoint, Retry};
+pub use entry::{Entry, Role};
 pub use source::Remark;
 
 use self::source::Source;
@@ -22,31 +21,6 @@ pub struct Configuration {
     pub entries: Vec<Entry>,
     /// What has no effect here, or another effect than its author may think.
     pub notes: Vec<Remark>,
-}
-
-/// An endpoint as a file declares it.
-#[derive(Clone, Debug)]
-pub struct Entry {
-    pub role: Role,
-    /// Its name, else its contract, else its service.
-    pub name: String,
-    /// Its contract and its service, by which it is found too.
-    pub other_names: Vec<String>,
-    /// In the file's spelling, joined to its base address.
-    pub written_address: String,
-    pub endpoint: Endpoint,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Service,
-    Client,
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Service { "service" } else { "client" })
-    }
 }
 
 impl Configuration {

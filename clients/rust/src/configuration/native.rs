@@ -6,10 +6,11 @@ use std::num::NonZeroU16;
 use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Spanned;
+use waypost_api::toml_text;
 
 use super::endpoint::{MOST_RETRIES, read_on_error};
 use super::source::Source;
-use super::{Endpoint, Entry, Remark, Retry, Role, toml_text};
+use super::{Endpoint, Entry, Remark, Retry, Role};
 use crate::{Period, Priority, QueueName};
 
 #[derive(Default, Deserialize)]

@@ -3,65 +3,21 @@
 //! A fixed number of workers share the fetched messages. The worker that finds none left fetches
 //! more, so nothing is taken while there is no one to handle it.
 
+mod handled;
+mod options;
 mod supply;
 mod worker;
 
-use std::num::NonZeroU16;
 use std::panic;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::task::JoinSet;
 
+pub use self::handled::Handled;
+pub use self::options::ConsumeOptions;
 use self::supply::Supply;
-use crate::{Address, Client, Delivery, Destination, Message, ReceiveOptions, Result, Verdict};
-
-#[derive(Clone, Debug)]
-pub struct ConsumeOptions {
-    /// Handlers that run at once. With one, messages are handled in the queue's order.
-    pub concurrency: NonZeroU16,
-    /// With `ordered`, or on an ordered queue, a group's messages are handled one after another
-    /// and groups side by side; `prefetch` then counts for each handler.
-    pub receive: ReceiveOptions,
-    /// Stop once the queue has had nothing to deliver for this long.
-    pub until_idle: Option<Duration>,
-}
-
-impl Default for ConsumeOptions {
-    fn default() -> Self {
-        Self { concurrency: NonZeroU16::MIN, receive: ReceiveOptions::default(), until_idle: None }
-    }
-}
-
-/// What a handler decides. The verdict and the sends are committed together or not at all.
-#[derive(Clone, Debug)]
-pub struct Handled {
-    pub verdict: Verdict,
-    pub sends: Vec<(Destination, Message)>,
-}
-
-impl Handled {
-    pub fn complete() -> Self {
-        Verdict::Complete.into()
-    }
-
-    pub fn fail(error: impl ToString) -> Self {
-        Verdict::Fail { error: error.to_string() }.into()
-    }
-
-    #[must_use]
-    pub fn and_send(mut self, to: Destination, message: Message) -> Self {
-        self.sends.push((to, message));
-        self
-    }
-}
-
-impl From<Verdict> for Handled {
-    fn from(verdict: Verdict) -> Self {
-        Self { verdict, sends: Vec::new() }
-    }
-}
+use crate::{Address, Client, Delivery, Result};
 
 impl Client {
     /// Runs `handler` for each message until `stop` ends; then lets running handlers finish,

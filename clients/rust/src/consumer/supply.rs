@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use crate::pace::Pace;
+use crate::prefetch::Prefetcher;
 use crate::{Address, Client, ConsumeOptions, Error, MachineName, Period, Received, Result, lock};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -47,7 +47,7 @@ struct Fetching {
 
 pub(super) struct Supply {
     pub(super) client: Client,
-    pub(super) pace: Mutex<Pace>,
+    pub(super) prefetcher: Prefetcher,
     queue: Address,
     options: ConsumeOptions,
     jobs: Mutex<VecDeque<Job>>,
@@ -62,8 +62,8 @@ pub(super) struct Supply {
 impl Supply {
     pub(super) fn new(client: Client, queue: Address, options: ConsumeOptions) -> Self {
         Self {
+            prefetcher: Prefetcher::new(client.clone(), queue.clone(), &options.receive, 1),
             client,
-            pace: Mutex::new(Pace::new(options.receive.prefetch)),
             queue,
             jobs: Mutex::default(),
             fetching: tokio::sync::Mutex::default(),
@@ -157,9 +157,7 @@ impl Supply {
             Look::WhileBusy => Period::MAX,
             Look::Last => Period::ZERO,
         };
-        let size = lock(&self.pace).size();
-        let take = self.options.receive.take(&self.queue, size, wait);
-        let mut taking = self.client.prefetch(take, Arc::default());
+        let mut taking = self.prefetcher.take_batch(wait);
         tokio::select! {
             biased;
             answer = &mut taking => return answer,

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::supply::{Job, Supply};
 use crate::lease::returns_to_queue;
-use crate::{Delivery, Error, Handled, Lease, Received, Result, Transaction, lock};
+use crate::{Delivery, Error, Handled, Lease, Received, Result, Transaction};
 
 pub(super) async fn work<H, F>(supply: Arc<Supply>, handler: Arc<H>) -> Result<()>
 where
@@ -29,9 +29,9 @@ where
             job = supply.next_job();
         }
         if worker.gave_back {
-            lock(&supply.pace).reset();
+            supply.prefetcher.reset_batch_size();
         } else {
-            lock(&supply.pace).record(worker.handled, begun.elapsed());
+            supply.prefetcher.record_speed(worker.handled, begun.elapsed());
         }
         drop(permit);
     }

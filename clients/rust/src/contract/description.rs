@@ -1,76 +1,12 @@
-//! The document that a host publishes on its queue.
-
-use std::collections::HashMap;
+//! Making, publishing and reading the description of a service's contract.
 
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use waypost_api::{Command, Reply};
 
-use super::names::folded;
 use super::reading::when_missing;
-use super::{Encoding, same_name, short_name};
+use super::{Argument, Contract, Encoding, Operation};
 use crate::{Address, Client, Error, ErrorCode, QueueName, Result};
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Contract {
-    pub name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub description: Option<String>,
-    #[serde(default)]
-    pub encoding: Encoding,
-    pub operations: Vec<Operation>,
-    /// The schemas that `$ref` names.
-    #[serde(rename = "$defs", default, skip_serializing_if = "Map::is_empty")]
-    pub definitions: Map<String, Value>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Operation {
-    pub name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub description: Option<String>,
-    #[serde(default)]
-    pub arguments: Vec<Argument>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Argument {
-    pub name: String,
-    pub required: bool,
-    pub schema: Value,
-}
-
-impl Contract {
-    /// The operation that a call with this label reaches.
-    pub fn operation(&self, label: &str) -> Option<&Operation> {
-        let name = short_name(label);
-        self.operations.iter().find(|operation| same_name(short_name(&operation.name), name))
-    }
-
-    /// Refuses names that a call could not tell apart.
-    pub fn check(&self) -> Result<()> {
-        self.check_distinct(self.operations.iter().map(|operation| short_name(&operation.name)))?;
-        self.operations.iter().try_for_each(|operation| {
-            self.check_distinct(operation.arguments.iter().map(|argument| argument.name.as_str()))
-        })
-    }
-
-    fn check_distinct<'a>(&self, names: impl Iterator<Item = &'a str>) -> Result<()> {
-        let mut seen = HashMap::new();
-        for name in names {
-            if let Some(earlier) = seen.insert(folded(name).collect::<String>(), name) {
-                return Err(invalid(format!(
-                    "contract {} has both {earlier:?} and {name:?}, which are one name in a call; \
-                     rename one",
-                    self.name
-                )));
-            }
-        }
-        Ok(())
-    }
-}
 
 fn invalid(cause: String) -> Error {
     Error::refused(ErrorCode::Invalid, cause)
@@ -85,7 +21,8 @@ impl Client {
         let contract: Contract = serde_json::from_str(&json).map_err(|cause| {
             invalid(format!("what is published on {address} is not a contract: {cause}"))
         })?;
-        contract.check().map(|()| contract)
+        contract.check()?;
+        Ok(contract)
     }
 
     pub async fn publish_contract(&self, queue: QueueName, contract: &Contract) -> Result<()> {

@@ -7,8 +7,7 @@ use serde::de::value::UnitDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::names::position;
-use super::{Encoding, short_name};
+use super::{Encoding, same_name, short_name};
 use crate::{Call, Poison};
 
 /// The place of the call's operation among `operations`.
@@ -149,4 +148,10 @@ impl<'de, S: Slots> DeserializeSeed<'de> for &mut Reader<'_, S> {
             None => IgnoredAny::deserialize(value).map(drop),
         }
     }
+}
+
+/// Most calls spell a name as the host does, and need no folding.
+fn position(names: &[&str], name: &str) -> Option<usize> {
+    let exact = names.iter().position(|known| *known == name);
+    exact.or_else(|| names.iter().position(|known| same_name(known, name)))
 }

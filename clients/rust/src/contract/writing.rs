@@ -50,7 +50,11 @@ impl Writer {
 }
 
 impl Body {
-    fn add(&mut self, name: &'static str, value: &impl Serialize) -> crate::Outcome {
+    fn add(
+        &mut self,
+        name: &'static str,
+        value: &impl Serialize,
+    ) -> Result<(), Box<dyn std::error::Error>> {
         match self {
             Self::Json(json) => {
                 if json.len() > 1 {

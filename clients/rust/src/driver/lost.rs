@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use waypost_api::{Command, Commit, CommitMode, LeaseId, Settle};
 
-use crate::lease::Hold;
+use crate::held_leases::HeldLeases;
 use crate::{Period, Verdict};
 
 /// How often the node is told about them.
@@ -18,10 +18,10 @@ pub(super) const REPORT_EVERY: Duration = Duration::from_millis(200);
 const SHORTEST_RENEWAL: Period = Period::seconds(1);
 
 #[derive(Default)]
-pub(super) struct LostLeases(Vec<(Weak<Hold>, Vec<LeaseId>)>);
+pub(super) struct LostLeases(Vec<(Weak<HeldLeases>, Vec<LeaseId>)>);
 
 impl LostLeases {
-    pub(super) fn add(&mut self, holds: impl Iterator<Item = Weak<Hold>>) {
+    pub(super) fn add(&mut self, holds: impl Iterator<Item = Weak<HeldLeases>>) {
         let unsettled = holds.filter_map(|hold| Some((hold.upgrade()?.unsettled(), hold)));
         let lost = unsettled.filter(|(leases, _)| !leases.is_empty());
         self.0.extend(lost.map(|(leases, hold)| (hold, leases)));

@@ -18,10 +18,10 @@ use waypost_api::{Command, limits};
 use self::flights::{Flights, Landed};
 use self::lost::{LostLeases, REPORT_EVERY};
 use self::renewals::Renewals;
-use crate::call::{Asker, Call};
-use crate::client::Shared;
 use crate::connection::{Connection, Frames};
 use crate::outbox::Entry;
+use crate::request::{Asker, Call};
+use crate::shared::Shared;
 use crate::{Error, ErrorCode, Period, lock};
 
 /// No more is encoded while this much is unwritten.

@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::lease::Hold;
+use crate::held_leases::HeldLeases;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(super) struct Renewals {
-    holds: Vec<(Instant, Weak<Hold>)>,
+    holds: Vec<(Instant, Weak<HeldLeases>)>,
     earliest: Option<Instant>,
 }
 
 impl Renewals {
-    pub(super) fn add(&mut self, hold: &Arc<Hold>) {
+    pub(super) fn add(&mut self, hold: &Arc<HeldLeases>) {
         if self.holds.len() == self.holds.capacity() {
             self.holds.retain(|(_, hold)| hold.strong_count() > 0);
             // Room for as many again, so that these sweeps stay rare.
@@ -27,7 +27,7 @@ impl Renewals {
         self.earliest = Some(self.earliest.map_or(due, |earliest| earliest.min(due)));
     }
 
-    pub(super) fn into_holds(self) -> impl Iterator<Item = Weak<Hold>> {
+    pub(super) fn into_holds(self) -> impl Iterator<Item = Weak<HeldLeases>> {
         self.holds.into_iter().map(|(_, hold)| hold)
     }
 
@@ -36,10 +36,10 @@ impl Renewals {
     }
 
     /// Those to renew now. They come due again by themselves.
-    pub(super) fn take_due(&mut self) -> Vec<Arc<Hold>> {
+    pub(super) fn take_due(&mut self) -> Vec<Arc<HeldLeases>> {
         let now = Instant::now();
         let due = self.holds.extract_if(.., |(due, _)| *due <= now);
-        let due: Vec<Arc<Hold>> = due.filter_map(|(_, hold)| hold.upgrade()).collect();
+        let due: Vec<Arc<HeldLeases>> = due.filter_map(|(_, hold)| hold.upgrade()).collect();
         self.earliest = self.holds.iter().map(|(due, _)| *due).min();
         due.iter().for_each(|hold| self.add(hold));
         due

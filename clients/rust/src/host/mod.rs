@@ -1,30 +1,19 @@
 //! The service host: a consumer for each endpoint, started and stopped together.
 
-mod call;
 mod handling;
+mod service;
 
 use std::future;
 use std::sync::Arc;
 
-pub use call::{Call, IntoOutcome, Outcome, Poison};
 use futures_util::future::{BoxFuture, FutureExt, join_all};
 use tokio_util::sync::CancellationToken;
 
 use self::handling::{Handling, Takes};
+pub use self::service::Service;
 use crate::contract::Contract;
 use crate::signals::stop_token;
 use crate::{Client, ConsumeOptions, Endpoint, Error, ErrorCode, ReceiveOptions, Result};
-
-/// What a host runs for each message. A contract's dispatcher is one; implement it yourself for
-/// messages that are not calls.
-pub trait Service: Send + Sync + 'static {
-    /// What the host publishes on the queue.
-    fn contract(&self) -> Option<Contract> {
-        None
-    }
-
-    fn handle(&self, call: &Call) -> impl Future<Output = Outcome> + Send;
-}
 
 /// Runs services at their endpoints.
 #[must_use = "nothing happens until `run`"]

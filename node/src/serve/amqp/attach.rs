@@ -1,21 +1,18 @@
-//! Attaching and detaching links.
+//! Decides whether a client may attach a link, by asking the engine about its address.
 
-use fe2o3_amqp_types::definitions::{
-    AmqpError, Handle, ReceiverSettleMode, Role, SenderSettleMode, SessionError,
-};
+use fe2o3_amqp_types::definitions::{ReceiverSettleMode, Role};
 use fe2o3_amqp_types::messaging::{DistributionMode, TargetArchetype};
-use fe2o3_amqp_types::performatives::{Attach, Detach};
+use fe2o3_amqp_types::performatives::Attach;
 use fe2o3_amqp_types::primitives::{Array, Symbol};
-use waypost_api::{Address, Command, Destination, Peek, Period, Reply, Source, Verdict};
+use waypost_api::Caller;
+use waypost_api::{Address, Command, Destination, Peek, Period, Reply, Source};
 
-use super::fault::{Fault, fault, no_topics, refusal, unsupported};
+use super::fault::{Fault, no_topics, refusal, unsupported};
 use super::inbound::Inbound;
 use super::outbound::{Outbound, verdict_of};
-use super::peer::{LinkId, Peer, session_on, unattached};
 use super::session::Link;
+use crate::handle::Handle;
 
-/// On one connection.
-const LINKS: usize = 1024;
 const NO_TEMPORARY_QUEUES: &str =
     "there are no temporary queues; make one with `waypost queue create NAME` and name it";
 
@@ -25,33 +22,24 @@ fn is_topic(capabilities: &Option<Array<Symbol>>) -> bool {
     names.any(|name| matches!(name.as_str(), "topic" | "temporary-topic"))
 }
 
-impl Peer {
-    pub(super) async fn on_attach(&mut self, channel: u16, attach: Attach) -> Result<(), Fault> {
-        let handle = attach.handle.0;
-        if session_on(&mut self.sessions, channel)?.links.contains_key(&handle) {
-            return Err(fault(SessionError::HandleInUse, format!("handle {handle} is in use")));
-        }
-        if self.sessions.values().map(|session| session.links.len()).sum::<usize>() >= LINKS {
-            let cause = format!("a connection has at most {LINKS} links; open another");
-            return Err(fault(AmqpError::ResourceLimitExceeded, cause));
-        }
+pub(super) struct Attacher {
+    node: Handle,
+    caller: Caller,
+    largest_message_bytes: usize,
+}
+
+impl Attacher {
+    pub(super) fn new(node: Handle, caller: Caller, largest_message_bytes: usize) -> Self {
+        Self { node, caller, largest_message_bytes }
+    }
+
+    /// Returns the frame that answers `attach`, and the new link or why it is refused.
+    pub(super) async fn attach(&self, attach: Attach) -> (Attach, Result<Link, Fault>) {
         let link = match attach.role {
             Role::Sender => self.inbound_link(&attach).await,
             Role::Receiver => self.outbound_link(&attach).await,
         };
-        let answer = self.answer_to(attach, link.is_ok());
-        self.writer.put(channel, &answer)?;
-        let links = &mut session_on(&mut self.sessions, channel)?.links;
-        match link {
-            Ok(link) => {
-                links.insert(handle, link);
-                self.grant_credit((channel, handle))
-            }
-            Err(error) => {
-                links.insert(handle, Link::Detached);
-                self.put_detach((channel, handle), true, Some(error))
-            }
-        }
+        (self.answer_to(attach, &link), link)
     }
 
     async fn inbound_link(&self, attach: &Attach) -> Result<Link, Fault> {
@@ -106,10 +94,10 @@ impl Peer {
         let queue = Address::local(queue);
         let first = Peek::first(Source::Queue(queue.clone()));
         self.probe(Command::Peek(Peek { body_limit: Some(0), ..first })).await?;
-        let settled = attach.snd_settle_mode == SenderSettleMode::Settled;
+        let settle_mode = attach.snd_settle_mode.clone();
         let fallback = source.default_outcome.and_then(|outcome| verdict_of(&outcome.into()));
         let largest = attach.max_message_size.filter(|bytes| *bytes > 0);
-        Ok(Link::Outbound(Box::new(Outbound::new(queue, settled, fallback, largest))))
+        Ok(Link::Outbound(Box::new(Outbound::new(queue, settle_mode, fallback, largest))))
     }
 
     async fn probe(&self, command: Command) -> Result<Reply, Fault> {
@@ -117,7 +105,8 @@ impl Peer {
     }
 
     /// A refusal leaves out the node's end of the link.
-    fn answer_to(&self, attach: Attach, accepted: bool) -> Attach {
+    fn answer_to(&self, attach: Attach, link: &Result<Link, Fault>) -> Attach {
+        let accepted = link.is_ok();
         let answer = Attach {
             unsettled: None,
             incomplete_unsettled: false,
@@ -132,7 +121,7 @@ impl Peer {
                 rcv_settle_mode: ReceiverSettleMode::First,
                 target: answer.target.filter(|_| accepted),
                 initial_delivery_count: None,
-                max_message_size: Some(self.largest_message_bytes() as u64),
+                max_message_size: Some(self.largest_message_bytes as u64),
                 ..answer
             },
             Role::Receiver => Attach {
@@ -143,55 +132,5 @@ impl Peer {
                 ..answer
             },
         }
-    }
-
-    pub(super) async fn on_detach(&mut self, channel: u16, detach: Detach) -> Result<(), Fault> {
-        let handle = detach.handle.0;
-        let was_receiver = self.forget_receiver((channel, handle));
-        self.catch_up().await?;
-        let was_attached = self.forget_link((channel, handle)) || was_receiver;
-        self.catch_up().await?;
-        session_on(&mut self.sessions, channel)?.links.remove(&handle).ok_or(unattached(handle))?;
-        if was_attached { self.put_detach((channel, handle), detach.closed, None) } else { Ok(()) }
-    }
-
-    /// Detaches a link from the node's side.
-    pub(super) fn refuse_link(&mut self, link: LinkId, error: Fault) -> Result<(), Fault> {
-        if self.forget_link(link) { self.put_detach(link, true, Some(error)) } else { Ok(()) }
-    }
-
-    fn put_detach(
-        &mut self,
-        link: LinkId,
-        closed: bool,
-        error: Option<Fault>,
-    ) -> Result<(), Fault> {
-        self.writer.put(link.0, &Detach { handle: Handle(link.1), closed, error })
-    }
-
-    /// Like `forget_link`, but only if the client receives on it. Such a link goes before the node
-    /// waits for the disk, so that nothing more is taken for it meanwhile.
-    pub(super) fn forget_receiver(&mut self, id: LinkId) -> bool {
-        self.outbound(id).is_some() && self.forget_link(id)
-    }
-
-    /// Gives back what a link holds. Returns whether it was attached.
-    pub(super) fn forget_link(&mut self, (channel, handle): LinkId) -> bool {
-        let Some(session) = self.sessions.get_mut(&channel) else { return false };
-        let Some(link) = session.links.get_mut(&handle) else { return false };
-        let link = std::mem::replace(link, Link::Detached);
-        let leases = session.withdraw(handle);
-        match link {
-            Link::Inbound(link) => self.partial_bytes -= link.partial_bytes(),
-            Link::Outbound(mut link) => {
-                link.stop_taking(&mut self.requests);
-                self.requests.cancel_removals((channel, handle));
-                // Not the source's default-outcome: a client fetches ahead, so its application may
-                // never have seen these, and Qpid JMS always asks for them to count as failed.
-                leases.into_iter().for_each(|lease| self.requests.settle(lease, Verdict::Release));
-            }
-            Link::Detached => return false,
-        }
-        true
     }
 }

@@ -1,16 +1,13 @@
-//! Messages from the client. Each is `accepted` only once the engine has it on disk.
+//! A link on which the client sends: its credit, and the message whose frames are arriving.
 
 use bytes::{Bytes, BytesMut};
-use fe2o3_amqp_types::definitions::{AmqpError, LinkError, Role};
-use fe2o3_amqp_types::messaging::{Accepted, DeliveryState, Rejected};
-use fe2o3_amqp_types::performatives::{Disposition, Transfer};
-use waypost_api::{Committed, Destination, limits};
+use fe2o3_amqp_types::definitions::{AmqpError, LinkError};
+use fe2o3_amqp_types::messaging::DeliveryState;
+use fe2o3_amqp_types::performatives::Transfer;
+use waypost_api::Destination;
 
-use super::fault::{Fault, fault, no_topics, refusal, unsupported};
-use super::message;
-use super::peer::{LinkId, Peer, session_on, unattached};
-use super::requests::Arrival;
-use super::session::{Credit, Link};
+use super::fault::{Fault, fault, unsupported};
+use super::transfers::{Arrival, Credit, LinkId};
 
 /// Messages that a link may have on their way to the disk.
 const CREDIT: u32 = 8192;
@@ -31,6 +28,18 @@ struct Partial {
     payload: BytesMut,
 }
 
+/// What one transfer frame has led to.
+pub(super) enum Assembly {
+    /// More frames of the message are to come, or the link is detached and ignores them.
+    Incomplete,
+    /// The client has given the message up.
+    Aborted,
+    /// The last frame has come. The result is the encoded message, or why it is refused.
+    Whole(Arrival, Result<Bytes, Fault>),
+    /// The client has broken the link's rules, so the link must be detached.
+    LinkError(Fault),
+}
+
 impl Inbound {
     pub(super) fn new(to: Option<Destination>, delivery_count: u32) -> Self {
         Self { to, delivery_count, credit: 0, unanswered: 0, partial: None }
@@ -42,6 +51,67 @@ impl Inbound {
 
     pub(super) fn partial_bytes(&self) -> usize {
         self.partial.as_ref().map_or(0, |partial| partial.payload.len())
+    }
+
+    pub(super) fn destination(&self) -> Option<&Destination> {
+        self.to.as_ref()
+    }
+
+    /// A message has gone to the engine, and uses up credit until the engine answers.
+    pub(super) fn note_submitted(&mut self) {
+        self.unanswered += 1;
+    }
+
+    pub(super) fn note_answered(&mut self, count: u32) {
+        self.unanswered -= count;
+    }
+
+    /// Tops the credit up once half of it is used. Returns what the client must then be told.
+    pub(super) fn replenish_credit(&mut self, handle: u32) -> Option<Credit> {
+        if self.credit + self.unanswered > CREDIT / 2 {
+            return None;
+        }
+        self.credit = CREDIT - self.unanswered - u32::from(self.partial.is_some());
+        Some(self.credit(handle))
+    }
+
+    /// Adds a frame's `piece` to the message that is arriving. The unfinished messages of the
+    /// connection's other links hold `other_bytes`.
+    pub(super) fn add_frame(
+        &mut self,
+        id: LinkId,
+        transfer: &Transfer,
+        piece: Bytes,
+        other_bytes: usize,
+        largest_bytes: usize,
+    ) -> Assembly {
+        let mut partial = match self.partial.take().map_or_else(|| self.begin(id, transfer), Ok) {
+            Ok(partial) => partial,
+            Err(error) => return Assembly::LinkError(error),
+        };
+        partial.arrival.settled |= transfer.settled == Some(true);
+        if transfer.aborted {
+            return Assembly::Aborted;
+        }
+        if partial.refusal.is_none() {
+            let bytes = partial.payload.len() + piece.len();
+            partial.refusal = excess(bytes, other_bytes, largest_bytes);
+        }
+        if partial.refusal.is_some() {
+            // The frames of a refused message are read to the end, but not kept.
+            partial.payload = BytesMut::new();
+        } else if !transfer.more && partial.payload.is_empty() {
+            // A message in one frame is not copied.
+            return Assembly::Whole(partial.arrival, Ok(piece));
+        } else {
+            partial.payload.extend_from_slice(&piece);
+        }
+        if transfer.more {
+            self.partial = Some(partial);
+            return Assembly::Incomplete;
+        }
+        let payload = partial.payload.freeze();
+        Assembly::Whole(partial.arrival, partial.refusal.map_or(Ok(payload), Err))
     }
 
     fn begin(&mut self, link: LinkId, transfer: &Transfer) -> Result<Partial, Fault> {
@@ -62,134 +132,6 @@ impl Inbound {
     }
 }
 
-impl Peer {
-    pub(super) fn largest_message_bytes(&self) -> usize {
-        self.welcome.max_message_bytes as usize + limits::PROPERTIES_BYTES
-    }
-
-    pub(super) fn on_transfer(
-        &mut self,
-        channel: u16,
-        transfer: &Transfer,
-        piece: Bytes,
-    ) -> Result<(), Fault> {
-        let (id, largest) = ((channel, transfer.handle.0), self.largest_message_bytes());
-        let session = session_on(&mut self.sessions, channel)?;
-        session.next_incoming_id = session.next_incoming_id.wrapping_add(1);
-        let link = match session.links.get_mut(&id.1) {
-            Some(Link::Inbound(link)) => link,
-            Some(Link::Detached) => return Ok(()),
-            Some(Link::Outbound(_)) | None => return Err(unattached(id.1)),
-        };
-        self.partial_bytes -= link.partial_bytes();
-        let mut partial = match link.partial.take().map_or_else(|| link.begin(id, transfer), Ok) {
-            Ok(partial) => partial,
-            Err(error) => return self.refuse_link(id, error),
-        };
-        partial.arrival.settled |= transfer.settled == Some(true);
-        if transfer.aborted {
-            return self.grant_credit(id);
-        }
-        let bytes = partial.payload.len() + piece.len();
-        if partial.refusal.is_none() {
-            partial.refusal = excess(bytes, self.partial_bytes, largest);
-        }
-        let payload = if partial.refusal.is_some() {
-            partial.payload = BytesMut::new();
-            Bytes::new()
-        } else if transfer.more || !partial.payload.is_empty() {
-            partial.payload.extend_from_slice(&piece);
-            if transfer.more { Bytes::new() } else { partial.payload.split().freeze() }
-        } else {
-            piece
-        };
-        if transfer.more {
-            self.partial_bytes += partial.payload.len();
-            link.partial = Some(partial);
-            return Ok(());
-        }
-        let read = partial.refusal.map_or_else(|| message::read(&payload, self.now.wall), Err);
-        let stored = read.and_then(|read| {
-            let to = match &link.to {
-                Some(to) => to,
-                None => &destination(&read)?,
-            };
-            let due = read.delivery_time.map(|time| self.timeline.steady_at(time, self.now));
-            self.requests.store(to, read.message, due, payload.len(), partial.arrival);
-            link.unanswered += 1;
-            Ok(())
-        });
-        stored.or_else(|error| {
-            self.reject(partial.arrival, error)?;
-            self.grant_credit(id)
-        })
-    }
-
-    /// Answers each run of stored messages with one frame.
-    pub(super) fn on_stored(
-        &mut self,
-        arrivals: &[Arrival],
-        committed: &Committed,
-    ) -> Result<(), Fault> {
-        let outcomes: Vec<_> = arrivals.iter().zip(committed.outcomes().map(Result::err)).collect();
-        let runs = outcomes.chunk_by(|(earlier, refused), (later, next_refused)| {
-            (earlier.link, earlier.settled) == (later.link, later.settled)
-                && earlier.delivery_id.checked_add(1) == Some(later.delivery_id)
-                && refused.is_none()
-                && next_refused.is_none()
-        });
-        for run in runs {
-            let (first, refused) = &run[0];
-            let Some(link) = self.inbound(first.link) else { continue };
-            link.unanswered -= run.len() as u32;
-            match refused {
-                Some(error) => self.reject(**first, refusal(error.clone()))?,
-                None if first.settled => {}
-                None => self.answer(**first, run.len() as u32, Accepted {}.into())?,
-            }
-            self.grant_credit(first.link)?;
-        }
-        Ok(())
-    }
-
-    fn reject(&mut self, arrival: Arrival, error: Fault) -> Result<(), Fault> {
-        if arrival.settled {
-            // The only way left to say that a message was not stored.
-            return self.refuse_link(arrival.link, error);
-        }
-        self.answer(arrival, 1, Rejected { error: Some(error) }.into())
-    }
-
-    fn answer(&mut self, first: Arrival, count: u32, state: DeliveryState) -> Result<(), Fault> {
-        let disposition = Disposition {
-            role: Role::Receiver,
-            first: first.delivery_id,
-            last: Some(first.delivery_id + (count - 1)),
-            settled: true,
-            state: Some(state),
-            batchable: false,
-        };
-        self.writer.put(first.link.0, &disposition)
-    }
-
-    pub(super) fn grant_credit(&mut self, id: LinkId) -> Result<(), Fault> {
-        let Some(link) = self.inbound(id) else { return Ok(()) };
-        if link.credit + link.unanswered > CREDIT / 2 {
-            return Ok(());
-        }
-        link.credit = CREDIT - link.unanswered - u32::from(link.partial.is_some());
-        let credit = link.credit(id.1);
-        session_on(&mut self.sessions, id.0)?.put_flow(Some(credit), &mut self.writer)
-    }
-
-    fn inbound(&mut self, (channel, handle): LinkId) -> Option<&mut Inbound> {
-        match self.sessions.get_mut(&channel)?.links.get_mut(&handle)? {
-            Link::Inbound(link) => Some(link),
-            _ => None,
-        }
-    }
-}
-
 /// Why a message cannot grow to `bytes` while others hold `other_bytes`.
 fn excess(bytes: usize, other_bytes: usize, largest: usize) -> Option<Fault> {
     if bytes > largest {
@@ -201,12 +143,4 @@ fn excess(bytes: usize, other_bytes: usize, largest: usize) -> Option<Fault> {
     } else {
         None
     }
-}
-
-fn destination(read: &message::Read) -> Result<Destination, Fault> {
-    if read.to_is_topic {
-        return Err(no_topics());
-    }
-    let cause = "neither the link nor the message has an address; set one";
-    read.to.as_ref().ok_or_else(|| fault(AmqpError::InvalidField, cause))?.parse().map_err(refusal)
 }

@@ -13,7 +13,7 @@ use waypost_api::wire::Pieces;
 use waypost_api::{Class, Delivery, MachineName, Message, Priority, Properties, Timestamp, limits};
 
 use super::fault::{Fault, refusal};
-use super::sections::{BodyKind, Sections};
+use super::sections::{BodyKind, Sections, text_of};
 use super::timers;
 
 const BODY_HEADER: &str = "amqp-body";
@@ -119,15 +119,6 @@ fn take_properties(rest: &mut messaging::Properties, into: &mut Properties) {
     into.group = rest.group_id.take_if(|group| fits(group));
     into.content_type = rest.content_type.take().map(|name| name.0);
     rest.group_sequence.take_if(|number| *number == 0 && into.group.is_none());
-}
-
-pub(super) fn text_of(value: Value) -> String {
-    match value {
-        Value::String(text) => text,
-        Value::Symbol(name) => name.0,
-        Value::Char(letter) => letter.into(),
-        other => other.to_string(),
-    }
 }
 
 fn text_of_id(id: &MessageId) -> String {

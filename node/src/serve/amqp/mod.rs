@@ -2,9 +2,15 @@
 //! a send, credit is a take, and an outcome is a verdict.
 //!
 //! One task serves a connection with all its sessions and links, so that whatever one read brings
-//! goes to the engine as one commit.
+//! goes to the engine as one commit. From the socket inwards:
+//!
+//! - `pump` moves bytes, and `peer` routes each frame and each answer of the engine.
+//! - `attach`, `receiving` and `delivering` handle new links, the client's sends and its receives.
+//! - They work on `sessions`, which owns each `session` with its `inbound` and `outbound` links,
+//!   and on `requests`, which is their one way to the engine.
 
 mod attach;
+mod delivering;
 mod fault;
 mod frames;
 mod fuzzing;
@@ -15,12 +21,15 @@ mod outbound;
 mod peer;
 mod postponed;
 mod pump;
+mod receiving;
 mod requests;
 mod sections;
 mod session;
+mod sessions;
 mod shape;
 mod suspects;
 mod timers;
+mod transfers;
 
 use std::io;
 use std::time::Duration;

@@ -1,89 +1,84 @@
-//! One connection's state, and the frames that open and close its parts.
+//! One connection: routes the client's frames and the engine's answers to the parts that handle them.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fe2o3_amqp_types::definitions::{AmqpError, ConnectionError, SessionError};
+use fe2o3_amqp_types::definitions::{AmqpError, ConnectionError};
 use fe2o3_amqp_types::performatives::{
-    Begin, ChannelMax, Close, End, Flow, MaxFrameSize, Open, Performative,
+    Attach, ChannelMax, Close, Detach, MaxFrameSize, Open, Performative,
 };
 use tokio::time::Instant;
-use waypost_api::wire::client::{Response, Welcome};
-use waypost_api::{Caller, Reply};
-use waypost_engine::io::Now;
+use waypost_api::wire::client::Welcome;
+use waypost_api::{Caller, MachineName, Reply, limits};
 
+use super::attach::Attacher;
+use super::delivering::{self, Delivering};
 use super::fault::{Fault, fault, refusal};
-use super::frames::{FRAME_BYTES, Frame, Layer, Writer};
-use super::postponed::Postponed;
+use super::frames::{FRAME_BYTES, Frame};
+use super::receiving::{self, Receiving};
 use super::requests::{Asked, Requests};
-use super::session::{Link, Session};
+use super::sessions::{SESSIONS, Sessions};
 use super::shape;
-use super::timers::Timeline;
+use super::transfers::LinkId;
 use crate::Clock;
 use crate::handle::{Answer, Handle};
 
-const SESSIONS: u16 = 1024;
 const SMALLEST_FRAME_BYTES: usize = 512;
 const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(50);
 
-/// A link's channel and handle.
-pub(super) type LinkId = (u16, u32);
-
 #[derive(PartialEq, Eq)]
-pub(super) enum Stage {
+enum Stage {
     Opening,
     Open,
     Closed,
 }
 
 pub(super) struct Peer {
-    pub(super) node: Handle,
-    pub(super) caller: Caller,
-    pub(super) clock: Clock,
-    /// The time of the latest read.
-    pub(super) now: Now,
-    pub(super) timeline: Timeline,
-    pub(super) welcome: Welcome,
+    pub(super) sessions: Sessions,
     pub(super) requests: Requests,
-    pub(super) postponed: Postponed,
-    pub(super) writer: Writer,
-    pub(super) sessions: BTreeMap<u16, Session>,
-    pub(super) stage: Stage,
-    /// How often the client wants to hear from the node.
-    pub(super) heartbeat: Option<Duration>,
-    /// In messages whose last frame has not come.
-    pub(super) partial_bytes: usize,
-}
-
-pub(super) fn session_on(
-    sessions: &mut BTreeMap<u16, Session>,
-    channel: u16,
-) -> Result<&mut Session, Fault> {
-    let missing = || fault(AmqpError::IllegalState, format!("channel {channel} has no session"));
-    sessions.get_mut(&channel).ok_or_else(missing)
-}
-
-pub(super) fn unattached(handle: u32) -> Fault {
-    fault(SessionError::UnattachedHandle, format!("handle {handle} has no link"))
+    attacher: Attacher,
+    receiving: Receiving,
+    delivering: Delivering,
+    /// This node's name.
+    machine: MachineName,
+    clock: Clock,
+    stage: Stage,
+    heartbeat: Option<Duration>,
 }
 
 impl Peer {
     pub(super) fn new(node: Handle, caller: Caller, clock: Clock) -> Self {
+        let Welcome { machine, max_message_bytes } = node.welcome();
+        let largest_message_bytes = max_message_bytes as usize + limits::PROPERTIES_BYTES;
         Self {
-            welcome: node.welcome(),
+            sessions: Sessions::new(),
             requests: Requests::new(node.connect(caller.clone())),
-            node,
-            caller,
-            now: clock.now(),
-            timeline: Timeline::new(clock.now()),
-            postponed: Postponed::default(),
+            attacher: Attacher::new(node, caller, largest_message_bytes),
+            receiving: Receiving::new(largest_message_bytes, clock.now()),
+            delivering: Delivering::new(machine.clone(), clock.clone()),
+            machine,
             clock,
-            writer: Writer::new(Layer::Amqp),
-            sessions: BTreeMap::new(),
             stage: Stage::Opening,
             heartbeat: None,
-            partial_bytes: 0,
         }
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.stage == Stage::Closed
+    }
+
+    /// How often the client wants to hear from the node.
+    pub(super) fn heartbeat(&self) -> Option<Duration> {
+        self.heartbeat
+    }
+
+    /// When [`Self::advance`] is due even if nothing arrives.
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        self.delivering.next_deadline(&self.sessions)
+    }
+
+    /// Call this after each read from the socket, before its frames are handled.
+    pub(super) fn note_read(&mut self) {
+        self.receiving.note_read(self.clock.now());
     }
 
     /// An error ends the connection.
@@ -97,29 +92,47 @@ impl Peer {
         }
         match performative {
             Performative::Open(open) => self.on_open(&open),
-            Performative::Begin(begin) => self.on_begin(channel, &begin),
+            Performative::Begin(begin) => self.sessions.on_begin(channel, &begin),
             Performative::Attach(attach) => self.on_attach(channel, attach).await,
-            Performative::Flow(flow) => self.on_flow(channel, &flow),
+            Performative::Flow(flow) => self.sessions.on_flow(channel, &flow, &mut self.requests),
             Performative::Transfer(transfer) => {
-                self.on_transfer(channel, &transfer, body.slice(length..))
+                let piece = body.slice(length..);
+                self.receiving.on_transfer(
+                    channel,
+                    &transfer,
+                    piece,
+                    &mut self.sessions,
+                    &mut self.requests,
+                )
             }
-            Performative::Disposition(disposition) => self.on_disposition(channel, disposition),
+            Performative::Disposition(disposition) => delivering::on_disposition(
+                channel,
+                disposition,
+                &mut self.sessions,
+                &mut self.requests,
+            ),
             Performative::Detach(detach) => self.on_detach(channel, detach).await,
             Performative::End(_) => self.on_end(channel).await,
             Performative::Close(close) => self.on_close(&close).await,
         }
     }
 
+    /// Handles an answer of the engine. `None` means that the engine has closed the connection.
     pub(super) fn on_response(&mut self, answer: Option<Answer>) -> Result<(), Fault> {
         let stopped = || fault(ConnectionError::ConnectionForced, "the node is stopping");
-        let Answer { response: Response { id, result }, share } = answer.ok_or_else(stopped)?;
-        match (self.requests.answered(id), result) {
-            (Some(Asked::Take(link)), result) => self.on_taken(link, id, result, share),
+        let answer = answer.ok_or_else(stopped)?;
+        let Self { sessions, requests, delivering, .. } = self;
+        let asked = requests.answered(answer.response.id);
+        if let Some(Asked::Take(link)) = asked {
+            return delivering.on_taken(link, answer, sessions, requests);
+        }
+        match (asked, answer.response.result) {
             (Some(Asked::Commit(batch)), Ok(Reply::Committed(committed))) => {
-                self.on_stored(&batch.arrivals, &committed)?;
-                self.on_settled(batch, committed.refused_settles)
+                receiving::on_stored(&batch.arrivals, &committed, sessions, requests)?;
+                delivering.on_settled(batch, committed.refused_settles, sessions, requests)
             }
-            // Whether it was stored may not be known, and only a lost connection says that.
+            // The commit may be stored all the same. AMQP has no outcome for "unknown", so the
+            // connection ends, and the client treats its unsettled messages as in doubt.
             (_, Err(error)) => Err(refusal(error)),
             _ => Ok(()),
         }
@@ -127,19 +140,17 @@ impl Peer {
 
     /// Sends what the frames and answers so far have made possible.
     pub(super) fn advance(&mut self) -> Result<(), Fault> {
-        self.transmit()?;
-        for settle in self.postponed.take_due(Instant::now()) {
-            self.requests.settle(settle.lease, settle.verdict);
-        }
+        self.sessions.transmit()?;
+        self.delivering.repeat_postponed_verdicts(&mut self.requests);
         self.requests.commit();
-        self.ask_for_messages();
-        self.transmit()?;
+        self.delivering.ask_for_messages(&mut self.sessions, &mut self.requests);
+        self.sessions.transmit()?;
         self.requests.send();
         Ok(())
     }
 
     /// Waits until all that the client has sent and settled is on disk, and it has been told.
-    pub(super) async fn catch_up(&mut self) -> Result<(), Fault> {
+    async fn catch_up(&mut self) -> Result<(), Fault> {
         loop {
             self.requests.commit();
             self.requests.send();
@@ -156,11 +167,13 @@ impl Peer {
             self.put_open()?;
         }
         self.stage = Stage::Closed;
-        self.writer.put(0, &Close { error })
+        self.sessions.writer.put(0, &Close { error })
     }
 
     fn on_open(&mut self, open: &Open) -> Result<(), Fault> {
-        self.writer.limit_frames((open.max_frame_size.0 as usize).max(SMALLEST_FRAME_BYTES));
+        self.sessions
+            .writer
+            .limit_frames((open.max_frame_size.0 as usize).max(SMALLEST_FRAME_BYTES));
         let patience = open.idle_time_out.filter(|millis| *millis > 0);
         self.heartbeat = patience
             .map(|millis| Duration::from_millis(u64::from(millis) / 2).max(SHORTEST_HEARTBEAT));
@@ -170,7 +183,7 @@ impl Peer {
 
     fn put_open(&mut self) -> Result<(), Fault> {
         let open = Open {
-            container_id: self.welcome.machine.to_string(),
+            container_id: self.machine.to_string(),
             hostname: None,
             max_frame_size: MaxFrameSize(FRAME_BYTES as u32),
             channel_max: ChannelMax(SESSIONS - 1),
@@ -183,67 +196,55 @@ impl Peer {
             desired_capabilities: None,
             properties: None,
         };
-        self.writer.put(0, &open)
+        self.sessions.writer.put(0, &open)
     }
 
-    fn on_begin(&mut self, channel: u16, begin: &Begin) -> Result<(), Fault> {
-        if channel >= SESSIONS || self.sessions.contains_key(&channel) {
-            let cause = format!("channel {channel} is in use, or over channel-max");
-            return Err(fault(ConnectionError::FramingError, cause));
-        }
-        self.sessions.insert(channel, Session::begin(channel, begin, &mut self.writer)?);
-        Ok(())
+    async fn on_attach(&mut self, channel: u16, attach: Attach) -> Result<(), Fault> {
+        let id = (channel, attach.handle.0);
+        self.sessions.validate_new_link(id)?;
+        let (answer, link) = self.attacher.attach(attach).await;
+        self.sessions.writer.put(channel, &answer)?;
+        self.sessions.add_link(id, link)
     }
 
-    fn on_flow(&mut self, channel: u16, flow: &Flow) -> Result<(), Fault> {
-        let session = session_on(&mut self.sessions, channel)?;
-        session.note_window(flow);
-        let Some(handle) = flow.handle.as_ref().map(|handle| handle.0) else {
-            return if flow.echo { session.put_flow(None, &mut self.writer) } else { Ok(()) };
-        };
-        let credit = match session.links.get_mut(&handle).ok_or_else(|| unattached(handle))? {
-            Link::Inbound(link) => link.credit(handle),
-            Link::Outbound(link) => link.note_credit(handle, flow, &mut self.requests),
-            Link::Detached => return Ok(()),
-        };
-        if flow.echo {
-            session.queue_flow(credit);
+    async fn on_detach(&mut self, channel: u16, detach: Detach) -> Result<(), Fault> {
+        let id = (channel, detach.handle.0);
+        let was_attached = self.end_links(&[id]).await?;
+        self.sessions.remove_link(id)?;
+        if !was_attached {
+            // The node has detached it first, so the client's frame was the answer.
+            return Ok(());
         }
-        Ok(())
+        self.sessions.writer.put(channel, &Detach { error: None, ..detach })
     }
 
     async fn on_end(&mut self, channel: u16) -> Result<(), Fault> {
-        let links = self.links_of(channel)?;
+        let links = self.sessions.links_of(channel)?;
         self.end_links(&links).await?;
-        self.sessions.remove(&channel);
-        self.writer.put(channel, &End { error: None })
+        self.sessions.end(channel)
     }
 
     async fn on_close(&mut self, close: &Close) -> Result<(), Fault> {
         // After an error the messages count as held by a consumer that died.
-        let mut links = Vec::new();
-        if close.error.is_none() {
-            for channel in self.sessions.keys().copied().collect::<Vec<_>>() {
-                links.extend(self.links_of(channel)?);
-            }
-        }
+        let links = if close.error.is_none() { self.sessions.all_links() } else { Vec::new() };
         self.end_links(&links).await?;
         self.close(None)
     }
 
-    fn links_of(&mut self, channel: u16) -> Result<Vec<LinkId>, Fault> {
-        let handles = session_on(&mut self.sessions, channel)?.links.keys();
-        Ok(handles.map(|handle| (channel, *handle)).collect())
-    }
-
-    async fn end_links(&mut self, links: &[LinkId]) -> Result<(), Fault> {
+    /// Returns whether any of the links was still attached.
+    ///
+    /// Links on which the client sends stay until their messages are on disk, so that the client
+    /// still gets the dispositions. The second wait is for the releases of what the links held.
+    async fn end_links(&mut self, links: &[LinkId]) -> Result<bool, Fault> {
+        let mut was_attached = false;
         for link in links {
-            self.forget_receiver(*link);
+            was_attached |= self.sessions.forget_receiver(*link, &mut self.requests);
         }
         self.catch_up().await?;
         for link in links {
-            self.forget_link(*link);
+            was_attached |= self.sessions.forget_link(*link, &mut self.requests);
         }
-        self.catch_up().await
+        self.catch_up().await?;
+        Ok(was_attached)
     }
 }

@@ -10,8 +10,8 @@ use waypost_api::wire::Pieces;
 
 use super::fault::Fault;
 use super::frames::{FRAME_BYTES, Layer, Reader};
-use super::peer::{Peer, Stage};
-use crate::serve::budget::Account;
+use super::peer::Peer;
+use crate::budget::Account;
 
 /// No more is read from a client that leaves this much unread.
 const UNREAD_BYTES: usize = 4 << 20;
@@ -53,7 +53,7 @@ pub(super) async fn run(
         // A client that does not read would not get a close frame either.
         None => Ending::Lost(io::Error::other("the client stalled while memory was short")),
     };
-    peer.release_unseen();
+    peer.sessions.release_unseen(&mut peer.requests);
     // Messages and verdicts that have come whole still take effect.
     peer.requests.commit();
     peer.requests.send();
@@ -66,7 +66,7 @@ pub(super) async fn run(
             let _ = peer.close(Some(fault));
         }
     }
-    let mut last_frames = std::mem::take(&mut peer.writer.output);
+    let mut last_frames = std::mem::take(&mut peer.sessions.writer.output);
     drop(peer);
     let farewell = async {
         writer.write_all_buf(&mut last_frames).await?;
@@ -85,27 +85,30 @@ async fn relay(
     account: &Account,
 ) -> Result<std::convert::Infallible, Ending> {
     let mut frames = Reader::new(Layer::Amqp, FRAME_BYTES);
-    let (mut read_bytes, mut flushed, mut last_write) = (0, true, Instant::now());
+    let mut read_bytes = 0;
+    let mut flushed = true;
+    let mut last_write = Instant::now();
     loop {
         while peer.requests.has_room()
             && let Some(frame) = frames.next(&mut input)?
         {
             peer.on_frame(frame).await?;
-            if peer.stage == Stage::Closed {
+            if peer.is_closed() {
                 return Err(Ending::Closed);
             }
         }
         peer.advance()?;
-        peer.requests.intake.set(peer.partial_bytes + input.len());
+        peer.requests.intake.set(peer.sessions.partial_bytes() + input.len());
         // The codec has made room for the rest of a frame that has begun.
         if input.is_empty() || input.len() == input.capacity() {
             input.reserve((2 * read_bytes).clamp(SMALLEST_READ_BYTES, LARGEST_READ_BYTES));
         }
         let deadline = peer.next_deadline();
-        let output = &mut peer.writer.output;
+        let heartbeat = peer.heartbeat();
+        let output = &mut peer.sessions.writer.output;
         let may_read = peer.requests.has_room() && output.remaining() < UNREAD_BYTES;
         let is_idle = flushed && !output.has_remaining();
-        let heartbeat = peer.heartbeat.filter(|_| is_idle).map(|pause| last_write + pause);
+        let heartbeat = heartbeat.filter(|_| is_idle).map(|pause| last_write + pause);
         let read = async {
             peer.requests.intake.room().await;
             reader.read_buf(&mut input).await
@@ -113,7 +116,8 @@ async fn relay(
         tokio::select! {
             biased;
             done = write(writer, output, account), if !is_idle => {
-                (flushed, last_write) = (done?, Instant::now());
+                flushed = done?;
+                last_write = Instant::now();
             }
             first = peer.requests.connection.next() => {
                 peer.on_response(first)?;
@@ -121,10 +125,11 @@ async fn relay(
                     peer.on_response(Some(next))?;
                 }
             }
-            () = wait_until(heartbeat) => peer.writer.put_heartbeat()?,
+            () = wait_until(heartbeat) => peer.sessions.writer.put_heartbeat()?,
             () = wait_until(deadline) => {}
             count = read, if may_read => {
-                (read_bytes, peer.now) = (count?, peer.clock.now());
+                read_bytes = count?;
+                peer.note_read();
                 account.note_progress(read_bytes);
                 if read_bytes == 0 {
                     return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());

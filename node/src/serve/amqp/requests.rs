@@ -8,11 +8,10 @@ use waypost_api::{
     Address, Command, Commit, Destination, LeaseId, Message, Sending, Settle, Take, Verdict,
 };
 
-use super::peer::LinkId;
-use super::session::Departure;
+use super::transfers::{Arrival, Departure, LinkId};
+use crate::budget::Intake;
 use crate::handle::Connection;
 use crate::serve::address_count;
-use crate::serve::budget::Intake;
 
 /// No more frames are read while unanswered commits are this many, or hold this much.
 const OPEN_COMMITS: usize = 256;
@@ -25,15 +24,6 @@ const COMMIT_BYTES: usize = 4 << 20;
 pub(super) enum Asked {
     Commit(Batch),
     Take(LinkId),
-}
-
-/// A message that the client has sent.
-#[derive(Clone, Copy)]
-pub(super) struct Arrival {
-    pub(super) link: LinkId,
-    pub(super) delivery_id: u32,
-    /// The client wants no answer.
-    pub(super) settled: bool,
 }
 
 /// A verdict that the client wants confirmed.
@@ -71,18 +61,17 @@ pub(super) struct Requests {
 
 impl Requests {
     pub(super) fn new(connection: Connection) -> Self {
-        let (unsent, open, commit, batch) = Default::default();
         let intake = connection.account().intake();
         Self {
             connection,
             intake,
             next_id: 0,
-            unsent,
-            open,
+            unsent: Vec::new(),
+            open: BTreeMap::new(),
             open_commits: 0,
             open_bytes: 0,
-            commit,
-            batch,
+            commit: Commit::default(),
+            batch: Batch::default(),
         }
     }
 
@@ -151,8 +140,8 @@ impl Requests {
         if self.commit.sends.is_empty() && self.commit.settles.is_empty() {
             return;
         }
-        let (mut commit, batch) =
-            (std::mem::take(&mut self.commit), std::mem::take(&mut self.batch));
+        let mut commit = std::mem::take(&mut self.commit);
+        let batch = std::mem::take(&mut self.batch);
         commit.unawaited =
             commit.sends.is_empty() && batch.awaited.is_empty() && batch.removals.is_empty();
         self.open_commits += 1;

@@ -4,6 +4,7 @@ use bytes::{BufMut, Bytes, BytesMut};
 use fe2o3_amqp_types::messaging::{
     ApplicationProperties, Footer, Header, MessageAnnotations, Properties,
 };
+use fe2o3_amqp_types::primitives::Value;
 use serde::Serialize;
 use serde_amqp::descriptor::Descriptor;
 use serde_amqp::format_code::EncodingCodes;
@@ -214,5 +215,14 @@ impl Body {
             }
             _ => (BodyKind::Encoded, message.slice(self.span)),
         }
+    }
+}
+
+pub(super) fn text_of(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        Value::Symbol(name) => name.0,
+        Value::Char(letter) => letter.into(),
+        other => other.to_string(),
     }
 }

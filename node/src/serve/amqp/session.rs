@@ -1,19 +1,17 @@
 //! A session: its links, its windows, and the frames that wait for room in the client's.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 
 use bytes::Buf;
 use fe2o3_amqp_types::definitions::Handle;
 use fe2o3_amqp_types::performatives::{Begin, Flow, Transfer};
 use waypost_api::LeaseId;
-use waypost_api::wire::Pieces;
 
 use super::fault::Fault;
 use super::frames::Writer;
 use super::inbound::Inbound;
 use super::outbound::Outbound;
-use crate::serve::budget::Share;
+use super::transfers::{Credit, Departure};
 
 /// The socket holds a sender back, so the node's window is only ever wide open.
 const WINDOW: u32 = i32::MAX as u32;
@@ -30,7 +28,7 @@ pub(super) enum Link {
 }
 
 /// The node uses the client's channel number and handles as its own.
-pub(super) struct Session {
+pub(super) struct AmqpSession {
     channel: u16,
     pub(super) links: BTreeMap<u32, Link>,
     /// By delivery id, the messages that the client has been sent and has not settled.
@@ -43,26 +41,6 @@ pub(super) struct Session {
     pub(super) waiting_bytes: usize,
 }
 
-/// A link's side of a flow frame.
-#[derive(Clone, Copy)]
-pub(super) struct Credit {
-    pub(super) handle: u32,
-    pub(super) delivery_count: u32,
-    pub(super) credit: u32,
-    pub(super) drain: bool,
-}
-
-pub(super) struct Departure {
-    pub(super) handle: u32,
-    pub(super) lease: LeaseId,
-    /// The client has asked not to settle it, so it is removed before it is sent.
-    pub(super) settled: bool,
-    /// What is still to be sent.
-    pub(super) payload: Pieces,
-    /// The budget's share of the engine's answer that brought it.
-    pub(super) _share: Option<Arc<Share>>,
-}
-
 enum Waiting {
     /// With its delivery id, once its first frame has gone.
     Message(Departure, Option<u32>),
@@ -70,7 +48,7 @@ enum Waiting {
     Flow(Credit),
 }
 
-impl Session {
+impl AmqpSession {
     pub(super) fn begin(channel: u16, begin: &Begin, writer: &mut Writer) -> Result<Self, Fault> {
         let answer = Begin {
             remote_channel: Some(channel),

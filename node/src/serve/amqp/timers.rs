@@ -7,8 +7,7 @@ use waypost_api::{Period, Properties, Timestamp};
 use waypost_engine::io::Now;
 
 use super::fault::{Fault, fault};
-use super::message::text_of;
-use super::sections::Sections;
+use super::sections::{Sections, text_of};
 
 const DELAY: &str = "x-opt-delivery-delay";
 /// Qpid JMS sends its delivery delay here, as a time. A JMS receiver reads it as `JMSDeliveryTime`.

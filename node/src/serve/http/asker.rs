@@ -9,8 +9,8 @@ use axum::response::IntoResponse;
 use waypost_api::{Caller, Command, Commit, CommitMode, Committed, ErrorCode, Reply};
 
 use super::problem::{Answer, Count, Problem, json};
+use crate::budget::Account;
 use crate::handle::{Connection, Handle};
-use crate::serve::budget::Account;
 
 /// One HTTP connection's client of the engine, kept from one request to the next.
 #[derive(Clone, Default)]
@@ -97,6 +97,6 @@ impl<State: Sync> FromRequestParts<State> for Asker {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &State) -> Answer<Self> {
-        parts.extensions.remove().ok_or_else(super::gate::no_token)
+        parts.extensions.remove().ok_or_else(super::bearer::no_token)
     }
 }

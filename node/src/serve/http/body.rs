@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use waypost_api::ErrorCode;
 
 use super::problem::{Answer, Problem};
-use crate::serve::budget::{Account, SMALL_BYTES, Share};
+use crate::budget::{Account, SMALL_BYTES, Share};
 
 /// The longest pause in a body, and the longest wait for room.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -18,10 +18,10 @@ use serde_json::json;
 use waypost_api::{Caller, ErrorCode};
 
 use super::asker::Asker;
+use super::bearer::bearer;
 use super::extract::{Path, Query};
-use super::gate::bearer;
-use super::problem::{Answer, Problem, json};
-use super::{Server, routes};
+use super::problem::{Answer, Problem, json, no_such_path};
+use super::server::Server;
 
 const TICKET_LIFE: Duration = Duration::from_secs(120);
 const TOKEN_LIFE: Duration = Duration::from_secs(24 * 3600);
@@ -50,9 +50,9 @@ fn file(name: &str) -> Answer {
         Some("css") => "text/css; charset=utf-8",
         Some("js") => "text/javascript; charset=utf-8",
         Some("svg") => "image/svg+xml",
-        _ => return Err(routes::no_such_path()),
+        _ => return Err(no_such_path()),
     };
-    let file = Files::get(name).ok_or_else(routes::no_such_path)?;
+    let file = Files::get(name).ok_or_else(no_such_path)?;
     let headers = [
         (CONTENT_TYPE, media_type),
         (CONTENT_SECURITY_POLICY, POLICY),

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::header::{
-    AUTHORIZATION, CACHE_CONTROL, CONNECTION, CONTENT_SECURITY_POLICY, EXPECT,
-    X_CONTENT_TYPE_OPTIONS,
+    CACHE_CONTROL, CONNECTION, CONTENT_SECURITY_POLICY, EXPECT, X_CONTENT_TYPE_OPTIONS,
 };
 use axum::http::{HeaderMap, HeaderValue, Request};
 use axum::response::{IntoResponse, Response};
@@ -16,16 +15,17 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio_io_timeout::TimeoutStream;
-use waypost_api::{Caller, ErrorCode, TokenHash};
+use waypost_api::{Caller, ErrorCode};
 
 use super::asker::{Asker, Line};
+use super::bearer::bearer;
 use super::problem::{Answer, Problem};
 use super::routes::{self, Routes};
-use super::{Server, body, inputs};
+use super::server::Server;
+use super::{body, inputs};
 use crate::Duplex;
-use crate::serve::budget::Account;
+use crate::budget::Account;
 use crate::serve::listener::Admission;
-use crate::serve::tokens;
 
 /// For a request's head to arrive, counted from the last answer, and for a write to make progress.
 const IDLE_TIME: Duration = Duration::from_secs(30);
@@ -34,7 +34,7 @@ const REFUSAL_TIME: Duration = Duration::from_millis(500);
 const HEAD_BYTES: usize = 64 << 10;
 const NOTHING_RUNS: &str = "default-src 'none'; frame-ancestors 'none'";
 
-struct Visit {
+struct HttpConnection {
     server: Arc<Server>,
     routes: Routes,
     admission: Admission,
@@ -52,20 +52,20 @@ pub(super) async fn serve(
     stream.set_write_timeout(Some(IDLE_TIME));
     let patience = if admission.over_limit { REFUSAL_TIME } else { IDLE_TIME };
     let account = server.node.budget().open_account();
-    let visit = &Visit { server, routes, admission, line: Line::default(), account };
-    let service = service_fn(|request| async { Ok::<_, Infallible>(visit.answer(request).await) });
+    let state = &HttpConnection { server, routes, admission, line: Line::default(), account };
+    let service = service_fn(|request| async { Ok::<_, Infallible>(state.answer(request).await) });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(patience)
         .max_header_size(HEAD_BYTES)
         .max_buf_size(HEAD_BYTES)
         .serve_connection(TokioIo::new(Box::pin(stream)), service);
-    if let Some(Err(cause)) = visit.account.unless_evicted(connection).await {
+    if let Some(Err(cause)) = state.account.unless_evicted(connection).await {
         tracing::debug!(%cause, "an HTTP connection ended");
     }
 }
 
-impl Visit {
+impl HttpConnection {
     async fn answer(&self, request: Request<Incoming>) -> Response {
         let mut response = self.pass(request).await.unwrap_or_else(|problem| {
             // What is left of its body is not read, so the connection cannot go on.
@@ -138,21 +138,4 @@ impl Visit {
         }
         Ok(asker)
     }
-}
-
-/// A token comes in this header only. A browser never adds it by itself, and lets another site add
-/// it only after a preflight that the node does not answer.
-pub(super) fn bearer(headers: &HeaderMap) -> Answer<TokenHash> {
-    const SCHEME: &[u8] = b"bearer ";
-    let value = headers.get(AUTHORIZATION).map(HeaderValue::as_bytes);
-    match value.and_then(|value| value.split_at_checked(SCHEME.len())) {
-        Some((scheme, secret)) if scheme.eq_ignore_ascii_case(SCHEME) => Ok(tokens::hash(secret)),
-        _ => Err(no_token()),
-    }
-}
-
-pub(super) fn no_token() -> Problem {
-    let detail = "the request has no token; make one with `waypost token create NAME`, and send \
-                  `Authorization: Bearer TOKEN`";
-    Problem::new(ErrorCode::Unauthorized, detail)
 }

@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 
 use super::problem::{Answer, Problem};
 use super::routes::DOCUMENT;
-use crate::serve::budget::SMALL_BYTES;
+use crate::budget::SMALL_BYTES;
 
 struct Inputs {
     method: String,

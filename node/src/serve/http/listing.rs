@@ -19,7 +19,7 @@ use waypost_api::{Delivery, limits};
 
 use super::problem::{Answer, JSON_UTF8, json};
 use super::view::{BodyField, MessageView};
-use crate::serve::budget::Account;
+use crate::budget::Account;
 
 /// A multiple of three, so that only the last piece of Base64 has padding.
 const PIECE_BYTES: usize = 48 << 10;

@@ -93,11 +93,11 @@ impl Drop for Published {
 /// Never fails: a node must start on a full disk, so that it can be drained.
 pub(super) fn publish(folder: &Folder, access: &HttpAccess, port: u16) -> Published {
     if last_port(folder) != Some(port) {
-        let _ = folder.write(PORT_FILE, &format!("{port}\n"), false);
+        let _ = folder.write(PORT_FILE, &format!("{port}\n"));
     }
     let path = folder.path().join(HTTP_FILE);
     let written = folder
-        .write(HTTP_FILE, &format!("{}\n", serde_json::json!(access)), true)
+        .write_secret(HTTP_FILE, &format!("{}\n", serde_json::json!(access)))
         .and_then(|()| platform::share_with_group(&path).map_err(NodeError::file("share", &path)));
     if let Err(cause) = written {
         tracing::error!(%cause, "programs need `waypost token create` to use HTTP in this run");

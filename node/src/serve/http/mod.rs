@@ -4,6 +4,7 @@
 //! then the handler that [`routes`] names, which turns it into one of the engine's commands.
 
 mod asker;
+mod bearer;
 mod body;
 mod console;
 mod draft;
@@ -22,6 +23,7 @@ mod queues;
 mod receiving;
 mod routes;
 mod sending;
+mod server;
 mod tokens;
 mod trace;
 mod view;
@@ -30,10 +32,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 pub use self::local::{HTTP_FILE, HttpAccess};
+use self::server::Server;
 pub use self::view::MessageView;
 use super::listener::Listener;
 use super::settings::{Listen, ListenerSettings};
-use super::tokens::LocalTokens;
 use crate::NodeError;
 use crate::folder::Folder;
 use crate::handle::Handle;
@@ -41,15 +43,6 @@ use crate::tasks::blocking;
 
 const TABLE: &str = "http";
 const DEFAULT_PORT: u16 = 18011;
-
-/// What all requests share.
-struct Server {
-    node: Handle,
-    tokens: LocalTokens,
-    /// Good for one thing, once: to be exchanged for a console's token.
-    tickets: LocalTokens,
-    max_connections: usize,
-}
 
 /// The interface's sockets, taken before the node is set up so that a failure leaves nothing.
 pub(crate) struct Sockets {

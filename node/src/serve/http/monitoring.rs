@@ -9,11 +9,11 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use waypost_api::{Command, ErrorCode, StatusReport, Timestamp};
 
-use super::Server;
 use super::asker::{Asker, ask};
 use super::extract::Query;
 use super::metrics::Snapshot;
 use super::problem::{Answer, Count, Problem, json};
+use super::server::Server;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -63,7 +63,7 @@ pub(super) async fn metrics(asker: Asker) -> Answer {
 #[utoipa::path(get, path = "/healthz", tag = "monitoring", security(()),
     responses((status = OK, description = "`ok`", body = String, content_type = "text/plain")))]
 pub(super) async fn health(State(server): State<Arc<Server>>) -> Answer<&'static str> {
-    match server.node.outage() {
+    match server.node.standing.outage() {
         None => Ok("ok\n"),
         Some(_) => Err(Problem::out_of_service()),
     }

@@ -111,3 +111,7 @@ fn typed(media_type: &'static str, value: &impl Serialize) -> Response {
 pub(super) struct Count {
     pub(super) count: u64,
 }
+
+pub(super) fn no_such_path() -> Problem {
+    Problem::new(ErrorCode::NotFound, "there is no such path; /openapi.json lists them")
+}

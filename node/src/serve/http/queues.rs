@@ -5,10 +5,10 @@ use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use utoipa::{IntoParams, ToSchema};
+use waypost_api::contract::Contract;
 use waypost_api::{
     Action, Address, Command, Host, MessageId, QueueName, QueueSettings, QueueView, Select, Setting,
 };
-use waypost_client::contract::Contract;
 
 use super::asker::{Asker, ask, wrong_reply};
 use super::extract::{Json, Path, Query, Raw, object, parse};

@@ -15,14 +15,15 @@ use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder, Schema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use waypost_api::{
-    Address, Cursor, ErrorCode, Host, LeaseId, MachineName, MessageId, Period, Priority, QueueName,
+    Address, Cursor, Host, LeaseId, MachineName, MessageId, Period, Priority, QueueName,
     QueueSettings, SessionId, Steer, Subqueue, limits,
 };
 
 use super::asker::Asker;
 use super::draft::VerdictKind;
-use super::problem::{Answer, PROBLEM_JSON, Problem, json};
-use super::{Server, console, members, monitoring, network, queues, receiving, sending, tokens};
+use super::problem::{Answer, PROBLEM_JSON, Problem, json, no_such_path};
+use super::server::Server;
+use super::{console, members, monitoring, network, queues, receiving, sending, tokens};
 
 /// The largest commit, with its bodies in Base64.
 const COMMIT_JSON_BYTES: usize = limits::COMMIT_BYTES / 2 * 3;
@@ -101,10 +102,6 @@ impl Routes {
         let Ok(response) = self.0.call(request).await;
         response
     }
-}
-
-pub(super) fn no_such_path() -> Problem {
-    Problem::new(ErrorCode::NotFound, "there is no such path; /openapi.json lists them")
 }
 
 /// What the handlers do not say. The schemas are those that only parameters and errors use.

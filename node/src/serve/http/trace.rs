@@ -2,16 +2,17 @@
 
 use axum::http::HeaderMap;
 use waypost_api::Message;
-use waypost_client::TraceContext;
+use waypost_api::trace::{PARENT, STATE, add_unless_set, is_valid_parent};
 
-const PARENT: &str = "traceparent";
-const STATE: &str = "tracestate";
 /// The length of `tracestate` that the standard asks to be passed on. A longer header is dropped.
 const HEADER_BYTES: usize = 512;
 /// A larger commit is not traced, since each message's copy of the headers takes about 1 KiB.
 const TRACED_MESSAGES: usize = 10_000;
 
-pub(super) struct Trace(TraceContext);
+pub(super) struct Trace {
+    parent: String,
+    state: Option<String>,
+}
 
 impl Trace {
     /// `None` also for a malformed `traceparent`, which the standard says to ignore.
@@ -22,15 +23,12 @@ impl Trace {
             Some(values.ok()?.join(",")).filter(|text| (1..=HEADER_BYTES).contains(&text.len()))
         };
         let parent = joined(PARENT).filter(|_| message_count <= TRACED_MESSAGES)?;
-        TraceContext::new(&parent, joined(STATE).as_deref()).map(Self)
+        let parent = parent.trim();
+        is_valid_parent(parent).then(|| Self { parent: parent.into(), state: joined(STATE) })
     }
 
     /// A message that has a `traceparent` of its own keeps its own context.
     pub(super) fn add_to(&self, message: &mut Message) {
-        if !message.properties().headers.contains_key(PARENT) {
-            let headers = &mut message.properties_mut().headers;
-            headers.insert(PARENT.into(), self.0.traceparent().into());
-            headers.extend(self.0.tracestate().map(|state| (STATE.into(), state.into())));
-        }
+        add_unless_set(message.properties_mut(), &self.parent, self.state.as_deref());
     }
 }

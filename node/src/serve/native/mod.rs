@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use interprocess::local_socket::tokio::Stream;
 use interprocess::local_socket::tokio::prelude::*;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
@@ -17,12 +18,11 @@ use waypost_api::wire::client::{
     Carrier, FRAME_BYTES, HELLO_BYTES, Hello, Request, Response, VERSION, Welcome,
 };
 use waypost_api::{Caller, Command, Error, ErrorCode, limits, wire};
-use waypost_client::location::Stream;
 
 use self::measure::{Measured, measure};
-use super::budget::Intake;
 use crate::NodeError;
 use crate::accepting::next_connection;
+use crate::budget::Intake;
 use crate::framing::Frames;
 use crate::handle::{Connection, Handle};
 use crate::platform::LocalListener;

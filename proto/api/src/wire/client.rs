@@ -11,8 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Pieces, begin_frame, malformed};
-use crate::api::{Command, Reply, limits};
-use crate::{Error, MachineName};
+use crate::{Command, Error, MachineName, Reply, limits};
 
 pub const VERSION: u32 = 1;
 /// The longest [`Hello`].

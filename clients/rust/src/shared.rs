@@ -1,0 +1,26 @@
+//! The state that all clones of a client share with their driver task.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::Options;
+use crate::outbox::Outbox;
+
+pub(crate) struct Shared {
+    pub(crate) data: PathBuf,
+    pub(crate) options: Options,
+    pub(crate) outbox: Mutex<Outbox>,
+    /// Tells the driver that the outbox has a new entry.
+    pub(crate) work: Notify,
+    /// Tells senders that commits were answered.
+    pub(crate) room: Notify,
+    /// Counts lost connections. A lease ends with the connection that took it.
+    pub(crate) generation: AtomicU64,
+    pub(crate) calls_made: AtomicU64,
+    pub(crate) closing: CancellationToken,
+    pub(crate) closed: CancellationToken,
+}

@@ -1,0 +1,32 @@
+//! Carries out the commands that need the node's keys or sockets, which the engine does not have.
+
+use waypost_api::{NodeCommand, Reply, Timestamp};
+use waypost_engine::io::ClientId;
+
+use super::parts::NodeParts;
+use super::report::{Report, Reports};
+
+/// The answer to `request` comes back as a report.
+pub(super) fn start(
+    parts: &NodeParts,
+    reports: &Reports,
+    request: (ClientId, u64),
+    command: NodeCommand,
+    now: Timestamp,
+) {
+    let (client, id) = request;
+    let reports = reports.clone();
+    let answer = move |result, revoked| {
+        // In this order, so that a revoked key is shut out by the time of the answer.
+        let _ = reports.send(Report::Revoked(revoked));
+        let _ = reports.send(Report::Answer(client, id, result));
+    };
+    let NodeCommand::Probe { peer, address, transport } = command else {
+        return parts.identity_worker.command(command, request, now, answer);
+    };
+    let links = parts.links.clone();
+    parts.node.tasks.spawn(async move {
+        let result = links.dialer.dial(&peer, &address, transport).await;
+        answer(Ok(Reply::Probed(result.map(|link| link.remote.to_string()))), Vec::new());
+    });
+}

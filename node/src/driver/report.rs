@@ -1,0 +1,23 @@
+//! How the work that an engine has asked for reports back to that engine's event loop.
+
+use tokio::sync::mpsc;
+use waypost_api::{DialFailure, Error, Reply};
+use waypost_engine::io::{ClientId, DialId, Input, LinkId, Piece, Revocation, TunnelId};
+use waypost_storage::io::StoreEvent;
+
+use crate::link::Link;
+use crate::link::pump::Arrival;
+use crate::store::StoreError;
+
+pub(super) type Reports = mpsc::UnboundedSender<Report>;
+
+/// The results of work that this engine asked for. The next engine never sees them.
+pub(super) enum Report {
+    Store(Result<StoreEvent, StoreError>),
+    Dialled(DialId, Result<Box<Link>, DialFailure>),
+    Link(LinkId, Arrival),
+    Tunnel(TunnelId, Piece),
+    Revoked(Vec<Revocation>),
+    Input(Input),
+    Answer(ClientId, u64, Result<Reply, Error>),
+}

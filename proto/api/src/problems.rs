@@ -1,0 +1,340 @@
+//! What holds messages up, as data. `Display` gives the sentence for a person, and `kind` a word
+//! for a program to count by. A released kind never changes.
+//!
+//! These enums are not serialized: [`ProblemView`] carries a problem, so that a reader needs no
+//! knowledge of kinds that are newer than itself.
+
+use std::fmt::{self, Display, Formatter};
+
+use crate::text::argument;
+use crate::{Error, Host, MachineName, Period, QueueName, QueuePath, Timestamp};
+use crate::{LaneState, ProblemView};
+
+/// Something that holds messages up now, or needs a person.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Problem {
+    /// The disk is full or cannot be written.
+    DiskFull(Error),
+    /// The messages have reached `max_store_size`.
+    StoreLimit(Error),
+    TablesFailed(Error),
+    /// Reported by the node around the engine. The topic is the kind.
+    Node {
+        topic: &'static str,
+        text: String,
+    },
+    CertificateEnding {
+        at: Timestamp,
+    },
+    CertificateEnded {
+        at: Timestamp,
+    },
+    /// This machine and its inviter do not accept each other, so it receives nothing.
+    ShutOut {
+        hub: MachineName,
+        reason: WaitReason,
+    },
+    QueueFaulted {
+        queue: QueuePath,
+    },
+    Poison {
+        queue: QueuePath,
+        messages: u64,
+    },
+    DeadLetters {
+        messages: u64,
+    },
+    /// A pause behind which nothing waits yet.
+    Paused(Pause),
+    /// Outgoing messages that wait for one host, for one reason.
+    Waiting {
+        host: Host,
+        messages: u64,
+        oldest: Period,
+        /// How long ago one was last delivered, if any was since the node started.
+        last_delivery: Option<Period>,
+        reason: WaitReason,
+    },
+}
+
+impl Problem {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::DiskFull(_) => "disk_full",
+            Self::StoreLimit(_) => "store_limit",
+            Self::TablesFailed(_) => "tables_failed",
+            Self::Node { topic, .. } => topic,
+            Self::CertificateEnding { .. } => "certificate_ending",
+            Self::CertificateEnded { .. } => "certificate_ended",
+            Self::ShutOut { .. } => "shut_out",
+            Self::QueueFaulted { .. } => "queue_faulted",
+            Self::Poison { .. } => "poison",
+            Self::DeadLetters { .. } => "dead_letters",
+            Self::Paused(_) => "paused",
+            Self::Waiting { reason, .. } => reason.kind(),
+        }
+    }
+
+    pub fn view(&self) -> ProblemView {
+        let (host, queue, messages) = match self {
+            Self::ShutOut { hub, .. } => (Some(hub.clone().into()), None, None),
+            Self::QueueFaulted { queue } => (None, Some(queue.name.clone()), None),
+            Self::Poison { queue, messages } => (None, Some(queue.name.clone()), Some(*messages)),
+            Self::DeadLetters { messages } => (None, None, Some(*messages)),
+            Self::Paused(pause) => (Some(pause.host.clone()), pause.queue().cloned(), None),
+            Self::Waiting { host, messages, .. } => (Some(host.clone()), None, Some(*messages)),
+            _ => (None, None, None),
+        };
+        ProblemView { kind: self.kind().into(), text: self.to_string(), host, queue, messages }
+    }
+}
+
+impl Display for Problem {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        const RENEW: &str = "renew it and restart the node";
+        match self {
+            Self::DiskFull(error) | Self::StoreLimit(error) | Self::TablesFailed(error) => {
+                f.write_str(&error.message)
+            }
+            Self::Node { text, .. } => f.write_str(text),
+            Self::CertificateEnding { at } => {
+                write!(f, "this node's certificate ends at {at}; {RENEW}")
+            }
+            Self::CertificateEnded { at } => {
+                write!(f, "this node's certificate ended at {at}; {RENEW}")
+            }
+            Self::ShutOut { reason, .. } => reason.fmt(f),
+            Self::QueueFaulted { queue } => {
+                let name = argument(queue.name.as_str());
+                write!(
+                    f,
+                    "{queue} is stopped by a message that failed every attempt; see it with \
+                     `waypost queue show {name}`, then move or delete it, or run \
+                     `waypost queue release {name}`, which also ends the queue's leases"
+                )
+            }
+            Self::Poison { queue, messages } => set_aside(f, queue, *messages, "poison message"),
+            Self::DeadLetters { messages } => {
+                set_aside(f, &QueuePath::dead_letter(), *messages, "dead letter")
+            }
+            Self::Paused(pause) => {
+                write!(
+                    f,
+                    "forwarding to {} is paused; go on with `{}`",
+                    pause.target(),
+                    pause.remedy()
+                )
+            }
+            Self::Waiting { host, messages, oldest, last_delivery, reason } => {
+                let wait = if *messages == 1 { "message waits" } else { "messages wait" };
+                write!(f, "{messages} {wait} for {host} (oldest {oldest}, ")?;
+                match last_delivery {
+                    Some(ago) => write!(f, "last delivery {ago} ago): {reason}"),
+                    None => write!(f, "none delivered since the node started): {reason}"),
+                }
+            }
+        }
+    }
+}
+
+fn set_aside(f: &mut Formatter<'_>, queue: &QueuePath, count: u64, what: &str) -> fmt::Result {
+    let (plural, typed) = (if count == 1 { "" } else { "s" }, argument(&queue.to_string()));
+    write!(
+        f,
+        "{queue} has {count} {what}{plural}; see why with `waypost peek {typed} --json`, then \
+         resend or delete"
+    )
+}
+
+/// An operator's pause of forwarding.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pause {
+    pub host: Host,
+    pub scope: PauseScope,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PauseScope {
+    Queue(QueueName),
+    Host,
+    /// The whole host, some of whose queues also have pauses of their own.
+    HostOverQueues,
+}
+
+impl Pause {
+    fn queue(&self) -> Option<&QueueName> {
+        if let PauseScope::Queue(queue) = &self.scope { Some(queue) } else { None }
+    }
+
+    fn target(&self) -> String {
+        self.queue().map_or(self.host.to_string(), |queue| format!("{}/{queue}", self.host))
+    }
+
+    /// The command that lifts this pause and no other.
+    pub fn remedy(&self) -> String {
+        let flag = if self.scope == PauseScope::HostOverQueues { " --host-only" } else { "" };
+        format!("waypost outgoing resume {}{flag}", argument(&self.target()))
+    }
+}
+
+/// Why the messages of an outgoing queue have not left yet.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WaitReason {
+    Idle,
+    Sending {
+        peer: MachineName,
+    },
+    /// The first try to reach the machine has not ended yet.
+    Connecting {
+        peer: MachineName,
+    },
+    Paused(Pause),
+    /// The host has become a name of this machine since the messages were sent.
+    HostIsLocal {
+        host: Host,
+    },
+    UnknownHost {
+        host: Host,
+    },
+    Blocked {
+        peer: MachineName,
+    },
+    /// `relay` says why no hub could pass the link on either.
+    Unresolved {
+        peer: MachineName,
+        address: Option<Host>,
+        cause: String,
+        relay: Option<String>,
+    },
+    /// With the cause for each way that has been tried.
+    NoAnswer {
+        peer: MachineName,
+        address: Option<Host>,
+        udp: Option<String>,
+        tcp: Option<String>,
+        relay: Option<String>,
+    },
+    LinkRefused {
+        peer: MachineName,
+        address: Option<Host>,
+        cause: String,
+    },
+    RelayedLinkRefused {
+        peer: MachineName,
+        cause: String,
+    },
+    WrongMachine {
+        peer: MachineName,
+        address: Option<Host>,
+        found: MachineName,
+    },
+    /// The other machine takes nothing for this queue now, and says why in its own words.
+    Refused {
+        state: LaneState,
+        text: String,
+    },
+    /// The next message cannot be read from this machine's disk.
+    Damaged {
+        cause: String,
+    },
+}
+
+impl WaitReason {
+    pub fn state(&self) -> LaneState {
+        self.classify().0
+    }
+
+    pub fn kind(&self) -> &'static str {
+        self.classify().1
+    }
+
+    fn classify(&self) -> (LaneState, &'static str) {
+        match self {
+            Self::Idle => (LaneState::Idle, "idle"),
+            Self::Sending { .. } => (LaneState::Sending, "sending"),
+            Self::Connecting { .. } => (LaneState::Connecting, "connecting"),
+            Self::Paused(_) => (LaneState::Paused, "paused"),
+            Self::HostIsLocal { .. } => (LaneState::UnknownHost, "host_is_local"),
+            Self::UnknownHost { .. } => (LaneState::UnknownHost, "unknown_host"),
+            Self::Blocked { .. } => (LaneState::Blocked, "blocked"),
+            Self::Unresolved { .. } => (LaneState::Unreachable, "unresolved"),
+            Self::NoAnswer { .. } => (LaneState::Unreachable, "no_answer"),
+            Self::LinkRefused { .. } | Self::RelayedLinkRefused { .. } => {
+                (LaneState::Untrusted, "link_refused")
+            }
+            Self::WrongMachine { .. } => (LaneState::Untrusted, "wrong_machine"),
+            Self::Damaged { .. } => (LaneState::Damaged, "damaged"),
+            Self::Refused { state, .. } => match state {
+                LaneState::QueueMissing => (*state, "queue_missing"),
+                LaneState::QueueFull => (*state, "queue_full"),
+                LaneState::Forbidden => (*state, "forbidden"),
+                LaneState::DiskFull => (*state, "receiver_full"),
+                _ => (*state, "refused"),
+            },
+        }
+    }
+}
+
+impl Display for WaitReason {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let at = |address: &Option<Host>| prefixed(" at ", address);
+        let set_address = |peer: &MachineName| format!("`waypost peer set {peer} HOST:PORT`");
+        match self {
+            Self::Idle => f.write_str("nothing waits"),
+            Self::Sending { peer } => write!(f, "it is being sent to {peer}"),
+            Self::Connecting { peer } => write!(f, "connecting to {peer}"),
+            Self::Paused(pause) => write!(f, "it is paused; go on with `{}`", pause.remedy()),
+            Self::HostIsLocal { host } => write!(
+                f,
+                "{host} is this machine now; deliver them here with \
+                 `waypost outgoing redirect {} localhost`",
+                argument(&host.to_string())
+            ),
+            Self::UnknownHost { host } => write!(
+                f,
+                "{host} is not a member's name; say which machine it is with \
+                 `waypost peer alias {} NAME`",
+                argument(&host.to_string())
+            ),
+            Self::Blocked { peer } => {
+                write!(f, "{peer} is blocked here; let it in with `waypost peer unblock {peer}`")
+            }
+            Self::Unresolved { peer, address, cause, relay } => write!(
+                f,
+                "cannot resolve {peer}{} ({cause}{}); give its address with {}",
+                at(address),
+                prefixed("; relay: ", relay),
+                set_address(peer)
+            ),
+            Self::NoAnswer { peer, address, udp, tcp, relay } => {
+                let [udp, tcp] = [udp, tcp].map(|way| way.as_deref().unwrap_or("no answer yet"));
+                write!(
+                    f,
+                    "{peer} cannot be reached{} (UDP: {udp}; TCP: {tcp}{}); messages go by \
+                     themselves once its node runs and that port is open",
+                    at(address),
+                    prefixed("; relay: ", relay)
+                )
+            }
+            Self::LinkRefused { peer, address, cause } => {
+                write!(f, "the link to {peer}{} was refused: {cause}", at(address))
+            }
+            Self::RelayedLinkRefused { peer, cause } => {
+                write!(f, "the relayed link to {peer} was refused: {cause}")
+            }
+            Self::WrongMachine { peer, address, found } => write!(
+                f,
+                "{found} answers{}, not {peer}; correct the address with {}, or if they are one \
+                 machine, run `waypost peer alias {peer} {found}`",
+                at(address),
+                set_address(peer)
+            ),
+            Self::Refused { text, .. } | Self::Damaged { cause: text } => f.write_str(text),
+        }
+    }
+}
+
+/// `value` after `prefix`, or nothing.
+fn prefixed(prefix: &str, value: &Option<impl Display>) -> String {
+    value.as_ref().map_or(String::new(), |value| format!("{prefix}{value}"))
+}
