@@ -16,7 +16,7 @@ public enum MessageQueueTransactionType
 
 public enum MessageQueueTransactionStatus { Aborted, Committed, Initialized, Pending }
 
-public enum MessageLookupAction { Current = 1, Next = 2, Previous = 4, First = 8, Last = 16 }
+public enum MessageLookupAction { Current = 0, Next = 1, Previous = 2, First = 4, Last = 8 }
 
 public enum PeekAction { Current = int.MinValue, Next = int.MinValue + 1 }
 

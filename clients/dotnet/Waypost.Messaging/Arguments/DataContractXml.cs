@@ -1,3 +1,5 @@
+using System.Reflection;
+using System.Runtime.ExceptionServices;
 using System.Runtime.Serialization;
 using System.Xml;
 
@@ -21,9 +23,15 @@ internal sealed class DataContractXml(Type type, Type[] knownTypes)
     public byte[] Write(object value)
     {
         var stream = new MemoryStream();
-        using (var writer = XmlDictionaryWriter.CreateBinaryWriter(stream))
+        try
         {
+            using var writer = XmlDictionaryWriter.CreateBinaryWriter(stream);
             new DataContractSerializer(type, knownTypes).WriteObject(writer, value);
+        }
+        catch (TargetInvocationException error)
+        {
+            // Mono's serializer works by reflection, which wraps the cause.
+            ExceptionDispatchInfo.Capture(error.GetBaseException()).Throw();
         }
 
         // What the host's reader would refuse is refused now.

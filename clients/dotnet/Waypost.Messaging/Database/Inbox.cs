@@ -133,11 +133,11 @@ public sealed class Inbox
 
         public string QueueName => Uri.EscapeDataString(_place.Queue);
 
-        /// <summary>Now, if the queue is empty or on another machine.</summary>
+        /// <summary>Now, if the queue is empty, deleted or on another machine.</summary>
         public DateTime OldestUnsettled()
         {
             var now = DateTime.UtcNow;
-            var view = _place.IsHere ? Wait(node.GetAsync<QueueView>(_place.Resource, default)) : new();
+            var view = _place.IsHere && Wait(ExistsAsync(_place.Queue, node)) ? Wait(node.GetAsync<QueueView>(_place.Resource, default)) : new();
             return view.Subqueues.Where(subqueue => subqueue.Name != "journal").Append(view).Min(part => part.OldestAt?.ToUniversalTime() ?? now);
         }
     }

@@ -62,7 +62,17 @@ public sealed class ProgramDatabase(Func<DbConnection> create)
                 connection.Open();
             }
 
-            connection.EnlistTransaction(ambient);
+            try
+            {
+                connection.EnlistTransaction(ambient);
+            }
+            catch (DbException cause) when (_hasOneWriter.Value)
+            {
+                throw new MessageQueueException(
+                    MessageQueueErrorCode.TransactionEnlist,
+                    $"{cause.Message}; SQLite has one writer, so a program that writes in the same scope must use Database.ScopeConnection of its outbox or inbox",
+                    cause);
+            }
         });
     }
 

@@ -15,22 +15,22 @@ public sealed class Cursor : IDisposable
 
     public void Dispose() => Close();
 
-    internal Message Peek(TimeSpan timeout, PeekAction action)
+    internal async Task<Message> PeekAsync(TimeSpan timeout, PeekAction action, CancellationToken cancel)
     {
         if (action == PeekAction.Next)
         {
             (_passed, _current) = (_current ?? _passed, null);
         }
 
-        return _current = _current is null
-            ? MessageQueue.Wait(MessageQueue.InTimeAsync(_queue.LookAsync(MessageQueue.After(_passed), 1, timeout, default)))
-            : _queue.Revisit(_current);
+        return _current = await (_current is null
+            ? MessageQueue.InTimeAsync(_queue.LookAsync(MessageQueue.After(_passed), 1, timeout, cancel))
+            : _queue.RevisitAsync(_current)).ConfigureAwait(false);
     }
 
-    internal Message Receive(TimeSpan timeout, MessageQueueTransaction? transaction)
+    internal async Task<Message> ReceiveAsync(TimeSpan timeout, MessageQueueTransaction? transaction, CancellationToken cancel)
     {
-        var seen = _current ?? Peek(timeout, PeekAction.Current);
+        var seen = _current ?? await PeekAsync(timeout, PeekAction.Current, cancel).ConfigureAwait(false);
         (_passed, _current) = (seen, null);
-        return _queue.Remove(seen, transaction);
+        return await _queue.RemoveAsync(seen, transaction).ConfigureAwait(false);
     }
 }

@@ -24,9 +24,9 @@ public class MessageEnumerator : MarshalByRefObject, IEnumerator<Message>
     }
 
     public Message RemoveCurrent(MessageQueueTransactionType transactionType = default) =>
-        _queue.ReceiveIn(transactionType, transaction => _queue.Remove(Current, transaction));
+        _queue.ReceiveIn(transactionType, transaction => MessageQueue.Wait(_queue.RemoveAsync(Current, transaction)));
 
-    public Message RemoveCurrent(MessageQueueTransaction transaction) => _queue.Remove(Current, transaction);
+    public Message RemoveCurrent(MessageQueueTransaction transaction) => MessageQueue.Wait(_queue.RemoveAsync(Current, transaction));
 
     public Message RemoveCurrent(TimeSpan timeout, MessageQueueTransactionType transactionType = default) => RemoveCurrent(transactionType);
 

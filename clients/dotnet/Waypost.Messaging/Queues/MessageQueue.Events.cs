@@ -35,14 +35,20 @@ public partial class MessageQueue
     public IAsyncResult BeginReceive() => BeginReceive(InfiniteTimeout);
 
     public IAsyncResult BeginReceive(TimeSpan timeout, object? stateObject = null, AsyncCallback? callback = null) =>
-        Begin(closing => ReceiveAsync(timeout, closing), stateObject, callback ?? (result => ReceiveCompleted?.Invoke(this, new(result))));
+        Begin(closing => ReceiveAsync(timeout, closing), stateObject, callback ?? RaiseReceiveCompleted);
+
+    public IAsyncResult BeginReceive(TimeSpan timeout, Cursor cursor, object? state, AsyncCallback? callback) =>
+        Begin(closing => cursor.ReceiveAsync(timeout, null, closing), state, callback ?? RaiseReceiveCompleted);
 
     public Message EndReceive(IAsyncResult asyncResult) => Wait((Task<Message>)asyncResult);
 
     public IAsyncResult BeginPeek() => BeginPeek(InfiniteTimeout);
 
     public IAsyncResult BeginPeek(TimeSpan timeout, object? stateObject = null, AsyncCallback? callback = null) =>
-        Begin(closing => PeekAsync(timeout, closing), stateObject, callback ?? (result => PeekCompleted?.Invoke(this, new(result))));
+        Begin(closing => PeekAsync(timeout, closing), stateObject, callback ?? RaisePeekCompleted);
+
+    public IAsyncResult BeginPeek(TimeSpan timeout, Cursor cursor, PeekAction action, object? state, AsyncCallback? callback) =>
+        Begin(closing => cursor.PeekAsync(timeout, action, closing), state, callback ?? RaisePeekCompleted);
 
     public Message EndPeek(IAsyncResult asyncResult) => EndReceive(asyncResult);
 
@@ -52,6 +58,10 @@ public partial class MessageQueue
         _wasRead = false;
         Interlocked.Exchange(ref _closing, new()).Cancel();
     }
+
+    private void RaiseReceiveCompleted(IAsyncResult result) => ReceiveCompleted?.Invoke(this, new(result));
+
+    private void RaisePeekCompleted(IAsyncResult result) => PeekCompleted?.Invoke(this, new(result));
 
     private Task<Message> Begin(Func<CancellationToken, Task<Message>> read, object? state, AsyncCallback callback)
     {

@@ -20,9 +20,9 @@ public partial class MessageQueue
     public Message Receive(TimeSpan timeout, MessageQueueTransaction transaction) => Wait(ReceiveAsync(timeout, transaction));
 
     public Message Receive(TimeSpan timeout, Cursor cursor, MessageQueueTransactionType transactionType = default) =>
-        ReceiveIn(transactionType, transaction => cursor.Receive(timeout, transaction));
+        ReceiveIn(transactionType, transaction => Wait(cursor.ReceiveAsync(timeout, transaction, default)));
 
-    public Message Receive(TimeSpan timeout, Cursor cursor, MessageQueueTransaction transaction) => cursor.Receive(timeout, transaction);
+    public Message Receive(TimeSpan timeout, Cursor cursor, MessageQueueTransaction transaction) => Wait(cursor.ReceiveAsync(timeout, transaction, default));
 
     public Task<Message> ReceiveAsync(CancellationToken cancellationToken = default) => ReceiveAsync(InfiniteTimeout, null, cancellationToken);
 
@@ -83,7 +83,7 @@ public partial class MessageQueue
 
     public Message Peek(TimeSpan timeout) => Wait(PeekAsync(timeout));
 
-    public Message Peek(TimeSpan timeout, Cursor cursor, PeekAction action) => cursor.Peek(timeout, action);
+    public Message Peek(TimeSpan timeout, Cursor cursor, PeekAction action) => Wait(cursor.PeekAsync(timeout, action, default));
 
     public Task<Message> PeekAsync(CancellationToken cancellationToken = default) => PeekAsync(InfiniteTimeout, cancellationToken);
 
@@ -116,12 +116,13 @@ public partial class MessageQueue
         ?? throw new MessageQueueException(MessageQueueErrorCode.IOTimeout, "Timeout for the requested operation has expired.");
 
     /// <summary>Receives a message that a peek has shown.</summary>
-    internal Message Remove(Message seen, MessageQueueTransaction? transaction) =>
-        Wait(TakeAsync(Query("lookup_id", seen.LookupId), 1, default, transaction, default)).FirstOrDefault()
+    internal async Task<Message> RemoveAsync(Message seen, MessageQueueTransaction? transaction) =>
+        (await TakeAsync(Query("lookup_id", seen.LookupId), 1, default, transaction, default).ConfigureAwait(false)).FirstOrDefault()
         ?? throw AlreadyReceived();
 
     /// <summary>Peeks again at a message that a peek has shown.</summary>
-    internal Message Revisit(Message seen) => Wait(LookAsync(Query("lookup_id", seen.LookupId), 1, default, default)).FirstOrDefault() ?? throw AlreadyReceived();
+    internal async Task<Message> RevisitAsync(Message seen) =>
+        (await LookAsync(Query("lookup_id", seen.LookupId), 1, default, default).ConfigureAwait(false)).FirstOrDefault() ?? throw AlreadyReceived();
 
     /// <summary>The filter for what follows a message that a peek has shown, or for all if there is none.</summary>
     internal static string After(Message? seen) => Query("after", seen?.Delivery.Cursor);

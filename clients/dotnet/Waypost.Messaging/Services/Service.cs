@@ -1,6 +1,5 @@
 using System.Reflection;
 using System.Transactions;
-using Waypost.Messaging;
 using static Waypost.ServiceModel.WcfAttributes;
 
 namespace Waypost.ServiceModel;
@@ -100,9 +99,9 @@ internal sealed class Service : IDisposable
                 $"{_type.Name}.{handler.Name} has TransactionAutoComplete = false, but each call commits by itself; put what belongs together in one call");
         }
 
-        if (handler.Setting(OperationBehavior, "TransactionScopeRequired") == bool.TrueString && _scoped.Add(operation) && Inbox.Default is null)
+        if (handler.Setting(OperationBehavior, "TransactionScopeRequired") == bool.TrueString && _scoped.Add(operation))
         {
-            Notes.Add($"the TransactionScope of {_type.Name}.{handler.Name} commits before its call is settled, so a crash in between repeats the call; an inbox prevents that");
+            Notes.Add($"the TransactionScope of {_type.Name}.{handler.Name} commits before its call is settled, so a crash in between repeats the call, unless an inbox is set");
         }
     }
 
