@@ -1,7 +1,8 @@
 // The benchmark's .NET client, for the node in WAYPOST_DATA. It prints a line once it is ready.
 //
-//   send ADDRESS IN_FLIGHT   sends each line of standard input, of less than 1 MiB
-//   receive QUEUE            prints each body as a line, until SIGTERM
+//   send ADDRESS IN_FLIGHT     sends each line of standard input, of less than 1 MiB
+//   outbox ADDRESS IN_FLIGHT   does that through an outbox in SQLite, with up to IN_FLIGHT lines in each transaction
+//   receive QUEUE              prints each body as a line, until SIGTERM
 using System.Globalization;
 using System.Runtime.InteropServices;
 using Waypost.Messaging;
@@ -14,9 +15,16 @@ using var signal = PosixSignalRegistration.Create(PosixSignal.SIGTERM, context =
     context.Cancel = true;
     stop.Cancel();
 });
+var inFlight = args.Length > 2 ? int.Parse(args[2], CultureInfo.InvariantCulture) : 0;
+if (args[0] == "outbox")
+{
+    SendThroughOutbox(queue, Console.OpenStandardInput(), inFlight);
+    return;
+}
+
 Console.WriteLine("ready");
 await (args[0] == "send"
-    ? SendAsync(queue, Console.OpenStandardInput(), int.Parse(args[2], CultureInfo.InvariantCulture))
+    ? SendAsync(queue, Console.OpenStandardInput(), inFlight)
     : ReceiveAsync(queue, Console.OpenStandardOutput(), stop.Token));
 
 // Has both paths compiled before the clock starts.
@@ -35,26 +43,28 @@ static async Task WarmUpAsync()
     await receiving;
 }
 
-static IEnumerable<byte[]> Lines(Stream input)
+// Each list has the lines that came in one read.
+static IEnumerable<List<byte[]>> Lines(Stream input)
 {
     var buffer = new byte[1 << 20];
     for (int held = 0, read; (read = input.Read(buffer.AsSpan(held))) > 0;)
     {
-        var rest = buffer.AsMemory(0, held + read);
+        var (rest, lines) = (buffer.AsMemory(0, held + read), new List<byte[]>());
         for (int end; (end = rest.Span.IndexOf((byte)'\n')) >= 0; rest = rest[(end + 1)..])
         {
-            yield return rest[..end].ToArray();
+            lines.Add(rest[..end].ToArray());
         }
 
         rest.CopyTo(buffer);
         held = rest.Length;
+        yield return lines;
     }
 }
 
 static async Task SendAsync(MessageQueue queue, Stream lines, int inFlight)
 {
     var unconfirmed = new Queue<Task>();
-    foreach (var body in Lines(lines))
+    foreach (var body in Lines(lines).SelectMany(read => read))
     {
         unconfirmed.Enqueue(queue.SendAsync(new Message { BodyBytes = body }));
         if (unconfirmed.Count == inFlight)
@@ -64,6 +74,38 @@ static async Task SendAsync(MessageQueue queue, Stream lines, int inFlight)
     }
 
     await Task.WhenAll(unconfirmed);
+}
+
+static void SendThroughOutbox(MessageQueue queue, Stream lines, int perTransaction)
+{
+#if SQLITE
+    Tests.Sqlite.Load();
+    var path = Path.Combine(Environment.GetEnvironmentVariable("WAYPOST_DATA")!, "..", "outbox.db");
+    using var outbox = new Outbox(new(() => Tests.Sqlite.Connect(path)));
+    using var connection = Tests.Sqlite.Connect(path);
+    connection.Open();
+    void Send(MessageQueue to, Stream input)
+    {
+        // This formatter leaves an array of bytes as it is.
+        to.Formatter = new ActiveXMessageFormatter();
+        foreach (var bodies in Lines(input).SelectMany(read => read.Chunk(perTransaction)))
+        {
+            using var transaction = connection.BeginTransaction();
+            outbox.SendBatch(transaction, to, bodies);
+            transaction.Commit();
+        }
+
+        outbox.Flush(Timeout.InfiniteTimeSpan);
+    }
+
+    using var warmUp = new MessageQueue("warm-up");
+    Send(warmUp, new MemoryStream("\n"u8.ToArray()));
+    warmUp.Purge();
+    Console.WriteLine("ready");
+    Send(queue, lines);
+#else
+    throw new PlatformNotSupportedException("the outbox is timed with Mono's provider of SQLite; install mono-devel");
+#endif
 }
 
 static async Task ReceiveAsync(MessageQueue queue, Stream lines, CancellationToken stop)
