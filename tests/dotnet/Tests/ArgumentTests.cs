@@ -79,7 +79,7 @@ public sealed class ArgumentTests : Fixture
         ArrivesAsUnderWcf<object>(42);
         ArrivesAsUnderWcf(new object?[] { 1.10m, "text", null, Guid.NewGuid(), new DateTime(2027, 1, 1) });
         ArrivesAsUnderWcf(new Dictionary<string, object> { ["count"] = (short)1 });
-        ArrivesAsUnderWcf(new Dictionary<DateTime, int> { [new(2027, 1, 1)] = 1, [DateTime.UnixEpoch] = 2 });
+        ArrivesAsUnderWcf(new Dictionary<DateTime, int> { [new(2027, 1, 1)] = 1, [new(1970, 1, 1, 0, 0, 0, DateTimeKind.Utc)] = 2 });
         ArrivesAsUnderWcf(new Dictionary<(int, int), int> { [(1, 2)] = 3 });
         ArrivesAsUnderWcf(new Dictionary<object, int> { [1] = 2 });
         ArrivesAsUnderWcf(new Stack<int>([1, 2, 3]));
@@ -92,7 +92,7 @@ public sealed class ArgumentTests : Fixture
         ArrivesAsUnderWcf(new[] { double.NaN, double.NegativeInfinity, -0.0, 0.1 + 0.2 });
         ArrivesAsUnderWcf(new[] { 1.10m, decimal.MaxValue });
         ArrivesAsUnderWcf(Tuple.Create(1, "one"));
-        ArrivesAsUnderWcf(KeyValuePair.Create("one", (int?)1));
+        ArrivesAsUnderWcf(new KeyValuePair<string, int?>("one", 1));
         ArrivesAsUnderWcf<(int, string)?>((1, "one"));
         ArrivesAsUnderWcf<BigInteger?>(BigInteger.Pow(10, 30));
         ArrivesAsUnderWcf(new XElement("note", new XAttribute("by", "Ann"), "text"));
@@ -113,8 +113,8 @@ public sealed class ArgumentTests : Fixture
         Refused<Vehicle>(new Tractor(), "Tractor");
         Refused<object>(new Driver(), "Driver");
         Refused<object>(new Booking(new()), "Booking stands where object is declared");
-        Refused("cut 😀"[..^1], "D83D");
-        Refused(new Dictionary<string, int> { ["cut 😀"[..^1]] = 1 }, "D83D");
+        Refused("cut \uD83D", "D83D");
+        Refused(new Dictionary<string, int> { ["cut \uD83D"] = 1 }, "D83D");
         Refused(ring, "cycles");
         Refused(Link.Chain(200), "nested");
         Refused(new int[1, 1], "dimensional");
@@ -267,7 +267,7 @@ public sealed class ArgumentTests : Fixture
         {
             null => "null",
             DateTime time => $"{time.Ticks} {time.Kind}",
-            string text => Convert.ToHexString(System.Runtime.InteropServices.MemoryMarshal.AsBytes(text.AsSpan())),
+            string text => string.Join(" ", text.Select(letter => (int)letter)),
             char letter => $"{(int)letter}",
             DataTable table => Parts(table.Rows.Cast<DataRow>().Select(row => row.ItemArray)),
             XElement or XmlQualifiedName => value.ToString(),

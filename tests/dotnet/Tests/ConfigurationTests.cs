@@ -12,7 +12,7 @@ public sealed class ConfigurationTests : Fixture
         static string Seconds(TimeSpan? length) =>
             length is { } known && known != TimeSpan.MaxValue ? known.TotalSeconds.ToString(CultureInfo.InvariantCulture) : "infinite";
         static string Columns(ConfiguredEndpoint entry) => string.Join(
-            '\t',
+            "\t",
             $"{(entry.IsClient ? "client" : "service")}:{entry.Name}",
             entry.Endpoint.Address,
             entry.Endpoint.ReceiveRetryCount ?? 5,
@@ -21,7 +21,7 @@ public sealed class ConfigurationTests : Fixture
             entry.Endpoint.EffectiveReceiveErrorHandling,
             Seconds(entry.Endpoint.EffectiveTimeToLive),
             entry.Endpoint.EffectiveMaxReceivedMessageSize);
-        foreach (var file in Rows("expected.tsv").GroupBy(row => row[0], row => string.Join('\t', row[1..])))
+        foreach (var file in Rows("expected.tsv").GroupBy(row => row[0], row => string.Join("\t", row.Skip(1))))
         {
             Equal(file, ServiceConfiguration.Load(Cases + file.Key).Endpoints.Select(Columns));
         }
@@ -33,7 +33,7 @@ public sealed class ConfigurationTests : Fixture
         {
             var message = Throws<ServiceConfigurationException>(() => ServiceConfiguration.Load(Cases + row[0])).Message;
             Contains($"{row[0]}, line {row[1]}: ", message);
-            Contains(row[2], message.Split(": ", 2)[1]);
+            Contains(row[2], message.Split([": "], 2, StringSplitOptions.None)[1]);
         }
     }
 

@@ -1,6 +1,3 @@
-using System.Net;
-using System.Net.Sockets;
-
 namespace Tests;
 
 public sealed class ConnectionTests : Fixture
@@ -21,9 +18,9 @@ public sealed class ConnectionTests : Fixture
         var shop = Shop();
         using var queue = shop.Create("orders");
         var lost = 0;
-        using var relay = Relay(shop, () => Interlocked.Increment(ref lost) <= 3);
+        using var proxy = new NodeProxy(shop) { LosesAnswer = () => Interlocked.Increment(ref lost) <= 3 };
         var message = new Message("once");
-        new MessageQueue("orders", new NodeConnection(new($"http://{relay.LocalEndpoint}"), shop.Run("token", "create", "test"))).Send(message);
+        new MessageQueue("orders", new NodeConnection(proxy.Url, shop.Run("token", "create", "test"))).Send(message);
         Equal(4, lost);
         Equal(new[] { message.Id }, queue.GetAllMessages().Select(one => one.Id));
     }
@@ -32,12 +29,13 @@ public sealed class ConnectionTests : Fixture
     {
         var shop = Shop();
         using var queue = shop.Create("orders");
-        using var relay = Relay(shop, () =>
+        using var proxy = new NodeProxy(shop);
+        proxy.LosesAnswer = () =>
         {
             shop.Run("token", "revoke", "till");
             return true;
-        });
-        using var till = new MessageQueue("orders", new NodeConnection(new($"http://{relay.LocalEndpoint}"), shop.Run("token", "create", "till")));
+        };
+        using var till = new MessageQueue("orders", new NodeConnection(proxy.Url, shop.Run("token", "create", "till")));
         var said = Fails(MessageQueueErrorCode.ServiceNotAvailable, () => till.Send("stored"));
         Contains("revoked", said);
         Contains("not known", said);
@@ -65,7 +63,7 @@ public sealed class ConnectionTests : Fixture
             shop.Start();
         }
 
-        await stop.CancelAsync();
+        stop.Cancel();
         await sending;
         Equal(Enumerable.Range(0, sent), queue.GetAllMessages().Select(message => message.Body));
     }
@@ -85,28 +83,5 @@ public sealed class ConnectionTests : Fixture
         shop.Start();
         Fails(MessageQueueErrorCode.MessageAlreadyReceived, transaction.Commit);
         Equal("kept", queue.Receive(Patience).Body);
-    }
-
-    /// <summary>Passes requests on, and asks at each commit's answer whether to hang up instead.</summary>
-    private static TcpListener Relay(Node shop, Func<bool> losesAnswer)
-    {
-        var relay = new TcpListener(IPAddress.Loopback, 0);
-        relay.Start();
-        async Task RelayAsync()
-        {
-            using var program = await relay.AcceptTcpClientAsync();
-            _ = RelayAsync();
-            using var node = new TcpClient(shop.Url.Host, shop.Url.Port);
-            _ = program.GetStream().CopyToAsync(node.GetStream());
-            var answer = new byte[4096];
-            while (await node.GetStream().ReadAsync(answer) is > 0 and var count
-                && !(answer.AsSpan(0, count).IndexOf("\"ids\""u8) >= 0 && losesAnswer()))
-            {
-                await program.GetStream().WriteAsync(answer.AsMemory(0, count));
-            }
-        }
-
-        _ = RelayAsync();
-        return relay;
     }
 }

@@ -1,3 +1,4 @@
+#if NET
 namespace Tests;
 
 /// <summary>The first example, with each language's client against the other's service.</summary>
@@ -33,10 +34,11 @@ public sealed class ExampleTests : Fixture
         var (shop, server) = Pair("panniebieski");
         server.Kill();
         string[] lines = ["zażółć gęślą jaźń", "second", "third"];
-        Run(shop.Data, string.Join('\n', lines), client);
+        Run(shop.Data, string.Join("\n", lines), client);
 
         var screen = Start(server.Start().Data, service).StandardOutput;
         Equal(lines, lines.Select(_ => screen.ReadLine()?.Split('\t')[0]));
         Equal(lines, File.ReadLines($"{Folder}/log.txt").Select(line => line.Split('\t')[0]));
     }
 }
+#endif

@@ -8,26 +8,41 @@ public abstract class Fixture : IDisposable
 {
     private readonly List<Process> _processes = [];
 
-    public string Folder { get; } = Directory.CreateTempSubdirectory("waypost").FullName;
+    public string Folder { get; } = Directory.CreateDirectory(Path.Combine(Path.GetTempPath(), $"waypost-{Guid.NewGuid():N}")).FullName;
+
+    public virtual TimeSpan TimeLimit => TimeSpan.FromMinutes(5);
 
     public static string Rust(string program) => Path.Combine(Environment.GetEnvironmentVariable("WAYPOST_BIN")!, program);
 
-    public void Dispose()
+    public static void Kill(Process process)
     {
-        foreach (var process in _processes)
+#if NET
+        process.Kill(entireProcessTree: true);
+#else
+        try
         {
-            process.Kill(entireProcessTree: true);
-            process.WaitForExit();
+            process.Kill();
         }
+        catch (InvalidOperationException)
+        {
+            // It has ended already.
+        }
+#endif
+        process.WaitForExit();
+    }
 
+    public virtual void Dispose()
+    {
+        _processes.ForEach(Kill);
         Directory.Delete(Folder, recursive: true);
         GC.SuppressFinalize(this);
     }
 
     public Process Start(string data, params string[] command)
     {
-        var start = new ProcessStartInfo(command[0], command[1..])
+        var start = new ProcessStartInfo(command[0], string.Join(" ", command.Skip(1).Select(Quoted)))
         {
+            UseShellExecute = false,
             WorkingDirectory = Folder,
             RedirectStandardInput = true,
             RedirectStandardOutput = true,
@@ -35,7 +50,7 @@ public abstract class Fixture : IDisposable
             Environment = { ["WAYPOST_DATA"] = data, ["NUGET_PACKAGES"] = Path.Combine(Folder, "packages") },
         };
         _processes.Add(Process.Start(start)!);
-        return _processes[^1];
+        return _processes.Last();
     }
 
     public string Run(string data, string input, params string[] command)
@@ -45,7 +60,7 @@ public abstract class Fixture : IDisposable
         process.StandardInput.Close();
         var (errors, output) = (process.StandardError.ReadToEndAsync(), process.StandardOutput.ReadToEnd());
         process.WaitForExit();
-        True(process.ExitCode == 0, $"{string.Join(' ', command)}: {output}{errors.Result}");
+        True(process.ExitCode == 0, $"{string.Join(" ", command)}: {output}{errors.Result}");
         return output;
     }
 
@@ -74,6 +89,14 @@ public abstract class Fixture : IDisposable
         shop.Run("peer", "set", name, other.Address);
         return (shop, other);
     }
+
+    /// <summary>.NET Framework takes no list of arguments. Mono splits them as a shell does, and .NET as Windows does.</summary>
+    private static string Quoted(string argument) =>
+#if NET
+        $"\"{Regex.Replace(argument, "(\\\\*)\"", "$1$1\\\"")}\"";
+#else
+        $"'{argument.Replace("'", "'\\''")}'";
+#endif
 }
 
 public sealed class Node(Fixture fixture, string name)
@@ -101,6 +124,14 @@ public sealed class Node(Fixture fixture, string name)
     {
         _process!.Kill();
         _process.WaitForExit();
+    }
+
+    /// <summary>Restarts it so that it forgets idempotency keys at once, as it does during a long stop of a relay.</summary>
+    public void ForgetKeys()
+    {
+        Kill();
+        File.WriteAllText($"{Data}/waypost.toml", "key_window = \"1ms\"\n");
+        Start();
     }
 
     public string Run(params string[] arguments) => fixture.Run(Data, "", [Fixture.Rust("waypost"), .. arguments]);

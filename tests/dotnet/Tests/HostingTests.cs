@@ -60,13 +60,13 @@ public sealed class HostingTests : Fixture
         object Make()
         {
             made.Add(new());
-            return made[^1];
+            return made.Last();
         }
 
         using (Open(new(typeof(Gate), Make), typeof(IGate), new Endpoint("gate")))
         {
-            Contains("[ServiceBehavior(UseSynchronizationContext=True)] on Gate has no effect", string.Join('\n', _log));
-            Contains("[Audit] on Gate has no effect", string.Join('\n', _log));
+            Contains("[ServiceBehavior(UseSynchronizationContext=True)] on Gate has no effect", string.Join("\n", _log));
+            Contains("[Audit] on Gate has no effect", string.Join("\n", _log));
             Client<IGate>("gate").Open();
             Throws<NotSupportedException>(Client<IGate>("gate").Demolish);
             shop.Run("send", "gate", "{}", "--label", "Open");
@@ -114,8 +114,8 @@ public sealed class HostingTests : Fixture
         host.Open();
         Contains("not the XML", new MessageQueue("yard;poison").Receive(Patience).LastError);
         Equal(new[] { "urgent sand", "by a queue", "by a call" }, yard.Seen);
-        Contains("line 2: behaviorConfiguration=\"throttled\" has no effect", string.Join('\n', _log));
-        Contains("line 4: the netTcpBinding endpoint", string.Join('\n', _log));
+        Contains("line 2: behaviorConfiguration=\"throttled\" has no effect", string.Join("\n", _log));
+        Contains("line 4: the netTcpBinding endpoint", string.Join("\n", _log));
         Contains("use netMsmqBinding", Throws<InvalidOperationException>(() => _ = new ChannelFactory<IKitchen>(configuration.Client("IYard"))).Message);
     }
 

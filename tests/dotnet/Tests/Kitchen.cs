@@ -1,5 +1,4 @@
 using System.Collections.Concurrent;
-using System.Diagnostics;
 using System.Runtime.Serialization;
 
 namespace Tests;
@@ -37,11 +36,19 @@ public interface IAnswers
 
 public sealed class Kitchen : IKitchen
 {
+    /// <summary>.NET Framework has no trace context.</summary>
+    public static string? Trace =>
+#if NET
+        System.Diagnostics.Activity.Current?.TraceId.ToString();
+#else
+        null;
+#endif
+
     public ConcurrentQueue<object?> Seen { get; } = [];
 
     public async Task CookAsync(Dish dish, DateTime due, string? note = null, CancellationToken cancellationToken = default)
     {
-        Seen.Enqueue(new { dish, Due = due.ToUniversalTime(), note, Trace = Activity.Current?.TraceId.ToString() });
+        Seen.Enqueue(new { dish, Due = due.ToUniversalTime(), note, Trace });
         await Task.Delay(note == "for ever" ? Timeout.Infinite : 0, cancellationToken);
     }
 

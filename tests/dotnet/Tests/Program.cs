@@ -4,8 +4,16 @@ using System.Diagnostics;
 using System.Reflection;
 using Tests;
 
+Sqlite.Load();
+if (args.FirstOrDefault() == OrderProgram.Option)
+{
+    OrderProgram.Run(args[1]);
+    return 0;
+}
+
 var tests = typeof(Fixture).Assembly.GetTypes().Where(type => type.IsSubclassOf(typeof(Fixture)))
     .SelectMany(type => type.GetMethods(BindingFlags.Public | BindingFlags.Instance | BindingFlags.DeclaredOnly))
+    .Where(test => !test.IsVirtual)
     .Where(test => args.Length == 0 || args.Any($"{test.DeclaringType!.Name}.{test.Name}".Contains))
     .ToList();
 var failed = 0;
@@ -15,16 +23,16 @@ foreach (var test in tests)
     using var fixture = (Fixture)Activator.CreateInstance(test.DeclaringType)!;
     try
     {
-        await Task.Run(() => test.Invoke(fixture, BindingFlags.DoNotWrapExceptions, null, [], null) as Task ?? Task.CompletedTask)
-            .WaitAsync(10 * Patience);
+        var running = Task.Run(() => test.Invoke(fixture, []) as Task ?? Task.CompletedTask);
+        True(running.Wait(fixture.TimeLimit), "the test does not end");
         Console.WriteLine($"ok      {name} ({clock.Elapsed.TotalSeconds:F1} s)");
     }
     catch (Exception error)
     {
         failed++;
-        Console.WriteLine($"FAILED  {name}\n{error}");
+        Console.WriteLine($"FAILED  {name}\n{error.GetBaseException()}");
     }
 }
 
 Console.WriteLine($"{tests.Count - failed} passed, {failed} failed");
-return failed == 0 && tests.Count > 0 ? 0 : 1;
+return tests.Count == 0 ? 2 : failed == 0 ? 0 : 1;

@@ -62,7 +62,7 @@ public sealed class QueueTests : Fixture
         var id = $@"{Guid.NewGuid()}\17";
         queue.Send(new Message { CorrelationId = id.ToUpperInvariant(), BodyBytes = [1] });
         var received = queue.ReceiveByCorrelationId(id);
-        received.BodyStream.Write([2, 3]);
+        received.BodyStream.Write([2, 3], 0, 2);
         Equal(new byte[] { 2, 3 }, received.BodyBytes);
     }
 
@@ -143,6 +143,11 @@ public sealed class QueueTests : Fixture
         Equal(1, queue.Receive(TimeSpan.Zero, cursor).Body);
         Equal(2, queue.Peek(TimeSpan.Zero, cursor, PeekAction.Current).Body);
 
+        using var second = queue.CreateCursor();
+        Equal(0, queue.EndPeek(queue.BeginPeek(Patience, second, PeekAction.Current, null, null)).Body);
+        Equal(2, queue.EndPeek(queue.BeginPeek(Patience, second, PeekAction.Next, null, null)).Body);
+        Equal(2, queue.EndReceive(queue.BeginReceive(Patience, second, null, null)).Body);
+
         using var messages = queue.GetMessageEnumerator2();
         while (messages.MoveNext() && (int)messages.Current.Body < 10)
         {
@@ -165,6 +170,34 @@ public sealed class QueueTests : Fixture
         queue.Send("x");
         queue.Receive();
         Equal(1, new MessageQueue($@"{queue.Path}\Journal$").GetCount());
+    }
+
+    public void A_designers_set_up_code_runs_and_a_restriction_is_refused()
+    {
+        Orders().Dispose();
+        using var components = new System.ComponentModel.Container();
+        var queue = new MessageQueue { MachineName = ".", QueueName = @"private$\orders", Authenticate = true };
+        components.Add(queue);
+        var everyone = new Trustee("Everyone");
+        queue.SetPermissions(new AccessControlList { new MessageQueueAccessControlEntry(everyone, MessageQueueAccessRights.WriteMessage), new(everyone) });
+        Throws<NotSupportedException>(() => queue.SetPermissions(new AccessControlList { new(everyone) { EntryType = AccessControlEntryType.Revoke } }));
+        Throws<NotSupportedException>(() => queue.DenySharedReceive = true);
+        queue.Send("x");
+        Equal(1, new MessageQueue("orders").GetCount());
+        components.Dispose();
+        Throws<ObjectDisposedException>(() => queue.Send("late"));
+    }
+
+    public void The_activex_formatter_carries_text_bytes_and_numbers()
+    {
+        using var queue = Orders();
+        queue.Formatter = new ActiveXMessageFormatter();
+        object[] bodies = ["żó", new byte[] { 1, 2 }, -7, 0.5];
+        queue.SendBatch(bodies);
+        Equal(bodies, queue.GetAllMessages().Select(message => message.Body));
+        Equal(new[] { 31, 0x1011, 3, 5 }, queue.GetAllMessages().Select(message => message.BodyType));
+        Equal(new byte[] { 0x7C, 1, 0xF3, 0 }, queue.Peek().BodyBytes);
+        Throws<InvalidOperationException>(() => queue.Send(new Order()));
     }
 
     public void A_dead_letter_says_why_and_where_it_was_bound()

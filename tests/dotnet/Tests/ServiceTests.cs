@@ -1,5 +1,7 @@
+#if NET
 using System.Diagnostics;
 using System.Text.RegularExpressions;
+#endif
 
 namespace Tests;
 
@@ -14,12 +16,14 @@ public sealed class ServiceTests : Fixture
     {
         Shop();
         using var host = Host();
+#if NET
         using var activity = new Activity("caller").Start();
+#endif
         await Client().CookAsync(Soup, Noon);
         Client().Print(new(7));
         Eventually(() => _kitchen.Seen.Count == 2);
         Equal(
-            new object[] { new { dish = Soup, Due = Noon, note = (string?)null, Trace = activity.TraceId.ToString() }, new { Number = 7, Secret = (string?)null } },
+            new object[] { new { dish = Soup, Due = Noon, note = (string?)null, Trace = Kitchen.Trace }, new { Number = 7, Secret = (string?)null } },
             _kitchen.Seen);
     }
 
@@ -28,8 +32,13 @@ public sealed class ServiceTests : Fixture
         var shop = Shop();
         using var host = Host();
         Client().Season(null, null);
+#if NET
+        // .NET Framework cannot see whether a reference is nullable.
         Throws<ArgumentNullException>(() => Client().Season(cook: null!));
         shop.Run("call", "kitchen", "Season", """{"spice": null, "cook": null}""");
+#else
+        shop.Run("call", "kitchen", "Season", """{"spice": null}""");
+#endif
         Eventually(() => _kitchen.Seen.Count == 2);
         Equal(new object?[][] { [null, null, "Ann"], [null, 1, "Ann"] }, _kitchen.Seen);
     }
@@ -101,6 +110,7 @@ public sealed class ServiceTests : Fixture
         Contains("cannot be queued", Throws<InvalidOperationException>(() => _ = new ChannelFactory<IAnswers>(new Endpoint("kitchen"))).Message);
     }
 
+#if NET
     public void A_fresh_project_installs_the_package_and_calls_through_generated_clients()
     {
         var shop = Shop();
@@ -141,6 +151,7 @@ public sealed class ServiceTests : Fixture
         Eventually(() => !_kitchen.Seen.IsEmpty && File.ReadAllText($"{Folder}/log.txt").StartsWith("generated\t", StringComparison.Ordinal));
         Equal(new { dish = Soup, Due = Noon, note = "hot", Trace = (string?)null }, _kitchen.Seen.Single());
     }
+#endif
 
     private static IKitchen Client(string address = "kitchen") => new ChannelFactory<IKitchen>(new Endpoint(address)).CreateChannel();
 

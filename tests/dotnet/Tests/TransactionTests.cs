@@ -88,6 +88,55 @@ public sealed class TransactionTests : Fixture
         committing.Wait();
     }
 
+    public void Messages_know_their_transaction_and_its_first_and_last_for_their_queue()
+    {
+        using var queue = Orders();
+        using var other = MessageQueue.Create("other");
+        using var transaction = Begin();
+        foreach (var target in new[] { queue, other, queue, queue })
+        {
+            target.Send("together", transaction);
+        }
+
+        transaction.Commit();
+        queue.Send(queue.Peek());
+        var all = queue.GetAllMessages().Concat(other.GetAllMessages()).ToList();
+        Equal(new[] { "True False", "False False", "False True", "True True", "True True" }, all.Select(one => $"{one.IsFirstInTransaction} {one.IsLastInTransaction}"));
+        Equal(new[] { true, true, true, false, true }, all.Select(one => one.TransactionId == all[0].TransactionId));
+        True(all.All(one => one.Headers.Count == 0));
+    }
+
+    public void A_receive_in_a_scope_returns_unless_the_scope_commits()
+    {
+        using var queue = Orders();
+        queue.SendBatch([1, 2]);
+        foreach (var commits in new[] { false, true })
+        {
+            using var scope = new TransactionScope();
+            Equal(1, queue.Receive(TimeSpan.Zero, MessageQueueTransactionType.Automatic).Body);
+            Equal(2, queue.ReceiveById(queue.Peek().Id, MessageQueueTransactionType.Automatic).Body);
+            Equal(2, queue.GetCount());
+            if (commits)
+            {
+                scope.Complete();
+            }
+        }
+
+        Equal(0, queue.GetCount());
+    }
+
+    public void A_receive_returns_if_the_database_fails_its_commit()
+    {
+        using var queue = Orders();
+        queue.Send("kept");
+        var scope = new TransactionScope();
+        queue.Receive(MessageQueueTransactionType.Automatic);
+        Transaction.Current!.EnlistVolatile(new FailingDatabase(), EnlistmentOptions.None);
+        scope.Complete();
+        Throws<TransactionAbortedException>(scope.Dispose);
+        Equal("kept", queue.Receive(Patience).Body);
+    }
+
     public void A_forgotten_transaction_ends_when_it_is_collected()
     {
         using var queue = Orders();
@@ -109,5 +158,16 @@ public sealed class TransactionTests : Fixture
         var transaction = new MessageQueueTransaction();
         transaction.Begin();
         return transaction;
+    }
+
+    private sealed class FailingDatabase : IEnlistmentNotification
+    {
+        public void Prepare(PreparingEnlistment preparingEnlistment) => preparingEnlistment.ForceRollback();
+
+        public void Commit(Enlistment enlistment) => enlistment.Done();
+
+        public void Rollback(Enlistment enlistment) => enlistment.Done();
+
+        public void InDoubt(Enlistment enlistment) => enlistment.Done();
     }
 }
