@@ -27,6 +27,7 @@ impl Default for Clock {
 }
 
 impl Clock {
+    /// Reads the wall clock and the steady clock together.
     pub fn now(&self) -> Now {
         let offsets = *self.offsets.borrow();
         Now {

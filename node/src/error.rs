@@ -12,20 +12,37 @@ use crate::store::StoreError;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum NodeError {
+    /// The store could not be opened or written.
     #[error(transparent)]
     Store(#[from] StoreError),
+    /// The system refused an operation on a file outside the store.
     #[error("cannot {action} {}: {cause}", path.display())]
-    File { action: &'static str, path: PathBuf, cause: io::Error },
+    File {
+        /// The verb for what was tried, such as "read".
+        action: &'static str,
+        /// The file or folder.
+        path: PathBuf,
+        /// The system's error.
+        cause: io::Error,
+    },
+    /// The port for other nodes could not be bound.
     #[error("cannot listen on {address}: {cause}; choose another address with --listen")]
-    Listen { address: SocketAddr, cause: io::Error },
+    Listen {
+        /// The address that was asked for.
+        address: SocketAddr,
+        /// The system's error.
+        cause: io::Error,
+    },
     /// Settings, an invitation or an identity that cannot be used.
     #[error("{0}")]
     Invalid(String),
+    /// An invitation was asked for a name that already has a key.
     #[error(
         "{0} has been invited before; use that invitation, or add --replace for a new key that \
          shuts out the old one"
     )]
     Invited(waypost_api::MachineName),
+    /// Any other failure, such as a bug that stopped the node.
     #[error("{0}")]
     Failed(String),
 }

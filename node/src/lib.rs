@@ -18,6 +18,8 @@
 //! # Ok(()) }
 //! ```
 
+#![warn(missing_docs)]
+
 mod accepting;
 pub mod backup;
 mod budget;
@@ -37,6 +39,7 @@ mod serve;
 mod service_folder;
 mod settings;
 mod standing;
+#[expect(missing_docs, reason = "the store is public only for the simulator and the tests")]
 pub mod store;
 mod tasks;
 mod trust;

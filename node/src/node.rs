@@ -32,12 +32,17 @@ const DEFAULT_MAX_CLIENTS: usize = 10_000;
 pub struct NodeOptions {
     /// Made and set up at the first start.
     pub data: PathBuf,
+    /// What the settings file would say.
     pub settings: Settings,
     /// Without one, the first start makes a new network. It may be given at every start.
     pub invitation: Option<Invitation>,
+    /// A test replaces this to move time.
     pub clock: Clock,
+    /// A test replaces this to delay or lose packets.
     pub network: Arc<dyn Network>,
+    /// The size of the log's segments, and a test's wrapper for the disk.
     pub store: StoreOptions,
+    /// The engine's internal sizes and intervals, which tests shrink.
     pub tuning: Tuning,
 }
 
@@ -170,10 +175,12 @@ impl Node {
         })
     }
 
+    /// The machine's name, as its certificate gives it.
     pub fn name(&self) -> MachineName {
         self.handle.welcome().machine
     }
 
+    /// The node's folder, through which a client connects.
     pub fn data(&self) -> &Path {
         &self.data
     }

@@ -27,11 +27,17 @@ pub struct Settings {
     pub name: Option<MachineName>,
     /// Where peers reach the node. By default where it last listened, else port 18010.
     pub listen: Option<SocketAddr>,
+    /// The largest body that the node takes.
     pub max_message_bytes: Option<u64>,
+    /// The most bytes of messages that the node holds.
     pub max_store_bytes: Option<u64>,
+    /// The most bytes of messages that wait for one other machine.
     pub max_outgoing_bytes: Option<u64>,
+    /// How long the node remembers an idempotency key.
     pub key_window: Option<Period>,
+    /// The most connections that each local interface takes.
     pub max_clients: Option<usize>,
+    /// Whether QUIC hands the system several packets at a time, as by default it does.
     pub segmentation_offload: Option<bool>,
     /// Whether it passes streams between other members, as by default it does.
     pub relay: Option<bool>,
@@ -93,6 +99,7 @@ impl Settings {
         if path.exists() { Self::read(&path) } else { Ok(Self::default()) }
     }
 
+    /// Reads a settings file. An error names the line.
     pub fn read(path: &Path) -> Result<Self, NodeError> {
         let bytes = read_up_to(path, LONGEST_FILE_BYTES)?;
         let text = String::from_utf8(bytes).map_err(|_| {

@@ -1,5 +1,7 @@
 //! The attributes that `waypost-client` exports.
 
+#![warn(missing_docs)]
+
 mod declaration;
 mod expansion;
 

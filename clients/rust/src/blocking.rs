@@ -30,10 +30,12 @@ struct Running {
 }
 
 impl Client {
+    /// Connects to the node whose folder is `data`. Fails at once if none runs there.
     pub fn connect(data: impl AsRef<Path>) -> Result<Self> {
         Self::connect_with(data, Options::default())
     }
 
+    /// Like [`Self::connect`], with other than the default options.
     pub fn connect_with(data: impl AsRef<Path>, options: Options) -> Result<Self> {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime

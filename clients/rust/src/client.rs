@@ -36,6 +36,7 @@ impl Client {
         Self::connect_with(data, Options::default()).await
     }
 
+    /// Like [`Self::connect`], with other than the default options.
     pub async fn connect_with(data: impl AsRef<Path>, options: Options) -> Result<Self> {
         let data = data.as_ref().to_owned();
         let connection = Connection::open(&data, &options, None).await?;

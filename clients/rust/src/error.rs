@@ -2,8 +2,10 @@
 
 use crate::{ErrorCode, Refusal};
 
+/// The result of a client's methods.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Why a request failed, told apart by what became of the request.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// It was not carried out, and nothing was stored.

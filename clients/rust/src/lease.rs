@@ -124,7 +124,9 @@ pub(crate) fn returns_to_queue(verdict: &Verdict) -> bool {
 /// A message that this program holds. No other consumer gets it until it is settled.
 #[derive(Debug)]
 pub struct Received {
+    /// The message, and what the nodes know about it. `Received` dereferences to this.
     pub delivery: Delivery,
+    /// The right to settle it, which can be kept apart from the message.
     pub lease: Lease,
 }
 
@@ -144,6 +146,7 @@ impl Received {
         self.lease.settle(Verdict::Fail { error: error.to_string() })
     }
 
+    /// Gives any verdict, including those that have no method of their own.
     pub fn settle(self, verdict: Verdict) -> PendingSettle {
         self.lease.settle(verdict)
     }

@@ -60,10 +60,12 @@ impl Client {
         self.transfer(Source::Queue(queue), Select::All, Action::Discard).await
     }
 
+    /// One local queue's settings and counts, and the messages that it waits for.
     pub async fn queue(&self, name: QueueName) -> Result<QueueView> {
         expect!(self, Command::ShowQueue(name), Queues)?.pop().ok_or_else(Error::unexpected_reply)
     }
 
+    /// Every local queue, `system$` among them.
     pub async fn queues(&self) -> Result<Vec<QueueView>> {
         expect!(self, Command::ListQueues, Queues)
     }
@@ -78,6 +80,7 @@ impl Client {
         expect!(self, Command::Trace(id), Trace)
     }
 
+    /// Every outgoing queue, with why its messages wait.
     pub async fn outgoing(&self) -> Result<Vec<LaneView>> {
         expect!(self, Command::ListOutgoing, Outgoing)
     }
@@ -133,6 +136,7 @@ impl Client {
         self.change(Command::Alias { alias, name }).await
     }
 
+    /// Refuses all links with a machine, or with `false` allows them again.
     pub async fn block_peer(&self, name: MachineName, blocked: bool) -> Result<()> {
         self.change(Command::BlockPeer { name, blocked }).await
     }
@@ -142,6 +146,7 @@ impl Client {
         self.change(Command::RemovePeer(name)).await
     }
 
+    /// The machines that this node knows, and the state of its link to each.
     pub async fn peers(&self) -> Result<Vec<PeerView>> {
         expect!(self, Command::ListPeers, Peers)
     }
@@ -161,10 +166,12 @@ impl Client {
         self.change(Command::ChangeGroup { name, add, remove }).await
     }
 
+    /// The groups of machines that a send can be addressed to.
     pub async fn groups(&self) -> Result<Vec<GroupView>> {
         expect!(self, Command::ListGroups, Groups)
     }
 
+    /// The node's health, counts and peers, and anything that needs a person.
     pub async fn status(&self) -> Result<StatusView> {
         expect!(self, Command::Status, Status).map(|status| *status)
     }

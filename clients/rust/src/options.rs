@@ -4,6 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
+/// How a [`Client`](crate::Client) connects and sends.
 #[derive(Clone, Debug)]
 pub struct Options {
     /// Names the program in the node's logs and listings.

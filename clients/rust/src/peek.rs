@@ -22,6 +22,7 @@ impl Browser {
 }
 
 impl Client {
+    /// Shows the messages that `peek` asks for, and leaves them in their queue.
     pub async fn peek(&self, peek: Peek) -> Result<Vec<Delivery>> {
         match self.call(Command::Peek(peek)).await? {
             Reply::Messages(messages) => Ok(messages),
@@ -34,10 +35,12 @@ impl Client {
         Browser { client: self.clone(), peek: Peek { max: 1024, ..Peek::first(source) } }
     }
 
+    /// Shows the message with this id, if the queue holds it now.
     pub async fn peek_by_id(&self, queue: &Address, id: MessageId) -> Result<Option<Delivery>> {
         self.peek_matching(queue, Filter::Id(id)).await
     }
 
+    /// Shows the first message with this correlation id, if the queue holds one now.
     pub async fn peek_by_correlation_id(
         &self,
         queue: &Address,

@@ -15,12 +15,14 @@ const BATCH_TIME: Duration = Duration::from_millis(50);
 /// A batch is at most this many times as large as the one before.
 const FASTEST_GROWTH: u32 = 4;
 
+/// How a receiver or a consumer takes messages.
 #[derive(Clone, Debug)]
 pub struct ReceiveOptions {
     /// The most messages that are fetched ahead. A slow program gets fewer.
     pub prefetch: u32,
     /// How long the node waits for a program that has stopped renewing its leases.
     pub lease: Period,
+    /// Only messages that match are taken.
     pub filter: Filter,
     /// Hold each group's messages alone, so that competing consumers keep their order.
     pub ordered: bool,

@@ -112,6 +112,7 @@ impl Receiver {
 }
 
 impl Client {
+    /// A stream of the queue's messages. Nothing is taken until the first one is asked for.
     pub fn receiver(&self, queue: Address, options: ReceiveOptions) -> Receiver {
         Receiver {
             client: self.clone(),
@@ -129,6 +130,7 @@ impl Client {
         self.receive_matching(queue, Filter::Any, wait).await
     }
 
+    /// The message with this id, or `None` if it has not come after `wait`.
     pub async fn receive_by_id(
         &self,
         queue: &Address,
@@ -138,6 +140,7 @@ impl Client {
         self.receive_matching(queue, Filter::Id(id), wait).await
     }
 
+    /// The first message with this correlation id, or `None` after `wait`.
     pub async fn receive_by_correlation_id(
         &self,
         queue: &Address,

@@ -28,10 +28,12 @@ impl TraceContext {
         CURRENT.try_with(Clone::clone).ok().flatten()
     }
 
+    /// The value of the `traceparent` header.
     pub fn traceparent(&self) -> &str {
         &self.parent
     }
 
+    /// The value of the `tracestate` header, if there is one.
     pub fn tracestate(&self) -> Option<&str> {
         self.state.as_deref()
     }

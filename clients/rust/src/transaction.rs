@@ -23,6 +23,7 @@ pub struct Transaction {
 }
 
 impl Client {
+    /// Begins a transaction. The node hears nothing of it until it is committed.
     pub fn transaction(&self) -> Transaction {
         let draft = Draft::new(CommitMode::Transaction, self.shared.options.express);
         Transaction { client: self.clone(), draft: Ok(draft), leases: Vec::new() }
@@ -41,6 +42,7 @@ impl Transaction {
         self.settle(message.lease, Verdict::Complete);
     }
 
+    /// Gives this verdict when the transaction commits.
     pub fn settle(&mut self, lease: Lease, verdict: Verdict) {
         let settle = Settle { lease: lease.id(), verdict: verdict.clone() };
         // The commit reports a transaction that has grown too large.

@@ -16,6 +16,7 @@ use crate::{Clock, NodeError};
 /// What a check has found.
 #[derive(Clone, Debug, Serialize)]
 pub struct Checked {
+    /// What the store holds, and any damage in it.
     #[serde(flatten)]
     pub findings: Findings,
     /// Where a repair has put the damaged bytes.

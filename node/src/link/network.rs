@@ -30,6 +30,7 @@ pub trait Network: Send + Sync + 'static {
         quinn::TokioRuntime.wrap_udp_socket(socket)
     }
 
+    /// Opens a TCP connection to another node.
     fn tcp(&self, to: SocketAddr) -> BoxFuture<'_, io::Result<Box<dyn Duplex>>> {
         Box::pin(async move {
             let stream = TcpStream::connect(to).await?;

@@ -91,6 +91,7 @@ impl LocalListener {
         Ok(Self(listener))
     }
 
+    /// Waits for the next program to connect.
     pub async fn accept(&self) -> io::Result<Stream> {
         self.0.accept().await
     }

@@ -16,7 +16,9 @@ use crate::trust::{self, pem};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Listen {
+    /// The interface is not served.
     Off,
+    /// The interface is served on this address. Port 0 asks for a free one.
     At(SocketAddr),
 }
 
@@ -45,9 +47,11 @@ impl TryFrom<String> for Listen {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ListenerSettings {
+    /// `None` leaves the interface's default.
     pub listen: Option<Listen>,
     /// A PEM file with the certificate and then its chain. With `key`, it turns TLS on.
     pub certificate: Option<PathBuf>,
+    /// A PEM file with the certificate's private key.
     pub key: Option<PathBuf>,
 }
 

@@ -18,11 +18,14 @@ const PREFIX: &str = "wp_";
 
 /// A new token. Only its hash may be stored.
 pub struct Token {
+    /// What the holder sends. It is shown once, and never stored.
     pub secret: String,
+    /// What the node stores, and compares a secret with.
     pub hash: TokenHash,
 }
 
 impl Token {
+    /// Draws a new secret from the system's random numbers.
     pub fn generate() -> Result<Self, NodeError> {
         let secret = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(trust::random::<32>()?));
         Ok(Self { hash: hash(secret.as_bytes()), secret })

@@ -27,12 +27,14 @@ pub(super) struct Content {
 }
 
 impl Invitation {
+    /// Reads and checks a file that `waypost invite` wrote.
     pub fn read(path: &Path) -> Result<Self, NodeError> {
         let text = crate::files::read_up_to(path, LONGEST_FILE_BYTES)?;
         Self::parse(&text)
             .map_err(|error| NodeError::Invalid(format!("{}: {error}", path.display())))
     }
 
+    /// Like [`Self::read`], for the file's content.
     pub fn parse(text: &[u8]) -> Result<Self, NodeError> {
         let unusable = |cause: &dyn fmt::Display| {
             NodeError::Invalid(format!(

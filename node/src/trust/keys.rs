@@ -14,6 +14,7 @@ use crate::{Clock, NodeError};
 pub struct Keys(Folder);
 
 impl Keys {
+    /// Locks the folder of a stopped node.
     pub fn of_node(data: &Path) -> Result<Self, NodeError> {
         // Before the lock, so that a mistyped folder is left as it was.
         Identity::require(data)?;
@@ -25,6 +26,7 @@ impl Keys {
         Identity::load(data).is_ok_and(|identity| identity.is_some_and(|it| it.inviter.is_some()))
     }
 
+    /// Locks a folder that `waypost authority` made.
     pub fn of_authority(folder: &Path) -> Result<Self, NodeError> {
         if !folder.join(AUTHORITY).exists() {
             return Err(NodeError::Invalid(format!(

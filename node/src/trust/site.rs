@@ -18,6 +18,7 @@ pub struct SiteTrust {
     pub authority: PathBuf,
     /// This machine's, and then its chain. Its first DNS name is the machine's name.
     pub certificate: PathBuf,
+    /// The private key of this machine's certificate.
     pub key: PathBuf,
     /// The revocation lists of those that issue members' certificates.
     pub revoked: Option<PathBuf>,

@@ -21,7 +21,9 @@ const PUBLIC_QUEUE: &str = "it names a public queue, which needs Active Director
 /// A queue on a machine. A bare name such as `orders` means that queue on this machine.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address {
+    /// The machine that has the queue.
     pub host: Host,
+    /// The queue or subqueue on that machine.
     pub queue: QueuePath,
 }
 
@@ -35,18 +37,24 @@ pub struct Host {
 /// A queue or one of its subqueues, on whichever machine.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct QueuePath {
+    /// The queue itself.
     pub name: QueueName,
+    /// The part after `;`, or `None` for the queue itself.
     pub subqueue: Option<Subqueue>,
 }
 
 /// Where a send goes. Each queue gets a copy, and the sender stores the body once.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Destination {
+    /// A single queue.
     One(Address),
+    /// Each of these queues.
     List(Vec<Address>),
     /// The queue of this name on every machine of a group.
     Group {
+        /// The group's name, as the sending node knows it.
         group: MachineName,
+        /// The queue's name on each member.
         queue: QueueName,
     },
 }
@@ -55,12 +63,14 @@ serde_as_text!(Address);
 serde_as_text!(Host);
 
 impl Address {
+    /// The address of a queue on this machine.
     pub fn local(queue: QueuePath) -> Self {
         Self { host: Host::local(), queue }
     }
 }
 
 impl Host {
+    /// `localhost`, which means whichever machine reads the address.
     pub fn local() -> Self {
         Self { name: "localhost".into(), port: None }
     }
@@ -75,10 +85,13 @@ impl Host {
         self.port.filter(|port| *port != MSMQ_PORT)
     }
 
+    /// Whether it is `localhost` or a loopback address. Only a node knows its machine's other
+    /// names.
     pub fn is_local(&self) -> bool {
         matches!(self.name(), "localhost" | "127.0.0.1" | "[::1]")
     }
 
+    /// Whether it is an IPv4 or IPv6 address instead of a name.
     pub fn is_ip_address(&self) -> bool {
         self.name.starts_with('[') || self.name.parse::<std::net::Ipv4Addr>().is_ok()
     }
@@ -89,16 +102,19 @@ impl Host {
         self.with_port(self.port().filter(|_| self.is_ip_address()))
     }
 
+    /// The same machine with another port, or with none.
     pub fn with_port(&self, port: Option<u16>) -> Self {
         Self { name: self.name.clone(), port }
     }
 }
 
 impl QueuePath {
+    /// The system's dead-letter queue, where undelivered messages return by default.
     pub fn dead_letter() -> Self {
         Self { name: QueueName::system(), subqueue: Some(Subqueue::dead_letter()) }
     }
 
+    /// `system$;journal`, which keeps copies of sent messages that ask for one.
     pub fn source_journal() -> Self {
         Self { name: QueueName::system(), subqueue: Some(Subqueue::journal()) }
     }

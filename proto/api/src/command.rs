@@ -16,6 +16,7 @@ pub enum Caller {
     /// A program that file permissions let in, or that holds the node. The text names it in logs
     /// and listings.
     Local(String),
+    /// The holder of the token with this hash, who has that token's rights.
     Token(TokenHash),
     /// Another member, over the link.
     Machine(MachineName),
@@ -31,9 +32,17 @@ pub enum Command {
     /// [`Reply::Messages`]
     Peek(Peek),
     /// Extends leases to `lease` from now. [`Reply::Lost`]
-    Renew { leases: Vec<LeaseId>, lease: Period },
+    Renew {
+        /// The leases to extend.
+        leases: Vec<LeaseId>,
+        /// How long they last from now.
+        lease: Period,
+    },
     /// Answers this connection's waiting take or peek with that request id, empty. [`Reply::Done`]
-    Cancel { request: u64 },
+    Cancel {
+        /// The id of the request to end.
+        request: u64,
+    },
     /// [`Reply::Session`]
     OpenSession,
     /// The client has every answer, and will repeat nothing. [`Reply::Done`]
@@ -41,11 +50,30 @@ pub enum Command {
     /// Waits until all that now waits for `to` has left, for at most `wait`; with `or_blocked`,
     /// only until it is known why the rest cannot. [`Reply::Outgoing`], with the lanes that had
     /// not finished or that have given messages up.
-    AwaitDelivery { to: Destination, wait: Period, or_blocked: bool },
+    AwaitDelivery {
+        /// The destination whose outgoing messages are waited for.
+        to: Destination,
+        /// The longest time to wait.
+        wait: Period,
+        /// Answer as soon as it is known why the rest cannot leave.
+        or_blocked: bool,
+    },
     /// [`Reply::Count`]: 1 if it was created, 0 if it was there.
-    CreateQueue { name: QueueName, settings: QueueSettings, if_missing: bool },
+    CreateQueue {
+        /// The queue.
+        name: QueueName,
+        /// The settings that a new queue starts with.
+        settings: QueueSettings,
+        /// Succeed without a change if the queue exists, instead of refusing.
+        if_missing: bool,
+    },
     /// Replaces all of its settings. [`Reply::Done`]
-    SetQueue { name: QueueName, settings: QueueSettings },
+    SetQueue {
+        /// The queue.
+        name: QueueName,
+        /// Its new settings.
+        settings: QueueSettings,
+    },
     /// Deletes the queue with its subqueues and messages. [`Reply::Count`] of messages.
     DeleteQueue(QueueName),
     /// Ends the queue's leases, lifts a fault and makes its retries due. [`Reply::Count`]
@@ -55,35 +83,86 @@ pub enum Command {
     /// [`Reply::Queues`], `system$` among them
     ListQueues,
     /// Purges, deletes, moves, resends or redirects messages. [`Reply::Count`]
-    Transfer { source: Source, select: Select, action: Action },
+    Transfer {
+        /// The queue or outgoing queues that hold the messages.
+        source: Source,
+        /// Which of those messages.
+        select: Select,
+        /// What is done with them.
+        action: Action,
+    },
     /// [`Reply::Trace`]
     Trace(MessageId),
     /// [`Reply::Outgoing`]
     ListOutgoing,
     /// [`Reply::Count`] of lanes. A pause also covers what is sent later.
-    Steer { outgoing: Outgoing, steer: Steer },
+    Steer {
+        /// The outgoing queues to act on.
+        outgoing: Outgoing,
+        /// What to do with them.
+        steer: Steer,
+    },
     /// Where to dial a machine; with `None`, by its name. [`Reply::Done`]
-    SetPeer { name: MachineName, address: Option<Host> },
+    SetPeer {
+        /// The other machine.
+        name: MachineName,
+        /// Its host and port.
+        address: Option<Host>,
+    },
     /// Makes `alias` another spelling of `name`, or with `None` forgets it. [`Reply::Done`]
-    Alias { alias: Host, name: Option<MachineName> },
+    Alias {
+        /// The spelling that addresses use.
+        alias: Host,
+        /// The member that it stands for.
+        name: Option<MachineName>,
+    },
     /// [`Reply::Done`]
-    BlockPeer { name: MachineName, blocked: bool },
+    BlockPeer {
+        /// The other machine.
+        name: MachineName,
+        /// Whether links with it are refused from now on.
+        blocked: bool,
+    },
     /// Forgets a machine's address and aliases. Refused while messages wait for it. [`Reply::Done`]
     RemovePeer(MachineName),
     /// [`Reply::Peers`]
     ListPeers,
     /// Replaces a group's members; without any, deletes it. [`Reply::Done`]
-    SetGroup { name: MachineName, members: Vec<MachineName> },
+    SetGroup {
+        /// The group.
+        name: MachineName,
+        /// All of its members from now on.
+        members: Vec<MachineName>,
+    },
     /// Adds and removes members in one step. [`Reply::Done`]
-    ChangeGroup { name: MachineName, add: Vec<MachineName>, remove: Vec<MachineName> },
+    ChangeGroup {
+        /// The group.
+        name: MachineName,
+        /// Machines that become members.
+        add: Vec<MachineName>,
+        /// Machines that stop being members.
+        remove: Vec<MachineName>,
+    },
     /// [`Reply::Groups`]
     ListGroups,
     /// Publishes the JSON description of the service behind a queue. [`Reply::Done`]
-    PublishContract { queue: QueueName, contract: String },
+    PublishContract {
+        /// The local queue that the service listens on.
+        queue: QueueName,
+        /// A [`Contract`](crate::contract::Contract) as JSON.
+        contract: String,
+    },
     /// From this machine or any member. [`Reply::Contract`]
     ReadContract(Address),
     /// [`Reply::Done`]
-    CreateToken { name: String, hash: TokenHash, rights: Rights },
+    CreateToken {
+        /// Names the token in logs and listings.
+        name: String,
+        /// The hash of its secret, which the caller has drawn.
+        hash: TokenHash,
+        /// What its holder may do.
+        rights: Rights,
+    },
     /// [`Reply::Done`]
     RevokeToken(String),
     /// [`Reply::Tokens`]
@@ -97,13 +176,32 @@ pub enum Command {
     /// Checked by the engine and carried out by the node around it.
     Node(NodeCommand),
     /// A live call to a machine, this one included. [`Reply::Pong`]
-    Ping { host: Host, queue: Option<QueueName> },
+    Ping {
+        /// The machine to call.
+        host: Host,
+        /// Also ask whether this queue there would take a message from this machine.
+        queue: Option<QueueName>,
+    },
     /// Sets these and keeps the others. [`Reply::Count`]: 1 if that made a difference, else 0.
-    ChangeQueue { name: QueueName, changes: Vec<Setting> },
+    ChangeQueue {
+        /// The queue.
+        name: QueueName,
+        /// Applied in order.
+        changes: Vec<Setting>,
+    },
     /// [`Reply::Count`]: 1 if an address with this host means this machine, else 0.
     IsHere(Host),
     /// Like [`Self::AwaitDelivery`], for the messages of one priority. [`Reply::Outgoing`]
-    AwaitDeliveryAt { to: Destination, priority: Priority, wait: Period, or_blocked: bool },
+    AwaitDeliveryAt {
+        /// The destination whose outgoing messages are waited for.
+        to: Destination,
+        /// Only messages of this priority are waited for.
+        priority: Priority,
+        /// The longest time to wait.
+        wait: Period,
+        /// Answer as soon as it is known why the rest cannot leave.
+        or_blocked: bool,
+    },
     /// [`Reply::Outgoing`], with the lanes that a transfer from this source would cover.
     ShowOutgoing(Outgoing),
     /// [`Reply::StatusReport`]
@@ -116,22 +214,47 @@ pub enum Command {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum NodeCommand {
     /// [`Reply::Invitation`]
-    Invite { name: MachineName, via: Option<Host>, replace: bool },
+    Invite {
+        /// The name of the new member.
+        name: MachineName,
+        /// Where the member will call this node. By default, where this node listens.
+        via: Option<Host>,
+        /// Invite a name that already has a key, and revoke that key.
+        replace: bool,
+    },
     /// [`Reply::Done`]
-    Join { invitation: Bytes, cloned: bool },
+    Join {
+        /// The content of the invitation's file.
+        invitation: Bytes,
+        /// Take the new identity although peers know this node, because its folder is a copy.
+        cloned: bool,
+    },
     /// A new key for a member. The old one works until the new one is used. [`Reply::Invitation`]
-    Renew { name: MachineName, via: Option<Host> },
+    Renew {
+        /// The member.
+        name: MachineName,
+        /// Where the member will call this node. By default, where this node listens.
+        via: Option<Host>,
+    },
     /// Revokes every key that a machine has been given. [`Reply::Done`]
     Revoke(MachineName),
     /// Takes in a list that the authority has signed. [`Reply::Count`] of new entries.
     TakeRevocations(Bytes),
     /// Connects once, beside any link, and hangs up. [`Reply::Probed`]
-    Probe { peer: MachineName, address: Host, transport: Transport },
+    Probe {
+        /// The member that must answer.
+        peer: MachineName,
+        /// Where to call it.
+        address: Host,
+        /// The one transport to try.
+        transport: Transport,
+    },
 }
 
 /// Which messages a transfer is for. Those that arrive while it runs are left alone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Select {
+    /// Every message that is there when the transfer begins.
     All,
     /// Refused whole if one is not there.
     Ids(Vec<MessageId>),
@@ -139,6 +262,7 @@ pub enum Select {
     SentTo(Host),
 }
 
+/// What a transfer does with its messages.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Action {
     /// Removes them for good. Senders that asked for receipts are told.
@@ -153,11 +277,14 @@ pub enum Action {
     Redirect(Host),
 }
 
+/// What an operator can do with outgoing queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Steer {
+    /// Stop forwarding. Sends are still accepted, and wait.
     Pause,
+    /// Go on forwarding after a pause.
     Resume,
     /// Dial now, without waiting for the next try.
     Retry,
@@ -165,26 +292,40 @@ pub enum Steer {
     ResumeHost,
 }
 
+/// The answer to a [`Command`] that was carried out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
+    /// There is nothing more to say.
     Done,
+    /// A number, whose meaning the command gives.
     Count(u64),
+    /// What became of each send and settle of a commit.
     Committed(Committed),
+    /// The messages of a take or a peek. Empty if the wait ran out.
     Messages(Vec<Delivery>),
     /// The leases that could not be renewed.
     Lost(Vec<LeaseId>),
+    /// A new session, in which commits can be numbered.
     Session(SessionId),
+    /// Local queues, with their settings and counts.
     Queues(Vec<QueueView>),
+    /// Outgoing queues, with why their messages wait.
     Outgoing(Vec<LaneView>),
     /// Every place on this machine where the message lies; none once it has left or is settled.
     Trace(Vec<Sighting>),
+    /// The machines that the node knows.
     Peers(Vec<PeerView>),
+    /// The groups of machines, with their members.
     Groups(Vec<GroupView>),
+    /// A published [`Contract`](crate::contract::Contract), as JSON.
     Contract(String),
+    /// Tokens with their rights, but without their secrets.
     Tokens(Vec<TokenView>),
+    /// The node's health and counts.
     Status(Box<StatusView>),
     /// The secret file's content.
     Invitation(Bytes),
+    /// The answer of the machine that was pinged.
     Pong(Pong),
     /// The address that answered.
     Probed(Result<String, DialFailure>),

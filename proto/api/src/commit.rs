@@ -12,12 +12,15 @@ use crate::{Destination, Error, ErrorCode, LeaseId, Message, MessageId, SessionI
 pub struct Commit {
     /// Makes it safe to repeat the commit after a lost answer.
     pub numbering: Option<Numbering>,
+    /// Whether a refusal of one item affects the others.
     pub mode: CommitMode,
     /// Answer before the sync. A power cut can then lose what was confirmed.
     pub express: bool,
     /// Nobody waits for the answer, so the commit may wait a moment to share a sync.
     pub unawaited: bool,
+    /// The messages to send, in order.
     pub sends: Vec<Sending>,
+    /// The verdicts on received messages.
     pub settles: Vec<Settle>,
     /// The id of the first message, if the node is not to choose it. Only the node's own interfaces
     /// can give one: it does not cross a socket or a link.
@@ -29,6 +32,7 @@ pub struct Commit {
     pub delivery_times: BTreeMap<usize, u64>,
 }
 
+/// How the sends and settles of one commit depend on each other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -47,6 +51,7 @@ pub enum CommitMode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Numbering {
+    /// The session that the node opened for this client.
     pub session: SessionId,
     /// From 1, rising by one. After a reconnect, unanswered commits are repeated in order.
     #[cfg_attr(feature = "openapi", schema(format = "uint64"))]
@@ -61,13 +66,18 @@ pub struct Numbering {
 /// Messages for one destination.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sending {
+    /// The queue or queues that get the messages.
     pub to: Destination,
+    /// In the order in which they are to be delivered.
     pub messages: Vec<Message>,
 }
 
+/// Ends the lease on one received message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settle {
+    /// The lease that came with the message.
     pub lease: LeaseId,
+    /// What becomes of the message.
     pub verdict: Verdict,
 }
 
@@ -80,13 +90,25 @@ pub enum Verdict {
     /// Not tried: put it back in its place, and charge no attempt.
     Release,
     /// Tried and failed: the queue's retry policy decides.
-    Fail { error: String },
+    Fail {
+        /// The consumer's error, which the message's history keeps.
+        error: String,
+    },
     /// It can never succeed: move it to `;poison` now.
-    Poison { error: String },
+    Poison {
+        /// The consumer's error, which the message's history keeps.
+        error: String,
+    },
     /// Return it to its sender's dead-letter queue.
-    Reject { error: String },
+    Reject {
+        /// The consumer's error, which the message's history keeps.
+        error: String,
+    },
     /// Move it to a subqueue of its queue, or with `None` to the queue itself.
-    Move { subqueue: Option<Subqueue> },
+    Move {
+        /// Where it goes.
+        subqueue: Option<Subqueue>,
+    },
 }
 
 /// The answer to a commit. A refused transaction is answered with an error instead.
@@ -94,6 +116,7 @@ pub enum Verdict {
 pub struct Committed {
     /// The messages have consecutive ids from this one, but for the exceptions.
     pub first_id: MessageId,
+    /// How many messages the commit had, refused ones included.
     pub count: u32,
     /// By rising index among all the commit's messages. Indexes from `count` on hold the notices of
     /// [`Self::passed_over`], where clients that do not know them never look.
@@ -102,10 +125,12 @@ pub struct Committed {
     pub refused_settles: Vec<(LeaseId, Error)>,
 }
 
+/// Why a message of a commit was not stored under the id that its place gives it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exception {
     /// Its key was seen before, on the message with this id.
     Duplicate(MessageId),
+    /// This message alone was refused.
     Refused(Error),
     /// This message and all after it.
     RestRefused(Error),
@@ -115,6 +140,7 @@ pub enum Exception {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Sent {
+    /// For a duplicate, the id of the message that was stored first.
     pub id: MessageId,
     /// Its key was seen before, and nothing new was stored.
     pub duplicate: bool,
@@ -141,6 +167,7 @@ impl Committed {
         }
     }
 
+    /// The [`Self::outcome`] of each message, in the order sent.
     pub fn outcomes(&self) -> impl Iterator<Item = Result<Sent, Error>> + '_ {
         (0..self.count).map(|index| self.outcome(index))
     }

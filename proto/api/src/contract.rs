@@ -9,32 +9,45 @@ use serde_json::{Map, Value};
 
 use crate::Error;
 
+/// The operations that a service offers, and the types of their arguments.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Contract {
+    /// The name of the service's trait or interface.
     pub name: String,
+    /// Its documentation, for people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// How the service prefers calls to be written.
     #[serde(default)]
     pub encoding: Encoding,
+    /// In the order in which the service declares them.
     pub operations: Vec<Operation>,
     /// The schemas that `$ref` names.
     #[serde(rename = "$defs", default, skip_serializing_if = "Map::is_empty")]
     pub definitions: Map<String, Value>,
 }
 
+/// One kind of call. It is one-way, so it has no result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Operation {
+    /// What a call has as its label.
     pub name: String,
+    /// Its documentation, for people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// In the order of the operation's signature.
     #[serde(default)]
     pub arguments: Vec<Argument>,
 }
 
+/// One member of a call's body.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Argument {
+    /// A host matches it without regard to letter case and word separators.
     pub name: String,
+    /// Whether a call that leaves it out cannot be read.
     pub required: bool,
+    /// The JSON Schema of its value.
     pub schema: Value,
 }
 
@@ -72,12 +85,15 @@ impl Contract {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Encoding {
+    /// An object with a member for each argument.
     #[default]
     Json,
+    /// A list of names and values in postcard, which is smaller and faster between Rust programs.
     Postcard,
 }
 
 impl Encoding {
+    /// The `content_type` of a message whose body is in this encoding.
     pub fn content_type(self) -> &'static str {
         match self {
             Self::Json => "application/json",

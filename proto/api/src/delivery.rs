@@ -15,9 +15,13 @@ use crate::{
 pub struct Take {
     /// A queue on another machine is read over the link, while that machine can be reached.
     pub queue: Address,
+    /// The most messages in the answer.
     pub max: u32,
+    /// How long to wait if there is no message.
     pub wait: Period,
+    /// How long the messages stay leased, unless the leases are renewed.
     pub lease: Period,
+    /// Only messages that match are taken.
     pub filter: Filter,
     /// Pass over every group of which an earlier take still holds a message.
     pub ordered: bool,
@@ -43,10 +47,15 @@ impl Take {
 /// Shows messages in the order of delivery and leaves them. Leased ones are shown too, by default.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Peek {
+    /// The queue or outgoing queues to look into.
     pub source: Source,
+    /// Begin after the message with this cursor, instead of at the first.
     pub after: Option<Cursor>,
+    /// The most messages in the answer.
     pub max: u32,
+    /// How long to wait if there is no message.
     pub wait: Period,
+    /// Only messages that match are shown.
     pub filter: Filter,
     /// Cut each body to this many bytes.
     pub body_limit: Option<u32>,
@@ -74,22 +83,30 @@ impl Peek {
 /// Where messages lie.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Source {
+    /// A queue or subqueue, on this machine or another.
     Queue(Address),
+    /// The messages that wait on this machine to be forwarded.
     Outgoing(Outgoing),
 }
 
 /// The outgoing queues to one machine, or to one queue on it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outgoing {
+    /// The machine that the messages are bound for.
     pub host: Host,
+    /// `None` means all of that machine's queues.
     pub queue: Option<QueueName>,
 }
 
+/// Which messages a take or a peek is for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Filter {
+    /// Every message.
     #[default]
     Any,
+    /// The message with this id.
     Id(MessageId),
+    /// Messages with exactly this correlation id.
     CorrelationId(String),
     /// The `position` of a message's cursor.
     LookupId(u64),
@@ -100,11 +117,13 @@ pub enum Filter {
 /// A message in a queue, with what the nodes know about it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Delivery {
+    /// The id that the sender was given.
     pub id: MessageId,
     /// The sending machine, as its certificate names it.
     pub from: MachineName,
     /// By the sender's clock.
     pub sent_at: Timestamp,
+    /// When this machine stored the message, by its own clock.
     pub arrived_at: Timestamp,
     /// Failed attempts so far; on a received message, plus this one.
     pub attempts: u32,
@@ -119,6 +138,7 @@ pub struct Delivery {
     pub size: u64,
     /// With `position`, the message's [`Cursor`].
     pub backlog: u32,
+    /// The message's place in its backlog, which rises with each arrival.
     pub position: u64,
     /// `None` for a message to which nothing unusual has happened.
     pub history: Option<Box<History>>,
@@ -126,10 +146,12 @@ pub struct Delivery {
     /// it does not cross a socket or a link.
     #[serde(skip)]
     pub time_left: Option<Period>,
+    /// The body and properties, as the sender wrote them.
     pub message: Message,
 }
 
 impl Delivery {
+    /// The place after which a peek goes on with the next message.
     pub fn cursor(&self) -> Cursor {
         Cursor { backlog: self.backlog, position: self.position }
     }
@@ -162,14 +184,19 @@ pub struct History {
     pub events: Vec<Event>,
 }
 
+/// One entry in a message's history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Event {
+    /// When it happened.
     pub at: Timestamp,
+    /// What happened.
     pub kind: EventKind,
+    /// The details, for a person.
     pub text: String,
 }
 
+/// The kinds of entry in a message's history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -178,7 +205,9 @@ pub enum EventKind {
     Failed,
     /// It became a dead letter; the text says why.
     Died,
+    /// It was moved to another queue or subqueue.
     Moved,
+    /// An operator sent it again.
     Resent,
 }
 

@@ -6,15 +6,19 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
+    /// What a program matches on.
     pub code: ErrorCode,
+    /// One line for a person, with the cause and the remedy.
     pub message: String,
 }
 
 impl Error {
+    /// `message` should name the cause and the remedy.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }
     }
 
+    /// An error with the code [`ErrorCode::Invalid`].
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorCode::Invalid, message)
     }
@@ -27,9 +31,13 @@ impl Error {
 pub enum ErrorCode {
     /// A setting or argument is out of range or contradicts another.
     Invalid,
+    /// An address or a name cannot be read.
     BadAddress,
+    /// The queue does not exist.
     QueueNotFound,
+    /// A queue of that name exists already.
     QueueExists,
+    /// A queue is at its quota, or the backlog for a machine is at its limit.
     QueueFull,
     /// A message, or a whole commit, is over its limit.
     TooLarge,

@@ -17,6 +17,7 @@ serde_as_text_for_people!(MessageId);
 impl MessageId {
     const COUNTER_BITS: u32 = 40;
 
+    /// Builds an id from the node's run, the commit's random salt and the message's number.
     pub fn new(run: u64, salt: u32, counter: u64) -> Self {
         let high = (u128::from(run) << 32 | u128::from(salt)) << Self::COUNTER_BITS;
         Self((high | u128::from(counter) & ((1 << Self::COUNTER_BITS) - 1)).to_be_bytes())
@@ -104,6 +105,7 @@ impl FromStr for LeaseId {
 /// A place in a queue or among outgoing queues, for paging.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
+    /// The backlog that holds the message.
     pub backlog: u32,
     /// The message's look-up id: it rises in the order of delivery, and is below 2^53.
     pub position: u64,
@@ -142,6 +144,7 @@ pub struct SessionId(pub [u8; 12]);
 serde_as_text_for_people!(SessionId);
 
 impl SessionId {
+    /// Builds an id from the node's current [`Self::era`] and a random number.
     pub fn new(era: u32, nonce: u64) -> Self {
         Self::from_number(u128::from(era) << 64 | u128::from(nonce))
     }
@@ -152,6 +155,7 @@ impl SessionId {
         u32::from_be_bytes([self.0[0], self.0[1], self.0[2], self.0[3]])
     }
 
+    /// The id combined with `mask`. Applying the same mask again gives the id back.
     pub fn masked(self, mask: &[u8; 32]) -> Self {
         Self(std::array::from_fn(|index| self.0[index] ^ mask[index]))
     }

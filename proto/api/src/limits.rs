@@ -2,6 +2,7 @@
 
 use crate::Period;
 
+/// The longest label of a message.
 pub const LABEL_CHARS: usize = 249;
 /// For an idempotency key, an ordering group and a correlation id.
 pub const KEY_BYTES: usize = 512;
@@ -29,11 +30,13 @@ pub const SMALL_BYTES: usize = 64 << 10;
 pub const ERROR_BYTES: usize = 2048;
 /// A message's history keeps this many events, the latest ones.
 pub const HISTORY_EVENTS: usize = 32;
+/// The largest contract that can be published, as JSON.
 pub const CONTRACT_BYTES: usize = 1 << 20;
 /// Commits of one session whose answers the client has not confirmed.
 pub const UNCONFIRMED_COMMITS: usize = 4096;
 /// Unanswered requests on one connection.
 pub const OPEN_REQUESTS: usize = 65_536;
+/// How long a message stays leased if the consumer asks for nothing else.
 pub const DEFAULT_LEASE: Period = Period::seconds(60);
 /// How long a node remembers a session that stores nothing more.
 pub const SESSION_LIFETIME: Period = Period::seconds(86_400);

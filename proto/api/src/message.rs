@@ -14,7 +14,8 @@ use crate::{Address, Error, Period, QueueName};
 /// A body and its properties.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
-    // Apart, so that a plain message is small to move and one byte to encode.
+    /// `None` stands for the default properties, so that a plain message is small to move and one
+    /// byte to encode. [`Self::properties`] reads both forms.
     pub properties: Option<Arc<Properties>>,
     /// A received body shares its memory with the others of its batch. Copy one to keep it for long.
     pub body: Bytes,
@@ -23,12 +24,17 @@ pub struct Message {
 /// Everything that a sender can say about a message. The default asks for nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Properties {
+    /// A short text that listings show. A call has its operation's name here.
     pub label: String,
+    /// Messages of a higher priority are forwarded and delivered first.
     pub priority: Priority,
+    /// The body's media type, such as `application/json`.
     pub content_type: Option<String>,
+    /// Names and values for the application's own use.
     pub headers: BTreeMap<String, String>,
     /// By custom a reply carries the request's id here.
     pub correlation_id: Option<String>,
+    /// The queue to which the receiver should send its answer.
     pub reply_to: Option<Address>,
     /// Ordered consumers handle one group's messages one after another. By default each sending
     /// machine is a group.
@@ -47,6 +53,7 @@ pub struct Properties {
     pub journal: bool,
     /// Where receipts go.
     pub admin_queue: Option<Address>,
+    /// Which receipts `admin_queue` gets.
     pub receipts: Receipts,
     /// MSMQ's type tag for the body.
     pub body_type: u32,
@@ -59,19 +66,23 @@ pub struct Properties {
 }
 
 impl Message {
+    /// A message with the default properties.
     pub fn new(body: impl Into<Bytes>) -> Self {
         Self { properties: None, body: body.into() }
     }
 
+    /// Replaces all of the message's properties.
     pub fn with_properties(mut self, properties: Properties) -> Self {
         self.properties = (properties != *Properties::plain()).then(|| Arc::new(properties));
         self
     }
 
+    /// The message's properties, or the defaults if it sets none.
     pub fn properties(&self) -> &Properties {
         self.properties.as_deref().unwrap_or(Properties::plain())
     }
 
+    /// The properties to change. They are copied first if another message shares them.
     pub fn properties_mut(&mut self) -> &mut Properties {
         Arc::make_mut(self.properties.get_or_insert_default())
     }
@@ -142,8 +153,10 @@ impl Properties {
 pub struct Priority(u8);
 
 impl Priority {
+    /// Priority 7.
     pub const HIGHEST: Self = Self(7);
 
+    /// The level, from 0 to 7.
     pub fn get(self) -> u8 {
         self.0
     }
@@ -153,6 +166,7 @@ impl Priority {
         7 - self.0
     }
 
+    /// The inverse of [`Self::rank`].
     pub fn from_rank(rank: u8) -> Self {
         Self(7 - (rank & 7))
     }
@@ -193,9 +207,13 @@ impl FromStr for Priority {
 #[serde(default, deny_unknown_fields)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Receipts {
+    /// When the message is stored in its queue.
     pub arrived: bool,
+    /// When a consumer has completed the message.
     pub received: bool,
+    /// When the message is given up before it reaches its queue.
     pub not_arrived: bool,
+    /// When the message has reached its queue, but leaves it without being completed.
     pub not_received: bool,
 }
 
@@ -204,18 +222,26 @@ pub struct Receipts {
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Class {
+    /// An ordinary message: neither a dead letter nor a receipt.
     #[default]
     Normal,
+    /// It was stored in its queue.
     Arrived,
+    /// A consumer completed it.
     Received,
     /// Purged from an outgoing queue.
     Purged,
+    /// Its time ran out before it reached its queue.
     ReachQueueTimeout,
     /// Larger than the destination can ever take.
     TooLarge,
+    /// Its queue was deleted while it was there.
     QueueDeleted,
+    /// It was purged from its queue.
     QueuePurged,
+    /// Its time ran out before a consumer completed it.
     ReceiveTimeout,
+    /// A consumer, or the queue's policy, rejected it.
     ReceiveRejected,
 }
 

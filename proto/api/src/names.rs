@@ -19,6 +19,7 @@ macro_rules! name {
         serde_as_text!($type);
 
         impl $type {
+            /// The name in its one canonical spelling.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -69,6 +70,7 @@ impl QueueName {
         Self("system$".into())
     }
 
+    /// Whether it is `system$`, which holds the dead letters and the source journal.
     pub fn is_system(&self) -> bool {
         self.as_str() == "system$"
     }
@@ -95,6 +97,7 @@ impl Subqueue {
         Self("journal".into())
     }
 
+    /// The subqueue of `system$` that holds dead letters.
     pub fn dead_letter() -> Self {
         Self("deadletter".into())
     }

@@ -17,47 +17,68 @@ pub enum Problem {
     DiskFull(Error),
     /// The messages have reached `max_store_size`.
     StoreLimit(Error),
+    /// The look-up tables, which find messages by id and by key, cannot be used.
     TablesFailed(Error),
     /// Reported by the node around the engine. The topic is the kind.
     Node {
+        /// A stable word, such as `udp`.
         topic: &'static str,
+        /// The cause and the remedy, for a person.
         text: String,
     },
+    /// The site's certificate for this node ends soon.
     CertificateEnding {
+        /// When it ends.
         at: Timestamp,
     },
+    /// The site's certificate for this node has ended, so peers refuse its links.
     CertificateEnded {
+        /// When it ended.
         at: Timestamp,
     },
     /// This machine and its inviter do not accept each other, so it receives nothing.
     ShutOut {
+        /// The inviter.
         hub: MachineName,
+        /// Why the link to the inviter fails.
         reason: WaitReason,
     },
+    /// A message has failed every attempt, and the queue's policy is to stop.
     QueueFaulted {
+        /// The queue or subqueue that is stopped.
         queue: QueuePath,
     },
+    /// Messages that cannot be handled have been set aside.
     Poison {
+        /// The subqueue that holds them.
         queue: QueuePath,
+        /// How many there are.
         messages: u64,
     },
+    /// Undelivered messages have returned to the system's dead-letter queue.
     DeadLetters {
+        /// How many there are.
         messages: u64,
     },
     /// A pause behind which nothing waits yet.
     Paused(Pause),
     /// Outgoing messages that wait for one host, for one reason.
     Waiting {
+        /// The host that they are addressed to.
         host: Host,
+        /// How many there are.
         messages: u64,
+        /// How long the oldest has waited.
         oldest: Period,
         /// How long ago one was last delivered, if any was since the node started.
         last_delivery: Option<Period>,
+        /// Why they wait.
         reason: WaitReason,
     },
 }
 
 impl Problem {
+    /// A stable word for the kind of problem, such as `disk_full`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::DiskFull(_) => "disk_full",
@@ -75,6 +96,7 @@ impl Problem {
         }
     }
 
+    /// The problem in the form that a reply carries.
     pub fn view(&self) -> ProblemView {
         let (host, queue, messages) = match self {
             Self::ShutOut { hub, .. } => (Some(hub.clone().into()), None, None),
@@ -149,13 +171,18 @@ fn set_aside(f: &mut Formatter<'_>, queue: &QueuePath, count: u64, what: &str) -
 /// An operator's pause of forwarding.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pause {
+    /// The host to which nothing is forwarded.
     pub host: Host,
+    /// Which of that host's queues are paused.
     pub scope: PauseScope,
 }
 
+/// How much of a host a pause covers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PauseScope {
+    /// One queue on the host.
     Queue(QueueName),
+    /// The whole host.
     Host,
     /// The whole host, some of whose queues also have pauses of their own.
     HostOverQueues,
@@ -180,70 +207,105 @@ impl Pause {
 /// Why the messages of an outgoing queue have not left yet.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WaitReason {
+    /// No message waits.
     Idle,
+    /// The link is up, and messages are on their way.
     Sending {
+        /// The member that the messages are for.
         peer: MachineName,
     },
     /// The first try to reach the machine has not ended yet.
     Connecting {
+        /// The member that the messages are for.
         peer: MachineName,
     },
+    /// An operator has paused forwarding.
     Paused(Pause),
     /// The host has become a name of this machine since the messages were sent.
     HostIsLocal {
+        /// The host as the address spells it.
         host: Host,
     },
+    /// The host is neither a member's name nor an alias of one.
     UnknownHost {
+        /// The host as the address spells it.
         host: Host,
     },
+    /// An operator has blocked the member on this node.
     Blocked {
+        /// The member that the messages are for.
         peer: MachineName,
     },
     /// `relay` says why no hub could pass the link on either.
     Unresolved {
+        /// The member that the messages are for.
         peer: MachineName,
+        /// Where it was called, if not by its name.
         address: Option<Host>,
+        /// Why the name could not be looked up.
         cause: String,
+        /// Why a relay did not help, if one was tried.
         relay: Option<String>,
     },
     /// With the cause for each way that has been tried.
     NoAnswer {
+        /// The member that the messages are for.
         peer: MachineName,
+        /// Where it was called, if not by its name.
         address: Option<Host>,
+        /// Why QUIC failed, once it has.
         udp: Option<String>,
+        /// Why TCP failed, once it has.
         tcp: Option<String>,
+        /// Why a relay did not help, if one was tried.
         relay: Option<String>,
     },
+    /// The machine answered, but one side does not accept the other.
     LinkRefused {
+        /// The member that the messages are for.
         peer: MachineName,
+        /// Where it was called, if not by its name.
         address: Option<Host>,
+        /// Which side refused, and why.
         cause: String,
     },
+    /// As `LinkRefused`, for a link through a relay.
     RelayedLinkRefused {
+        /// The member that the messages are for.
         peer: MachineName,
+        /// Which side refused, and why.
         cause: String,
     },
+    /// Another member answers at the address.
     WrongMachine {
+        /// The member that was called.
         peer: MachineName,
+        /// Where it was called, if not by its name.
         address: Option<Host>,
+        /// The member that answered.
         found: MachineName,
     },
     /// The other machine takes nothing for this queue now, and says why in its own words.
     Refused {
+        /// The kind of refusal.
         state: LaneState,
+        /// The other machine's explanation.
         text: String,
     },
     /// The next message cannot be read from this machine's disk.
     Damaged {
+        /// Why the read failed.
         cause: String,
     },
 }
 
 impl WaitReason {
+    /// The state that an outgoing queue shows while it waits for this reason.
     pub fn state(&self) -> LaneState {
         self.classify().0
     }
 
+    /// A stable word for the reason, finer than [`Self::state`].
     pub fn kind(&self) -> &'static str {
         self.classify().1
     }

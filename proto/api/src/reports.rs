@@ -16,14 +16,17 @@ use crate::{LaneView, StatusView};
 pub struct ProblemView {
     /// A stable word, such as `disk_full` or `no_answer`. Later releases may add more.
     pub kind: String,
+    /// The cause and the remedy, for a person.
     pub text: String,
     /// The other machine that it is about.
     pub host: Option<Host>,
+    /// The queue that it is about.
     pub queue: Option<QueueName>,
     /// How many messages it concerns.
     pub messages: Option<u64>,
 }
 
+/// A status's problems as data.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ProblemKinds {
@@ -33,11 +36,14 @@ pub struct ProblemKinds {
     pub problem_counts: BTreeMap<String, u64>,
 }
 
+/// A node's status, with the kinds of its problems.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct StatusReport {
+    /// The counts, the peers and the problems as sentences.
     #[serde(flatten)]
     pub status: StatusView,
+    /// The same problems as data.
     #[serde(flatten)]
     pub kinds: ProblemKinds,
 }
@@ -49,9 +55,11 @@ impl From<Box<(StatusView, ProblemKinds)>> for StatusReport {
     }
 }
 
+/// An outgoing queue, with the kind of reason for which it waits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct LaneReport {
+    /// The outgoing queue's counts and state.
     #[serde(flatten)]
     pub lane: LaneView,
     /// A stable word for `reason`, finer than `state`. Later releases may add more.

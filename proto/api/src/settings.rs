@@ -10,12 +10,15 @@ use crate::{Error, MachineName, Period, QueueName};
 #[serde(default, deny_unknown_fields)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct QueueSettings {
+    /// A description for people.
     pub label: String,
     /// Further attempts that follow a failure at once.
     pub retries: u32,
     /// Times that a message rests in `;retry` and starts over.
     pub retry_cycles: u32,
+    /// How long a message rests in `;retry`.
     pub retry_delay: Period,
+    /// What becomes of a message that has failed every attempt.
     pub on_error: OnError,
     /// For the queue and its subqueues, without the journal. Senders wait; nothing is evicted.
     #[cfg_attr(feature = "openapi", schema(format = "uint64"))]
@@ -25,10 +28,13 @@ pub struct QueueSettings {
     /// The journal's oldest copies go when it is over this.
     #[cfg_attr(feature = "openapi", schema(format = "uint64"))]
     pub journal_bytes: Option<u64>,
+    /// The journal's copies go when they are older than this.
     pub journal_age: Option<Period>,
     /// Every take is ordered, and a message in `;retry` holds back its group.
     pub ordered: bool,
+    /// The other machines that may send to the queue.
     pub allow_send: Machines,
+    /// The other machines that may receive and peek from the queue.
     pub allow_read: Machines,
 }
 
@@ -55,17 +61,29 @@ impl Default for QueueSettings {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Setting {
+    /// Sets [`QueueSettings::label`].
     Label(String),
+    /// Sets [`QueueSettings::retries`].
     Retries(u32),
+    /// Sets [`QueueSettings::retry_cycles`].
     RetryCycles(u32),
+    /// Sets [`QueueSettings::retry_delay`].
     RetryDelay(Period),
+    /// Sets [`QueueSettings::on_error`].
     OnError(OnError),
+    /// Sets [`QueueSettings::quota_bytes`]; `None` lifts the quota.
     QuotaBytes(Option<u64>),
+    /// Sets [`QueueSettings::journal`].
     Journal(bool),
+    /// Sets [`QueueSettings::journal_bytes`]; `None` lifts the limit.
     JournalBytes(Option<u64>),
+    /// Sets [`QueueSettings::journal_age`]; `None` lifts the limit.
     JournalAge(Option<Period>),
+    /// Sets [`QueueSettings::ordered`].
     Ordered(bool),
+    /// Replaces [`QueueSettings::allow_send`].
     AllowSend(Machines),
+    /// Replaces [`QueueSettings::allow_read`].
     AllowRead(Machines),
     /// Adds to `allow_send`, and keeps those who are there.
     AddSenders(Vec<MachineName>),
@@ -74,6 +92,7 @@ pub enum Setting {
 }
 
 impl QueueSettings {
+    /// Applies `changes` in order. The result is not checked.
     pub fn with(mut self, changes: &[Setting]) -> Self {
         for change in changes.iter().cloned() {
             match change {
@@ -96,6 +115,7 @@ impl QueueSettings {
         self
     }
 
+    /// Refuses values that are out of range, or that would make the queue useless.
     pub fn check(&self) -> Result<(), Error> {
         let periods = [Some(self.retry_delay), self.journal_age];
         let cause = if self.label.chars().count() > 124 {
@@ -126,6 +146,7 @@ pub enum OnError {
     Reject,
     /// It stays, and the queue delivers nothing until it is moved, deleted or released.
     Fault,
+    /// It is removed for good.
     Drop,
 }
 
@@ -134,11 +155,14 @@ pub enum OnError {
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Machines {
+    /// Every member of the network.
     All,
+    /// These members. An empty list allows none.
     Only(Vec<MachineName>),
 }
 
 impl Machines {
+    /// Whether `machine` is among them.
     pub fn allows(&self, machine: &MachineName) -> bool {
         match self {
             Self::All => true,
@@ -161,9 +185,11 @@ impl Machines {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Rights {
+    /// Send messages.
     pub send: bool,
     /// Receive, peek and settle.
     pub receive: bool,
+    /// Create, change and delete, and move or purge messages.
     pub manage: bool,
     /// Only queues of these names, on any machine. `None` means every queue, and the node itself.
     pub queues: Option<Vec<QueueName>>,

@@ -41,10 +41,12 @@ pub struct Period(pub u64);
 serde_as_text_for_people!(Period);
 
 impl Period {
+    /// No time at all. As a wait, it asks for an answer at once.
     pub const ZERO: Self = Self(0);
     /// A hundred years: the longest period that a node takes, and the way to wait without end.
     pub const MAX: Self = Self::seconds(100 * 365 * 86_400);
 
+    /// A period of this many seconds.
     pub const fn seconds(seconds: u64) -> Self {
         Self(seconds.saturating_mul(1000))
     }

@@ -41,6 +41,7 @@ struct Member {
 }
 
 impl Cluster {
+    /// Starts a node for each name. The first makes the network, and invites the others.
     pub async fn start(names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         let cluster = Self::empty()?;
         for name in names {
@@ -156,6 +157,7 @@ impl Cluster {
         self.member(name, |member| *member = Member { options, node })
     }
 
+    /// Whether the node is up: started, and neither stopped nor crashed since.
     pub fn is_running(&self, name: &str) -> Result<bool> {
         self.member(name, |member| member.node.is_some())
     }

@@ -3,6 +3,7 @@
 //! The nodes run the real store in temporary folders and real QUIC on loopback. They need no root,
 //! and any number of clusters can run at once.
 #![cfg_attr(doctest, doc = include_str!("../../../docs/testing.md"))]
+#![warn(missing_docs)]
 
 mod cluster;
 mod network;
@@ -20,6 +21,7 @@ pub use waypost_client::{self as client, Client, Message};
 pub use waypost_node::{self as node, NodeOptions};
 pub use wires::Conditions;
 
+/// The result of the kit's methods. A test can return it, and use `?` on any error.
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
 /// What went wrong, in words. `Debug` shows the same words, since that is what a failed test prints.

@@ -11,6 +11,7 @@ impl Cluster {
         self.shape(one, other, |link| link.cut = true)
     }
 
+    /// Lets nothing pass from `from` to `to`, and leaves the other direction as it is.
     pub fn cut_one_way(&self, from: &str, to: &str) -> Result {
         self.shape_one_way(from, to, |link| link.cut = true)
     }
@@ -26,6 +27,7 @@ impl Cluster {
         self.shape_one_way(other, one, &change)
     }
 
+    /// Like [`Self::shape`], for the direction from `from` to `to` only.
     pub fn shape_one_way(&self, from: &str, to: &str, change: impl Fn(&mut Conditions)) -> Result {
         let direction = self.direction(from, to)?;
         let mut wires = lock(&self.wires);

@@ -14,6 +14,7 @@ pub struct HeldPort {
 }
 
 impl HeldPort {
+    /// Reserves the address's port until this value is dropped.
     pub fn new(address: SocketAddr) -> Self {
         let bind = || {
             let socket = TcpSocket::new_v4().ok()?;

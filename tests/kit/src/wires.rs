@@ -20,6 +20,7 @@ pub struct Conditions {
     pub delay: Duration,
     /// The share of packets that are lost, from 0 to 1.
     pub loss: f64,
+    /// The link's bandwidth. `None` is no limit.
     pub bits_per_second: Option<u64>,
     /// Larger UDP packets are lost. With 0 a firewall blocks UDP.
     pub largest_udp_bytes: Option<usize>,

@@ -16,6 +16,7 @@ pub(super) const MOST_RETRIES: u32 = 10_000;
 /// A setting that is `None` has its default.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
+    /// The queue that a client calls or a host listens on.
     pub address: Address,
     /// Handlers that a host runs at once.
     pub concurrency: NonZeroU16,
@@ -30,7 +31,9 @@ pub struct Endpoint {
     pub max_message_bytes: Option<u64>,
     /// Of a client's calls. `Duration::MAX` is no limit.
     pub time_to_live: Option<Duration>,
+    /// The priority of a client's calls.
     pub priority: Priority,
+    /// The queue on the client's machine that gets its undelivered calls, in place of the system's.
     pub dead_letter_queue: Option<QueueName>,
     /// A client's calls are copied to the source journal.
     pub journal: bool,
@@ -41,9 +44,13 @@ pub struct Endpoint {
 /// The retry settings that an endpoint states.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Retry {
+    /// Further attempts that follow a failure at once.
     pub retries: Option<u32>,
+    /// How often a message waits in `;retry` and then starts its attempts over.
     pub cycles: Option<u32>,
+    /// How long a message waits in `;retry`.
     pub delay: Option<Duration>,
+    /// What becomes of a message that has failed every attempt.
     pub on_error: Option<OnError>,
 }
 
@@ -84,6 +91,7 @@ impl Endpoint {
         settings.with(&self.retry.changes())
     }
 
+    /// The stated policy for a message that fails every attempt, or else the default that applies.
     pub fn effective_on_error(&self) -> OnError {
         let default = if self.wcf_defaults { OnError::Fault } else { OnError::Move };
         self.retry.on_error.unwrap_or(default)

@@ -7,6 +7,7 @@ use super::Endpoint;
 /// An endpoint as a file declares it.
 #[derive(Clone, Debug)]
 pub struct Entry {
+    /// Whether the program listens on the endpoint or calls it.
     pub role: Role,
     /// Its name, else its contract, else its service.
     pub name: String,
@@ -14,12 +15,16 @@ pub struct Entry {
     pub other_names: Vec<String>,
     /// In the file's spelling, joined to its base address.
     pub written_address: String,
+    /// Its address and settings.
     pub endpoint: Endpoint,
 }
 
+/// What a program does with an endpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// It listens there.
     Service,
+    /// It sends calls there.
     Client,
 }
 

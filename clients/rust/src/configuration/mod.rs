@@ -14,6 +14,7 @@ pub use source::Remark;
 
 use self::source::Source;
 
+/// The endpoints that one configuration file declares.
 #[derive(Clone, Debug)]
 pub struct Configuration {
     path: PathBuf,

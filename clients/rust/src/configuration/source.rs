@@ -13,9 +13,11 @@ const LARGEST_FILE_BYTES: u64 = 1 << 20;
 /// `main` that returns it prints.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Remark {
+    /// The configuration file that it is about.
     pub file: PathBuf,
     /// From 1. `None` if it is about the whole file.
     pub line: Option<usize>,
+    /// The cause and, where there is one, the remedy.
     pub text: String,
 }
 

@@ -5,19 +5,24 @@ use crate::{Destination, Message, Verdict};
 /// What a handler decides. The verdict and the sends are committed together or not at all.
 #[derive(Clone, Debug)]
 pub struct Handled {
+    /// What becomes of the message that was handled.
     pub verdict: Verdict,
+    /// Messages to send in the same transaction.
     pub sends: Vec<(Destination, Message)>,
 }
 
 impl Handled {
+    /// The message is done, and is removed from its queue.
     pub fn complete() -> Self {
         Verdict::Complete.into()
     }
 
+    /// The attempt has failed, and the queue's retry policy decides what follows.
     pub fn fail(error: impl ToString) -> Self {
         Verdict::Fail { error: error.to_string() }.into()
     }
 
+    /// Adds a message that is sent only if the verdict is stored too.
     #[must_use]
     pub fn and_send(mut self, to: Destination, message: Message) -> Self {
         self.sends.push((to, message));

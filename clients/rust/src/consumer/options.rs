@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::ReceiveOptions;
 
+/// How [`Client::consume`](crate::Client::consume) runs its handlers.
 #[derive(Clone, Debug)]
 pub struct ConsumeOptions {
     /// Handlers that run at once. With one, messages are handled in the queue's order.

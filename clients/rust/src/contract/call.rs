@@ -23,6 +23,7 @@ pub struct Poison(pub String);
             `Result<(), E>`, and send the answer to a reply queue"
 )]
 pub trait IntoOutcome {
+    /// Converts the operation's return value into what the host acts on.
     fn into_outcome(self) -> Outcome;
 }
 
@@ -68,6 +69,7 @@ impl Call {
         self.delivery.sent_at.into()
     }
 
+    /// When this machine stored the message, by its own clock.
     pub fn arrived_at(&self) -> DateTime {
         self.delivery.arrived_at.into()
     }
@@ -87,10 +89,12 @@ impl Call {
         self.delivery.history.as_ref()?.last_error()
     }
 
+    /// The caller's trace context, if it sent a well-formed one.
     pub fn trace(&self) -> Option<TraceContext> {
         TraceContext::of(self.properties())
     }
 
+    /// The properties of the message that carries the call.
     pub fn properties(&self) -> &Properties {
         self.delivery.message.properties()
     }

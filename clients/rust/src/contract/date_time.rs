@@ -15,6 +15,7 @@ use crate::Timestamp;
 pub struct DateTime(pub jiff::Timestamp);
 
 impl DateTime {
+    /// The time on this machine's wall clock.
     pub fn now() -> Self {
         Self(jiff::Timestamp::now())
     }

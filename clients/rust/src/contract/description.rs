@@ -25,6 +25,7 @@ impl Client {
         Ok(contract)
     }
 
+    /// Stores a contract with a local queue, in place of any earlier one, for callers to read.
     pub async fn publish_contract(&self, queue: QueueName, contract: &Contract) -> Result<()> {
         contract.check()?;
         let contract =
@@ -41,12 +42,14 @@ pub struct Describer {
 }
 
 impl Describer {
+    /// Begins a contract without operations. `documentation` is the lines of its doc comment.
     pub fn new(name: &str, documentation: &[&str], encoding: Encoding) -> Self {
         let description = joined(documentation);
         let contract = Contract { name: name.into(), description, encoding, ..Contract::default() };
         Self { contract, schemas: SchemaGenerator::default() }
     }
 
+    /// Adds an operation, which the following calls of [`Self::argument`] belong to.
     #[must_use]
     pub fn operation(mut self, name: &str, documentation: &[&str]) -> Self {
         let (name, description) = (name.into(), joined(documentation));
@@ -65,6 +68,7 @@ impl Describer {
         self
     }
 
+    /// Returns the contract, with the schemas of all named types that its arguments use.
     pub fn finish(mut self) -> Contract {
         Contract { definitions: self.schemas.take_definitions(true), ..self.contract }
     }

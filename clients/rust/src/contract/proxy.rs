@@ -67,7 +67,9 @@ impl Carrier for Batch {
 /// Where a client's calls go, and the properties that each gets.
 #[derive(Clone, Debug)]
 pub struct Target {
+    /// The queue or queues of the service.
     pub to: Destination,
+    /// Each call starts with these, and then gets its own label and content type.
     pub properties: Properties,
 }
 
@@ -89,6 +91,7 @@ impl From<Endpoint> for Target {
     }
 }
 
+/// Turns the method calls of a generated client into messages, and gives them to a [`Carrier`].
 #[derive(Clone, Debug)]
 pub struct Proxy<C> {
     carrier: C,
@@ -96,16 +99,19 @@ pub struct Proxy<C> {
 }
 
 impl<C: Carrier> Proxy<C> {
+    /// A proxy whose calls `carrier` takes to `target`.
     pub fn new(carrier: C, target: Target) -> Self {
         Self { carrier, target }
     }
 
+    /// A proxy for the same target, whose calls have other properties.
     pub fn with(&self, change: impl FnOnce(&mut Properties)) -> Proxy<&C> {
         let mut target = self.target.clone();
         change(&mut target.properties);
         Proxy { carrier: &self.carrier, target }
     }
 
+    /// Sends one call, with the operation's name as its label.
     pub fn call(&self, operation: &str, arguments: Writer) -> C::Sending {
         let message = arguments.finish().map(|(encoding, body)| {
             let mut properties = self.target.properties.clone();

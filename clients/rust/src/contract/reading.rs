@@ -46,8 +46,10 @@ pub trait Slots: Default {
     /// `(A, (B, ()))`
     type Values;
 
+    /// Reads the value of argument number `index`. Fails if the call has given it before.
     fn fill<'de, D: Deserializer<'de>>(&mut self, index: usize, value: D) -> Result<(), D::Error>;
 
+    /// Returns the values, or says which required argument is missing.
     fn finish(self, names: &[&str]) -> Result<Self::Values, String>;
 }
 

@@ -16,6 +16,7 @@ enum Body {
 }
 
 impl Writer {
+    /// Begins a body without arguments.
     pub fn new(encoding: Encoding) -> Self {
         Self(Ok(match encoding {
             Encoding::Json => {
@@ -27,6 +28,7 @@ impl Writer {
         }))
     }
 
+    /// Adds an argument. A failure to write it is reported when the call is sent.
     #[must_use]
     pub fn argument(self, name: &'static str, value: &impl Serialize) -> Self {
         Self(self.0.and_then(|mut body| match body.add(name, value) {

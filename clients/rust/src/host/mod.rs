@@ -30,6 +30,7 @@ struct Hosted {
 }
 
 impl ServiceHost {
+    /// A host without endpoints, which will use the node that `client` is connected to.
     pub fn new(client: Client) -> Self {
         Self { client, hosted: Vec::new(), stop: CancellationToken::new() }
     }

@@ -11,5 +11,6 @@ pub trait Service: Send + Sync + 'static {
         None
     }
 
+    /// Handles one message. `Ok` removes it, and commits what was sent through `call`.
     fn handle(&self, call: &Call) -> impl Future<Output = Outcome> + Send;
 }

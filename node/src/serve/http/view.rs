@@ -98,6 +98,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl<'a> MessageView<'a> {
+    /// The JSON form of `delivery`, which borrows its body.
     pub fn of(delivery: &'a Delivery) -> Self {
         let bytes = &delivery.message.body;
         let view = Self::without_body(delivery);

@@ -13,12 +13,14 @@ use serde::{Deserialize, Serialize};
 use super::{Pieces, begin_frame, malformed};
 use crate::{Command, Error, MachineName, Reply, limits};
 
+/// The version of this protocol, which a client names in its [`Hello`].
 pub const VERSION: u32 = 1;
 /// The longest [`Hello`].
 pub const HELLO_BYTES: usize = 1024;
 /// The longest frame after it.
 pub const FRAME_BYTES: usize = limits::COMMIT_BYTES + (32 << 20);
 
+/// A client's first frame.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hello {
     /// First in every version, so that a mismatch can be named.
@@ -27,26 +29,36 @@ pub struct Hello {
     pub program: String,
 }
 
+/// The node's answer to a [`Hello`] that it accepts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Welcome {
+    /// The node's name.
     pub machine: MachineName,
+    /// The largest body that the node takes.
     pub max_message_bytes: u64,
 }
 
+/// One command from a client.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
+    /// Chosen by the client, and different from that of each of its unanswered requests.
     pub id: u64,
+    /// What the node is to do.
     pub command: Command,
 }
 
+/// The node's answer to one [`Request`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Response {
+    /// The request's id.
     pub id: u64,
+    /// The reply, or why the command was refused.
     pub result: Result<Reply, Error>,
 }
 
 /// A frame that can carry messages.
 pub trait Carrier: Serialize + DeserializeOwned {
+    /// The bodies of the frame's messages, in the order in which they follow the frame.
     fn bodies(&mut self) -> impl Iterator<Item = &mut Bytes>;
 
     /// Appends the frame, with its length before it. The value ends up as it was.

@@ -34,10 +34,12 @@ pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Error> {
     }
 }
 
+/// The error for a frame that cannot be read.
 pub fn malformed(cause: impl Display) -> Error {
     Error::new(ErrorCode::Protocol, format!("malformed frame: {cause}"))
 }
 
+/// Appends `value` to `buffer` as postcard, without a length.
 pub fn put(buffer: &mut Vec<u8>, value: &impl Serialize) {
     postcard::to_io(value, buffer).expect("every Waypost type encodes, and a vector takes it");
 }

@@ -28,6 +28,7 @@ impl Pieces {
         &mut self.open
     }
 
+    /// Appends bytes. A large piece is shared instead of copied.
     pub fn push(&mut self, piece: &Bytes) {
         if piece.len() < COPIED_BYTES {
             return self.open.extend_from_slice(piece);
@@ -56,6 +57,7 @@ impl Pieces {
         }
     }
 
+    /// The unread pieces, in order.
     pub fn into_vec(mut self) -> Vec<Bytes> {
         self.close();
         self.closed.into()
