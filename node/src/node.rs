@@ -61,7 +61,8 @@ impl NodeOptions {
     }
 
     fn config(&self, name: MachineName, identity: &Identity, listen_port: u16) -> Config {
-        let (settings, usual) = (&self.settings, Config::new(name, 0));
+        let settings = &self.settings;
+        let usual = Config::new(name, 0);
         Config {
             host_name: trust::host_name().ok(),
             inviter: identity.inviter.clone(),
@@ -104,8 +105,10 @@ impl Node {
         let mut store = OpenStore::open(folder.clone(), options.store.clone()).await?;
         let markers =
             crate::backup::report_losses(&folder, before.is_some(), &mut store.recovered)?;
-        let (locked, name) = (folder.clone(), options.settings.name.clone());
-        let (invitation, site) = (options.invitation.clone(), options.settings.trust.clone());
+        let locked = folder.clone();
+        let name = options.settings.name.clone();
+        let invitation = options.invitation.clone();
+        let site = options.settings.trust.clone();
         let (identity, tls, claim, revocations) = blocking(move || {
             let identity = match site {
                 Some(site) => {

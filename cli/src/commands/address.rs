@@ -16,7 +16,9 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
     let address: Address = arguments.address.parse()?;
-    let (host, queue, subqueue) = (&address.host, &address.queue.name, &address.queue.subqueue);
+    let host = &address.host;
+    let queue = &address.queue.name;
+    let subqueue = &address.queue.subqueue;
     let parts = json!({"address": address, "host": host, "queue": queue, "subqueue": subqueue});
     arguments.format.print(&parts, |_| {
         let mut table = Table::default();

@@ -175,10 +175,10 @@ async fn network_steps(
         }
     };
     let (udp, tcp) = tokio::try_join!(probe(Transport::Quic), probe(Transport::Tcp))?;
-    let (set, port) =
-        (format!("`waypost peer set {name} HOST:PORT`"), at.port().unwrap_or(PEER_PORT));
-    let (mut steps, mut certificate) =
-        (vec![("name", Verdict::Ok, format!("{name} is at {at}"))], None);
+    let set = format!("`waypost peer set {name} HOST:PORT`");
+    let port = at.port().unwrap_or(PEER_PORT);
+    let mut steps = vec![("name", Verdict::Ok, format!("{name} is at {at}"))];
+    let mut certificate = None;
     for (check, result) in [("UDP", udp), ("TCP", tcp)] {
         let (verdict, detail) = match result {
             Err(DialFailure::Unresolved(cause)) => {

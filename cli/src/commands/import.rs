@@ -98,7 +98,8 @@ async fn create_queues(client: &Client, entries: &[Entry]) -> anyhow::Result<()>
             if address.queue.subqueue.is_none() {
                 let first = owner.get_or_insert(entry);
                 if first.endpoint.queue_settings() != entry.endpoint.queue_settings() {
-                    let (first, second) = (&first.name, &entry.name);
+                    let first = &first.name;
+                    let second = &entry.name;
                     bail!(
                         "{first} and {second} give {address} different retry settings; make them agree"
                     );
@@ -111,7 +112,8 @@ async fn create_queues(client: &Client, entries: &[Entry]) -> anyhow::Result<()>
         notice(format!("queue {name} {}", create_queue(client, name, settings).await?));
     }
     if let Some(first) = elsewhere.first() {
-        let (here, host) = (client.machine(), &first.host);
+        let here = client.machine();
+        let host = &first.host;
         bail!(
             "not created, because this machine is {here}: {}. Import there, write localhost, or \
              run `waypost peer alias {host} {here}`",

@@ -121,7 +121,8 @@ async fn invite(
     name: MachineName,
     out: &Path,
 ) -> anyhow::Result<Invitation> {
-    let (via, replace) = (arguments.via.clone(), arguments.replace);
+    let via = arguments.via.clone();
+    let replace = arguments.replace;
     // Made first, so that a bad path does not use the name up.
     let destination = Destination::open(out, replace || arguments.renew)?;
     let command = if arguments.renew {

@@ -19,7 +19,8 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
-    let (invitation, cloned) = (Invitation::parse(&read_input(&arguments.file)?)?, arguments.clone);
+    let invitation = Invitation::parse(&read_input(&arguments.file)?)?;
+    let cloned = arguments.clone;
     let join = NodeCommand::Join { invitation: invitation.to_text().into(), cloned };
     let mut holder = Holder::of_node(context).await?;
     let former = name_in_use(&holder).await;

@@ -81,7 +81,8 @@ pub(super) async fn ping(
         peer.map_or((None, None), |peer| (peer.transport, peer.remote.clone()));
     let carries = |other: &&PeerView| other.remote == remote && other.transport != transport;
     let relay = peers.iter().filter(|_| transport == Some(Transport::Relay)).find(carries);
-    let (name, version) = (pong.name.clone(), pong.version.clone());
+    let name = pong.name.clone();
+    let version = pong.version.clone();
     let relay = relay.map(|relay| relay.name.clone());
     Ok((Echo { name, version, round_trip_ms, transport, remote, relay }, pong))
 }

@@ -57,7 +57,8 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     let ready = |line: &str| {
         supervisor::ready(line);
         // On a thread, because the node is of use even if its output is a full or closed pipe.
-        let (line, log) = (line.to_owned(), log.clone());
+        let line = line.to_owned();
+        let log = log.clone();
         let announce = move || {
             // Whoever has seen the line then finds the start's warnings in the log.
             log.drain();
@@ -102,7 +103,9 @@ pub(super) async fn serve(
         node = Node::start(options) => node?,
         () = stop.cancelled() => return Ok(Outcome::Done),
     };
-    let (name, address, data) = (node.name(), node.listen_address(), node.data().display());
+    let name = node.name();
+    let address = node.listen_address();
+    let data = node.data().display();
     let https = node.https_address().map(|address| format!("https://{address}"));
     let url = https.or(node.http().map(|http| http.url.clone()));
     let http = url.map(|url| format!("; HTTP is on {url}")).unwrap_or_default();
@@ -131,7 +134,8 @@ fn options(arguments: Arguments, data: PathBuf) -> anyhow::Result<NodeOptions> {
         path => path.as_deref().map(Invitation::read).transpose()?,
     };
     let mut options = NodeOptions::new(data);
-    let (name, listen) = (arguments.name.or(settings.name), arguments.listen.or(settings.listen));
+    let name = arguments.name.or(settings.name);
+    let listen = arguments.listen.or(settings.listen);
     options.settings = Settings { name, listen, ..settings };
     options.settings.amqp.listen = arguments.amqp.or(options.settings.amqp.listen);
     options.settings.http.listen = arguments.http.or(options.settings.http.listen);

@@ -36,7 +36,8 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
 }
 
 fn trouble(status: &StatusView) -> Option<String> {
-    let (problems, incidents) = (status.problems.len() as u64, status.incidents.len() as u64);
+    let problems = status.problems.len() as u64;
+    let incidents = status.incidents.len() as u64;
     (problems + incidents > 0)
         .then(|| format!("{} and {}", counted(problems, "problem"), counted(incidents, "incident")))
 }
@@ -49,7 +50,8 @@ fn describe(status: &StatusView) -> Table {
     table.row(&[&"queued", &format!("{} in {}", status.queued, counted(status.queues, "queue"))]);
     table.row(&[&"outgoing", &status.outgoing]);
     table.row(&[&"dead letters", &status.dead_letters]);
-    let (files, messages) = (size(status.disk_bytes), size(status.message_bytes));
+    let files = size(status.disk_bytes);
+    let messages = size(status.message_bytes);
     table.row(&[&"disk", &format!("{files}, of which {messages} are messages")]);
     table.row(&[&"clients", &status.clients]);
     for problem in &status.problems {

@@ -51,7 +51,8 @@ enum Right {
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
-    let (client, format) = (context.client().await?, arguments.format);
+    let client = context.client().await?;
+    let format = arguments.format;
     match arguments.action.unwrap_or(Action::List) {
         Action::List => match client.call(Command::ListTokens).await? {
             Reply::Tokens(tokens) => format.print(tokens.as_slice(), list),

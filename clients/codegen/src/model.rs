@@ -122,7 +122,8 @@ impl Identifiers {
 
     /// `wanted`, with a number if that is taken.
     pub(crate) fn unique(&mut self, wanted: &str) -> String {
-        let (mut name, mut number) = (wanted.to_owned(), self.0.len());
+        let mut name = wanted.to_owned();
+        let mut number = self.0.len();
         while !self.0.insert(name.clone()) {
             number += 1;
             name = format!("{wanted}{number}");

@@ -157,7 +157,8 @@ fn holders(model: &Model) -> HashMap<&str, Vec<&str>> {
 
 /// The types that hold `name`, directly or through others.
 fn all_around<'a>(name: &'a str, holders: &HashMap<&str, Vec<&'a str>>) -> HashSet<&'a str> {
-    let (mut found, mut open) = (HashSet::new(), vec![name]);
+    let mut found = HashSet::new();
+    let mut open = vec![name];
     while let Some(name) = open.pop() {
         open.extend(
             holders.get(name).into_iter().flatten().filter(|holder| found.insert(**holder)),

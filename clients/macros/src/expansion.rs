@@ -9,7 +9,8 @@ use syn::{Attribute, Expr, Ident, Meta, ReturnType, TraitItem, parse_quote};
 use crate::declaration::{Declaration, Operation, Parameter};
 
 pub(crate) fn expand(declaration: Declaration) -> TokenStream {
-    let (client, dispatcher) = (client(&declaration), dispatcher(&declaration));
+    let client = client(&declaration);
+    let dispatcher = dispatcher(&declaration);
     let Declaration { mut item, operations, .. } = declaration;
     item.items = operations.into_iter().map(sendable).collect();
     quote! {
@@ -34,13 +35,15 @@ fn sendable(Operation { mut method, .. }: Operation) -> TraitItem {
 }
 
 fn client(declaration: &Declaration) -> TokenStream {
-    let (visibility, contract) = (&declaration.item.vis, &declaration.item.ident);
+    let visibility = &declaration.item.vis;
+    let contract = &declaration.item.ident;
     let client = format_ident!("{contract}Client");
     let about = format!("Queues calls to a [`{contract}`] service, whether or not it runs.");
     let encoding = encoding(declaration);
     let methods = declaration.operations.iter().map(|operation| {
         let (method, (names, kinds)) = (&operation.method.sig.ident, operation.arguments());
-        let (label, texts) = (text(method), names.iter().copied().map(text));
+        let label = text(method);
+        let texts = names.iter().copied().map(text);
         let documentation = documentation(&operation.method.attrs);
         quote! {
             #(#[doc = #documentation])*
@@ -86,14 +89,16 @@ fn client(declaration: &Declaration) -> TokenStream {
 }
 
 fn dispatcher(declaration: &Declaration) -> TokenStream {
-    let (visibility, contract) = (&declaration.item.vis, &declaration.item.ident);
+    let visibility = &declaration.item.vis;
+    let contract = &declaration.item.ident;
     let dispatcher = format_ident!("{contract}Dispatcher");
     let about = format!("Hands a queue's calls to an implementation of [`{contract}`].");
     let description = description(declaration);
     let operations = &declaration.operations;
     let labels = operations.iter().map(|operation| text(&operation.method.sig.ident));
     let arms = operations.iter().map(|operation| arm(contract, operation));
-    let (indices, call) = (0..operations.len(), call());
+    let indices = 0..operations.len();
+    let call = call();
     quote! {
         #[doc = #about]
         #[allow(dead_code)]
@@ -120,7 +125,8 @@ fn dispatcher(declaration: &Declaration) -> TokenStream {
 /// Reads one operation's arguments into nested pairs of slots, and runs its handler.
 fn arm(contract: &Ident, operation: &Operation) -> TokenStream {
     let (method, (names, kinds)) = (&operation.method.sig.ident, operation.arguments());
-    let (call, texts) = (call(), names.iter().copied().map(text));
+    let call = call();
+    let texts = names.iter().copied().map(text);
     let pattern = names.iter().rfold(quote!(()), |rest, name| quote!((#name, #rest)));
     let slots =
         kinds.iter().rfold(quote!(()), |rest, kind| quote!((::core::option::Option<#kind>, #rest)));
@@ -138,11 +144,13 @@ fn arm(contract: &Ident, operation: &Operation) -> TokenStream {
 }
 
 fn description(declaration: &Declaration) -> TokenStream {
-    let (name, encoding) = (text(&declaration.item.ident), encoding(declaration));
+    let name = text(&declaration.item.ident);
+    let encoding = encoding(declaration);
     let about = documentation(&declaration.item.attrs);
     let operations = declaration.operations.iter().map(|operation| {
         let (label, (names, kinds)) = (text(&operation.method.sig.ident), operation.arguments());
-        let (about, texts) = (documentation(&operation.method.attrs), names.into_iter().map(text));
+        let about = documentation(&operation.method.attrs);
+        let texts = names.into_iter().map(text);
         quote!(.operation(#label, &[#(#about),*]) #(.argument::<#kinds>(#texts))*)
     });
     quote! {

@@ -42,7 +42,8 @@ impl Waiter {
     fn poll(&mut self, context: &Context<'_>) -> Poll<Result<&Committed>> {
         if self.answer.result.get().is_none() {
             let mut wakers = lock(&self.answer.wakers);
-            // `resolve` takes the wakers after it sets the result, so this cannot miss it.
+            // `resolve` sets the result first and takes the wakers second. So if the result is still
+            // missing under this lock, the waker stored here is certain to be woken.
             if self.answer.result.get().is_none() {
                 match self.place {
                     Some(place) => wakers[place as usize].clone_from(context.waker()),

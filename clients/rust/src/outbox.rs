@@ -191,7 +191,8 @@ impl Outbox {
     }
 
     pub(crate) fn check_size(&self, message: &Message) -> Result<()> {
-        let (size, limit) = (message.body.len(), self.welcome.max_message_bytes);
+        let size = message.body.len();
+        let limit = self.welcome.max_message_bytes;
         if size as u64 > limit {
             return Err(Error::refused(
                 ErrorCode::TooLarge,

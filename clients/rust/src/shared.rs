@@ -16,7 +16,7 @@ pub(crate) struct Shared {
     pub(crate) outbox: Mutex<Outbox>,
     /// Tells the driver that the outbox has a new entry.
     pub(crate) work: Notify,
-    /// Tells senders that commits were answered.
+    /// Tells tasks that wait in `Client::ready` that commits were answered.
     pub(crate) room: Notify,
     /// Counts lost connections. A lease ends with the connection that took it.
     pub(crate) generation: AtomicU64,

@@ -101,7 +101,8 @@ fn check_limits(draft: &Draft) -> Result<()> {
     if draft.bytes <= limits::COMMIT_BYTES && draft.items() <= limits::COMMIT_MESSAGES {
         return Ok(());
     }
-    let (mebibytes, messages) = (limits::COMMIT_BYTES >> 20, limits::COMMIT_MESSAGES);
+    let mebibytes = limits::COMMIT_BYTES >> 20;
+    let messages = limits::COMMIT_MESSAGES;
     Err(Error::refused(
         ErrorCode::TooLarge,
         format!(

@@ -46,7 +46,8 @@ pub fn check(data: &Path, repair: bool) -> Result<Checked, NodeError> {
     let findings = inspection.findings().clone();
     let kept_aside = (repair && !findings.damage.is_empty()).then(|| dated(data, "damaged"));
     if let Some(aside) = &kept_aside {
-        let (now, random) = (Clock::default().now().wall, RandomState::new().hash_one(aside));
+        let now = Clock::default().now().wall;
+        let random = RandomState::new().hash_one(aside);
         inspection.repair(&store::Folder::open(aside)?, now, random)?;
     }
     Ok(Checked { findings, kept_aside, identity_problem })

@@ -48,7 +48,8 @@ pub struct Copied {
 pub fn back_up(data: &Path, to: &Path) -> Result<Copied, NodeError> {
     Identity::require(data)?;
     let _held = store::Folder::read_only(&data.join(LOG_FOLDER)).hold_segments()?;
-    let (was_there, folder) = (to.exists(), Folder::prepare_empty(to)?);
+    let was_there = to.exists();
+    let folder = Folder::prepare_empty(to)?;
     let copied = copy(data, folder.path());
     drop(folder);
     if copied.is_err() {

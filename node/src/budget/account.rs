@@ -36,6 +36,8 @@ pub(super) struct Balance {
 impl Balance {
     /// The bytes that only the client can free, by reading or by sending the rest.
     pub(super) fn held_by_client(&self) -> usize {
+        // While the node itself has stopped reading, the client cannot be blamed for an unfinished
+        // request.
         let node_may_not_be_reading = self.waits_for_room || self.in_engine > 0;
         self.unread + if node_may_not_be_reading { 0 } else { self.arriving }
     }
@@ -159,8 +161,12 @@ impl Intake {
         }
     }
 
-    /// Waits until the connection may read more. Safe to cancel.
-    pub(crate) async fn room(&mut self) {
+    /// Waits until the connection may read more, which is the backpressure on large requests.
+    ///
+    /// While the budget is exhausted, only the connection that holds the overdraft reads on. Its
+    /// request can thus finish and free its memory, and then the overdraft passes to the next
+    /// connection. Safe to cancel.
+    pub(crate) async fn wait_for_room(&mut self) {
         if self.0.bytes == 0 {
             return;
         }
@@ -171,7 +177,8 @@ impl Intake {
         if self.0.overdraft.is_some() {
             return;
         }
-        let (_waiting, mut usage) = (Waiting::new(&ledger), ledger.pool.watch());
+        let _waiting = Waiting::new(&ledger);
+        let mut usage = ledger.pool.watch();
         self.0.overdraft = tokio::select! {
             permit = ledger.pool.overdraft.clone().acquire_owned() => permit.ok(),
             _ = usage.wait_for(|usage| !usage.is_exhausted()) => None,

@@ -88,8 +88,8 @@ mod tests {
         let mut intakes = [stalled.intake(), waiting.intake()];
         intakes.iter_mut().for_each(|intake| intake.set(SMALL_BYTES));
         let [first, second] = &mut intakes;
-        assert!(first.room().now_or_never().is_some());
-        let mut wait = pin!(second.room());
+        assert!(first.wait_for_room().now_or_never().is_some());
+        let mut wait = pin!(second.wait_for_room());
         (0..PATIENCE_REVIEWS).for_each(|_| {
             waiting.note_progress(SMALL_BYTES);
             budget.review();

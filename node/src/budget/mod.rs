@@ -88,7 +88,7 @@ mod tests {
     }
 
     fn has_room(intake: &mut Intake) -> bool {
-        intake.room().now_or_never().is_some()
+        intake.wait_for_room().now_or_never().is_some()
     }
 
     #[test]

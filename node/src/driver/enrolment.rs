@@ -14,9 +14,9 @@ pub(super) fn start_job(parts: &NodeParts, reports: &Reports, job: EnrolmentJob)
         EnrolmentJob::Judge(link, applicant) => with_registry(
             parts,
             reports,
-            move |registry| registry.judge(&applicant),
-            move |judged| {
-                let admission = judged.unwrap_or_else(|cause| {
+            move |registry| registry.decide(&applicant),
+            move |decided| {
+                let admission = decided.unwrap_or_else(|cause| {
                     tracing::error!(%cause, "cannot tell whether an invitation has been used");
                     Admission::Undecided(format!("the hub cannot check invitations: {cause}"))
                 });

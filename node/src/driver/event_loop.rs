@@ -104,7 +104,8 @@ impl<'a> EventLoop<'a> {
         let mut memory = self.parts.node.budget().watch();
         let mut crashed = pin!(self.parts.node.tasks.ended.clone().cancelled_owned());
         let mut timer = pin!(sleep_until(clock.instant(0)));
-        let (mut reports, mut events) = (Vec::new(), Vec::new());
+        let mut reports = Vec::new();
+        let mut events = Vec::new();
         loop {
             self.turn();
             if let Some(ending) = self.ending.take() {
@@ -119,7 +120,8 @@ impl<'a> EventLoop<'a> {
                 timer.as_mut().reset(wake_at);
             }
             let has_work = due.is_some_and(|due| due <= self.now.steady);
-            // What comes while a new identity is taken is for the next engine.
+            // While the engine stops, events stay in their channel. If it stops to take a new identity,
+            // the next engine handles them.
             let takes_events = self.stopping.is_none();
             tokio::select! {
                 biased;
@@ -216,6 +218,7 @@ impl<'a> EventLoop<'a> {
             {
                 self.open_link(*link, None);
             }
+            // The link was authenticated under an identity that this node no longer has.
             Event::LinkAccepted(_) => {}
             Event::Joined(joined) => {
                 let (client, id) = joined.request;
@@ -289,7 +292,8 @@ impl<'a> EventLoop<'a> {
             }
             Output::Enrolment(job) => enrolment::start_job(self.parts, &self.reports, job),
             Output::Dial { dial, peer, address, transport } => {
-                let (links, reports) = (self.parts.links.clone(), self.reports.clone());
+                let links = self.parts.links.clone();
+                let reports = self.reports.clone();
                 self.parts.node.tasks.spawn(async move {
                     let result = links.dialer.dial(&peer, &address, transport).await;
                     let _ = reports.send(Report::Dialled(dial, result.map(Box::new)));
@@ -334,7 +338,8 @@ impl<'a> EventLoop<'a> {
             enrolment::confirm_own_key(self.parts, &self.reports, link.peer.clone());
         }
         self.links_opened += 1;
-        let (id, reports) = (LinkId(self.links_opened), self.reports.clone());
+        let id = LinkId(self.links_opened);
+        let reports = self.reports.clone();
         let report = move |arrival| drop(reports.send(Report::Link(id, arrival)));
         let (sender, task) = pump(link, self.parts.links.dialer.network.clone(), report);
         self.parts.node.tasks.spawn_connection(task);

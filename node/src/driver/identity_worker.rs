@@ -11,7 +11,7 @@ use crate::NodeError;
 use crate::folder::Folder;
 use crate::handle::{Event, Handle, Joined};
 use crate::tasks::blocking;
-use crate::trust::{self, Identity, Invitation};
+use crate::trust::{self, FolderOrigin, Identity, Invitation};
 
 type Job = Box<dyn FnOnce(&Folder) + Send>;
 
@@ -46,7 +46,7 @@ impl IdentityWorker {
         let node = self.node.clone();
         self.add(move |folder| match command {
             NodeCommand::Join { invitation, cloned } => {
-                match join(folder, &invitation, cloned, request) {
+                match join(folder, &invitation, FolderOrigin::of_flag(cloned), request) {
                     Ok(Some(joined)) => node.tell(Event::Joined(Box::new(joined))),
                     Ok(None) => answer(Ok(Reply::Done), Vec::new()),
                     Err(error) => answer(Err(error.into()), Vec::new()),
@@ -61,7 +61,8 @@ impl IdentityWorker {
 
     /// If this fails, the peers tell the node again after its next start.
     pub(super) fn save_revocations(&self, entries: Vec<Revocation>) {
-        let (tls, unsaved) = (self.node.standing.tls(), self.unsaved.clone());
+        let tls = self.node.standing.tls();
+        let unsaved = self.unsaved.clone();
         unsaved.lock().unwrap_or_else(PoisonError::into_inner).extend(entries);
         self.add(move |folder| {
             let entries =
@@ -99,15 +100,15 @@ impl IdentityWorker {
 fn join(
     folder: &Folder,
     invitation: &[u8],
-    cloned: bool,
+    origin: FolderOrigin,
     request: (ClientId, u64),
 ) -> Result<Option<Joined>, NodeError> {
-    let (invitation, identity) =
-        (Invitation::parse(invitation)?, Identity::require(folder.path())?);
+    let invitation = Invitation::parse(invitation)?;
+    let identity = Identity::require(folder.path())?;
     if identity.is_from(&invitation)? {
         return Ok(None);
     }
-    let identity = identity.join(folder, &invitation, cloned)?;
+    let identity = identity.join(folder, &invitation, origin)?;
     let revocations = trust::revocations::load(folder, identity.authority())?;
     let tls = identity.tls()?;
     let claim = trust::claim(folder, &identity, &tls);

@@ -66,7 +66,8 @@ impl Dialer {
     }
 
     async fn resolve(&self, host: &Host) -> Result<Vec<SocketAddr>, DialFailure> {
-        let (name, port) = (host.name(), host.port().unwrap_or(PEER_PORT));
+        let name = host.name();
+        let port = host.port().unwrap_or(PEER_PORT);
         if let Ok(ip) = name.trim_matches(['[', ']']).parse::<IpAddr>() {
             return Ok(vec![SocketAddr::new(ip, port)]);
         }

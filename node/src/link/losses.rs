@@ -31,7 +31,8 @@ pub(super) async fn watch(
                 )
             }));
         }
-        (checks, was_troubled) = ([checks[1], checks[2], now], is_troubled);
+        checks = [checks[1], checks[2], now];
+        was_troubled = is_troubled;
     }
 }
 

@@ -104,7 +104,8 @@ impl Endpoint {
                 incoming.ignore();
                 continue;
             };
-            let (remote, tls) = (incoming.remote_address(), acceptor.standing.tls());
+            let remote = incoming.remote_address();
+            let tls = acceptor.standing.tls();
             let transport = self.transport();
             let handshake = async move {
                 let mut config = server_config(&tls)?;

@@ -22,7 +22,8 @@ pub(crate) struct Link {
     pub(crate) peer: Member,
     pub(crate) transport: Transport,
     pub(crate) remote: SocketAddr,
-    /// Who this node was when the connection was made.
+    /// The identity that this node had when the connection was made. If the node has taken another
+    /// since, the driver drops the link.
     pub(crate) tls: Arc<Tls>,
     pub(super) speaks_our_protocol: bool,
     pub(super) reader: Box<dyn AsyncRead + Send + Unpin>,

@@ -80,7 +80,8 @@ pub(crate) fn open(
 ) -> (TunnelSender, TunnelStream, impl Future<Output = ()> + Send) {
     let (stream, pipe) = tokio::io::duplex(PIECE_BYTES);
     let (data, mut arrived) = mpsc::unbounded_channel::<Bytes>();
-    let (room, ended_by) = (Arc::new(Semaphore::new(TUNNEL_WINDOW_BYTES)), Arc::default());
+    let room = Arc::new(Semaphore::new(TUNNEL_WINDOW_BYTES));
+    let ended_by = Arc::default();
     let sender = TunnelSender { data, room: room.clone(), ended_by: Arc::clone(&ended_by) };
     let task = async move {
         let (mut reader, mut writer) = tokio::io::split(pipe);

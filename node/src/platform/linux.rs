@@ -11,7 +11,8 @@ use nix::time::ClockId;
 /// Has the disk begin on these bytes. It does not wait, so any failure is left for the next sync.
 #[allow(unsafe_code, reason = "no library wraps this call")]
 pub(crate) fn start_writeback(file: &File, bytes: Range<u64>) {
-    let (offset, length) = (bytes.start as i64, (bytes.end - bytes.start) as i64);
+    let offset = bytes.start as i64;
+    let length = (bytes.end - bytes.start) as i64;
     // SAFETY: the file is open, and the call takes no pointers.
     unsafe { libc::sync_file_range(file.as_raw_fd(), offset, length, libc::SYNC_FILE_RANGE_WRITE) };
 }

@@ -64,7 +64,8 @@ impl Listener {
                 let (stream, _) = next_connection(|| self.socket.accept()).await;
                 let (admission, displaced) =
                     strangers.admit(number, places.available_permits() < REFUSALS);
-                let (tls, serve) = (self.tls.clone(), serve.clone());
+                let tls = self.tls.clone();
+                let serve = serve.clone();
                 let connection = async move {
                     if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, open(stream, tls)).await {
                         serve(stream, admission).await;
@@ -122,13 +123,13 @@ pub(crate) struct Admission {
 
 impl Admission {
     /// The caller has shown a good token, so no newcomer displaces it.
-    pub(crate) fn prove(&self) {
+    pub(crate) fn mark_authenticated(&self) {
         self.strangers.all().remove(&self.number);
     }
 }
 
 impl Drop for Admission {
     fn drop(&mut self) {
-        self.prove();
+        self.mark_authenticated();
     }
 }

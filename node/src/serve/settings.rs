@@ -76,12 +76,14 @@ impl ListenerSettings {
 }
 
 fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, NodeError> {
-    let (chain, secret) = (pem::read_all(certificate, "certificate")?, pem::read_key(key)?);
+    let chain = pem::read_all(certificate, "certificate")?;
+    let secret = pem::read_key(key)?;
     let config = ServerConfig::builder_with_provider(trust::provider().into())
         .with_safe_default_protocol_versions()
         .and_then(|config| config.with_no_client_auth().with_single_cert(chain, secret))
         .map_err(|cause| {
-            let (certificate, key) = (certificate.display(), key.display());
+            let certificate = certificate.display();
+            let key = key.display();
             NodeError::Invalid(format!("cannot use {key} as the key of {certificate}: {cause}"))
         })?;
     Ok(Arc::new(config).into())

@@ -25,24 +25,37 @@ impl<'a> Registry<'a> {
         Ok(Self { folder, identity: Identity::require(folder.path())?, doubled: None })
     }
 
-    pub(crate) fn judge(&mut self, applicant: &Applicant) -> Result<Admission, NodeError> {
+    /// Decides about a member that has linked with its invitation's key.
+    ///
+    /// An invitation is a file, so anyone may have a copy. To tie it to one machine, the member
+    /// sends a claim: the public half of a key that it has made itself. The hub records the first
+    /// claim, and from then on refuses every other holder of that invitation. The hub answers with a
+    /// certificate for the member's key. If the network's key is kept elsewhere, it answers with a
+    /// voucher instead, by which the member can show later that it was accepted, even to a hub that
+    /// has lost its records.
+    pub(crate) fn decide(&mut self, applicant: &Applicant) -> Result<Admission, NodeError> {
         let Applicant { name, generation, claim, is_too_late } = applicant;
         let invitation = (name.clone(), *generation);
         let claims = Claims::load(self.folder, self.identity.authority())?;
         let holder = claims.holder(&invitation);
         let Some(claim) = claim.as_ref().and_then(|it| Claim::verified(it, name, *generation))
         else {
+            // Without a valid claim, as from an older node, only an unclaimed invitation admits.
             return Ok(if holder.is_none() { Admission::Admit } else { Admission::Refuse });
         };
-        let (key, vouched_for) = (self.voucher_key(), encode(&(&invitation, &claim.public_key)));
+        let key = self.voucher_key();
+        let vouched_for = encode(&(&invitation, &claim.public_key));
         let has_voucher =
             claim.voucher.is_some_and(|voucher| hmac::verify(&key, &vouched_for, &voucher).is_ok());
         let recorded = match holder {
+            // The recorded holder has come back.
             Some(holder) if holder == claim.public_key => Ok(()),
+            // Another key is recorded, but this hub has vouched for this one too.
             Some(_) if has_voucher && !self.is_revoked(name, *generation)? => {
                 self.doubled = Some(name.clone());
                 Ok(())
             }
+            // The first claim, or one that the hub accepted before it lost its records.
             None if has_voucher || !(*is_too_late || self.is_revoked(name, *generation)?) => {
                 claims.add(self.folder, invitation.clone(), &claim.public_key)
             }

@@ -30,6 +30,21 @@ pub(crate) struct Identity {
     pub(super) site: Option<Site>,
 }
 
+/// What the operator says about the folder that joins a network.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum FolderOrigin {
+    Original,
+    /// A copy of another node's folder, which must become a machine of its own.
+    Clone,
+}
+
+impl FolderOrigin {
+    /// From the field `cloned` of a join command.
+    pub(crate) fn of_flag(cloned: bool) -> Self {
+        if cloned { Self::Clone } else { Self::Original }
+    }
+}
+
 impl Identity {
     /// The identity for a start: the folder's own, the invitation's, or that of a new network.
     pub(crate) fn establish(
@@ -47,7 +62,7 @@ impl Identity {
         }
         let identity = match (Self::load(folder.path())?, invitation) {
             (Some(own), Some(invitation)) if !own.outdates(invitation)? => {
-                own.join(folder, invitation, false)?
+                own.join(folder, invitation, FolderOrigin::Original)?
             }
             (Some(own), _) => own,
             (None, Some(invitation)) => Self::invited(invitation, super::random()?).save(folder)?,
@@ -91,7 +106,8 @@ impl Identity {
             former.set_aside(folder)?;
         }
         let reset_secret = former.map_or_else(super::random, |former| Ok(former.reset_secret))?;
-        let (inviter, site) = (files.hub()?, Some(site));
+        let inviter = files.hub()?;
+        let site = Some(site);
         Self { credentials, authority_key: None, inviter, reset_secret, site }.save(folder)
     }
 
@@ -106,16 +122,18 @@ impl Identity {
 
     fn invited(invitation: &Invitation, reset_secret: [u8; 32]) -> Self {
         let content = invitation.content.clone();
-        let (credentials, inviter) = (content.credentials, Some(content.inviter));
+        let credentials = content.credentials;
+        let inviter = Some(content.inviter);
         Self { credentials, authority_key: None, inviter, reset_secret, site: None }
     }
 
-    /// Takes the invitation's identity. With `cloned`, even if peers know the node as another.
+    /// Takes the invitation's identity. A node that peers know under another name is refused, unless
+    /// its folder is a clone.
     pub(crate) fn join(
         self,
         folder: &Folder,
         invitation: &Invitation,
-        cloned: bool,
+        origin: FolderOrigin,
     ) -> Result<Self, NodeError> {
         if self.is_from(invitation)? {
             return Ok(self);
@@ -126,7 +144,7 @@ impl Identity {
             return Err(NodeError::Invalid(cause));
         }
         if let Some(peer) = folder.read(FIRST_PEER)?
-            && !cloned
+            && origin == FolderOrigin::Original
             && !self.is_renewed_by(invitation)?
         {
             return Err(NodeError::Invalid(format!(
@@ -146,7 +164,8 @@ impl Identity {
 
     /// Never over an earlier one, which may hold the only copy of a network's key.
     fn set_aside(&self, folder: &Folder) -> Result<(), NodeError> {
-        let (mut file, mut number) = (REPLACED.to_owned(), 1);
+        let mut file = REPLACED.to_owned();
+        let mut number = 1;
         while folder.has(&file) {
             number += 1;
             file = format!("{REPLACED}.{number}");
@@ -197,7 +216,8 @@ impl Identity {
         key: Vec<u8>,
     ) -> Result<Tls, NodeError> {
         let name = self.tls()?.member.name;
-        (self.credentials.certificate, self.credentials.key) = (certificate, key);
+        self.credentials.certificate = certificate;
+        self.credentials.key = key;
         let tls = self.tls()?;
         if tls.member.name != name || tls.member.own_key.is_none() {
             return Err(NodeError::Invalid(format!(

@@ -6,7 +6,7 @@ use waypost_api::{Host, MachineName, NodeCommand, Reply, Timestamp};
 use waypost_engine::io::Revocation;
 
 use super::authority::{self, AUTHORITY, Authority, Purpose};
-use super::{Identity, Invitation, revocations};
+use super::{FolderOrigin, Identity, Invitation, revocations};
 use crate::folder::Folder;
 use crate::{Clock, NodeError};
 
@@ -48,7 +48,8 @@ impl Keys {
 
     /// Moves the network's key from this node to `folder`. New members will call the node at `via`.
     pub fn export_authority(&mut self, folder: &Path, via: Option<Host>) -> Result<(), NodeError> {
-        let (identity, authority) = (Identity::require(self.0.path())?, Authority::of(&self.0)?);
+        let identity = Identity::require(self.0.path())?;
+        let authority = Authority::of(&self.0)?;
         authority.copy_to(&Folder::prepare_empty(folder)?, via)?;
         identity.forget_authority_key(&self.0)
     }
@@ -57,7 +58,11 @@ impl Keys {
     pub fn call(&mut self, command: NodeCommand) -> Result<Reply, NodeError> {
         if let NodeCommand::Join { invitation, cloned } = command {
             let invitation = Invitation::parse(&invitation)?;
-            Identity::require(self.0.path())?.join(&self.0, &invitation, cloned)?;
+            Identity::require(self.0.path())?.join(
+                &self.0,
+                &invitation,
+                FolderOrigin::of_flag(cloned),
+            )?;
             return Ok(Reply::Done);
         }
         Ok(carry_out(&self.0, command, Clock::default().now().wall)?.0)

@@ -17,7 +17,7 @@ mod tls;
 
 pub(crate) use admission::Registry;
 pub(crate) use certificates::host_name;
-pub(crate) use identity::{Identity, note_first_link};
+pub(crate) use identity::{FolderOrigin, Identity, note_first_link};
 pub use invitation::Invitation;
 pub(crate) use invited::INVITED_INCOMPLETE;
 pub use keys::Keys;

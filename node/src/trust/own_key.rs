@@ -135,8 +135,10 @@ mod tests {
     #[test]
     fn a_claim_holds_only_for_its_key_and_its_invitation() -> Result<(), Box<dyn std::error::Error>>
     {
-        let (shop, depot) = ("shop".parse()?, "depot".parse()?);
-        let (key, other) = (certificates::new_key()?, certificates::new_key()?);
+        let shop = "shop".parse()?;
+        let depot = "depot".parse()?;
+        let key = certificates::new_key()?;
+        let other = certificates::new_key()?;
         let signature = key.sign(statement(&shop, 7).as_bytes())?;
         let [genuine, borrowed] = [key, other].map(|key| {
             let public_key = key.public_key_raw().to_vec();

@@ -58,7 +58,8 @@ impl SiteTrust {
         let key = pem::read_key(&self.key)?.secret_der().to_vec();
         let credentials = Credentials { authority, certificate, key };
         let tls = Tls::new(&credentials, Some(&site)).map_err(|cause| {
-            let (certificate, authority) = (self.certificate.display(), self.authority.display());
+            let certificate = self.certificate.display();
+            let authority = self.authority.display();
             NodeError::Invalid(format!(
                 "cannot use the files under [trust]: {cause}; {certificate} must come from \
                  {authority}, match its key, have a DNS name, and be for both servers and clients"

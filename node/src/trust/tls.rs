@@ -83,7 +83,7 @@ impl Member {
 
 pub(crate) struct Tls {
     pub(crate) member: Member,
-    /// The network's invitations name this node as their inviter, so it judges their use.
+    /// The network's invitations name this node as their inviter, so it decides who may use each.
     pub(crate) is_hub: bool,
     /// The network's certificate.
     pub(crate) authority: Vec<u8>,
@@ -112,7 +112,8 @@ impl Tls {
         let Site { chain, other_authorities, revocation_lists, validity } =
             site.cloned().unwrap_or_default();
         other_authorities.into_iter().try_for_each(|other| roots.add(other.into()))?;
-        let (roots, lists) = (Arc::new(roots), || revocation_lists.iter().cloned().map(Into::into));
+        let roots = Arc::new(roots);
+        let lists = || revocation_lists.iter().cloned().map(Into::into);
         let callers = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
         let callees = WebPkiServerVerifier::builder_with_provider(roots, provider.clone());
 
@@ -146,8 +147,8 @@ impl Tls {
             .with_client_cert_resolver(own);
         client.alpn_protocols = protocols;
         client.resumption = Resumption::disabled();
-        let (authority, certificate_end) =
-            (credentials.authority.clone(), validity.map(|(_, end)| end));
+        let authority = credentials.authority.clone();
+        let certificate_end = validity.map(|(_, end)| end);
         Ok(Self {
             member,
             is_hub: false,

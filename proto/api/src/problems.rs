@@ -160,7 +160,8 @@ impl Display for Problem {
 }
 
 fn set_aside(f: &mut Formatter<'_>, queue: &QueuePath, count: u64, what: &str) -> fmt::Result {
-    let (plural, typed) = (if count == 1 { "" } else { "s" }, argument(&queue.to_string()));
+    let plural = if count == 1 { "" } else { "s" };
+    let typed = argument(&queue.to_string());
     write!(
         f,
         "{queue} has {count} {what}{plural}; see why with `waypost peek {typed} --json`, then \

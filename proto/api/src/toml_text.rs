@@ -12,7 +12,8 @@ pub const BACKSLASH_HINT: &str =
 /// The error says at which bytes what is wrong, in one line.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, (Range<usize>, String)> {
     toml::from_str(text).map_err(|error| {
-        let (span, cause) = (error.span().unwrap_or_default(), error.message());
+        let span = error.span().unwrap_or_default();
+        let cause = error.message();
         let before = text.get(..span.start).unwrap_or_default();
         let line = text[before.rfind('\n').map_or(0, |end| end + 1)..].lines().next();
         let quoted = line.and_then(|line| line.split_once('"')).map_or("", |(_, rest)| rest);

@@ -144,7 +144,9 @@ impl Cluster {
         self.stop(name).await?;
         let mut options = self.member(name, |member| member.options.clone())?;
         adjust(&mut options);
-        let (wires, machine, chosen) = (self.wires.clone(), name.parse()?, options.clone());
+        let wires = self.wires.clone();
+        let machine = name.parse()?;
+        let chosen = options.clone();
         let start = async move {
             let node = Node::start(chosen).await?;
             // Before this task yields, and so before the node sends anything.

@@ -37,7 +37,8 @@ impl Cluster {
             return Ok(());
         }
         let cause = last.err().map(|error| format!(" ({error})")).unwrap_or_default();
-        let (patience, report) = (self.patience, self.report().await);
+        let patience = self.patience;
+        let report = self.report().await;
         Err(Error(format!("waited {patience:?} in vain until {what}{cause}\n{report}")))
     }
 
@@ -80,7 +81,9 @@ impl Cluster {
         let client = self.client(name).await?;
         let mut lines = vec!["running".to_owned()];
         for queue in client.queues().await? {
-            let (name, ready, leased) = (&queue.name, queue.ready, queue.leased);
+            let name = &queue.name;
+            let ready = queue.ready;
+            let leased = queue.leased;
             if !name.is_system() {
                 lines.push(format!(
                     "{name} holds {}: {ready} ready, {leased} leased",

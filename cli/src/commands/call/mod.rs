@@ -41,7 +41,8 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
     let Arguments { address, operation, arguments: json, mut properties, .. } = arguments;
-    let (mut label, json) = (operation.trim(), json.trim_start_matches('\u{feff}'));
+    let mut label = operation.trim();
+    let json = json.trim_start_matches('\u{feff}');
     if short_name(label).is_empty() {
         Err(WrongCall("name an operation; `waypost contract show` lists them".into()))?;
     }
@@ -53,7 +54,8 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     }
     properties.label = Some(label.into());
     properties.content_type = Some(Encoding::Json.content_type().into());
-    let (wait, format) = (arguments.wait_delivered, arguments.format);
+    let wait = arguments.wait_delivered;
+    let format = arguments.format;
     let sending = send::Arguments::one(address.into(), json.into(), properties, wait, format);
     let outcome = send::send(sending, &client).await;
     client.close().await;

@@ -57,7 +57,8 @@ pub(crate) async fn run(arguments: Arguments, _: &Context) -> anyhow::Result<Out
     };
     let from_others = async {
         // Side by side, since one may wait for what another is to bring about.
-        let (cluster, mut callers) = (&cluster, FuturesUnordered::new());
+        let cluster = &cluster;
+        let mut callers = FuturesUnordered::new();
         loop {
             tokio::select! {
                 stream = listener.accept() => {
@@ -79,10 +80,12 @@ pub(crate) async fn run(arguments: Arguments, _: &Context) -> anyhow::Result<Out
 }
 
 fn introduce(cluster: &Cluster, as_json: bool) -> waypost_testkit::Result {
-    let (mut out, lab) = (io::stdout(), cluster.folder());
+    let mut out = io::stdout();
+    let lab = cluster.folder();
     let mut nodes = serde_json::Map::new();
     for name in cluster.names() {
-        let (data, listen) = (cluster.data(name.as_str())?, cluster.address(name.as_str())?);
+        let data = cluster.data(name.as_str())?;
+        let listen = cluster.address(name.as_str())?;
         let http = cluster.http(name.as_str())?.url;
         if !as_json {
             writeln!(out, "{name}: WAYPOST_DATA={} {http}", data.display())?;

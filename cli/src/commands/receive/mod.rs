@@ -83,7 +83,8 @@ async fn receive(arguments: Arguments, client: &Client) -> anyhow::Result<Outcom
         && stop.run_until_cancelled(is_unordered(client, &take.queue)).await == Some(true);
     let progress = printing::counter("received", wanted);
     let mut written = Written::new(reader.as_ref());
-    let (mut found, mut undelivered) = (0, Vec::new());
+    let mut found = 0;
+    let mut undelivered = Vec::new();
     let receiving = async {
         while wanted != Some(found) {
             let max = wanted.map_or(u64::MAX, |wanted| wanted - found).min(most.into()) as u32;
@@ -157,8 +158,9 @@ async fn next(client: &Client, take: Take, follow: bool) -> Result<Vec<Received>
     loop {
         match client.take(take.clone()).await {
             Err(error) if follow && error.may_pass() => {
-                if !std::mem::replace(&mut has_told, true) {
+                if !has_told {
                     notice(format!("waiting: {error}"));
+                    has_told = true;
                 }
                 tokio::time::sleep(RETRY_PAUSE).await;
             }

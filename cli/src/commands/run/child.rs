@@ -43,7 +43,8 @@ impl Trigger {
                 spawned.with_context(|| format!("cannot run {}", self.command[0].display()))?,
             ),
         };
-        let (mut input, body) = (running.0.stdin.take(), delivery.message.body.clone());
+        let mut input = running.0.stdin.take();
+        let body = delivery.message.body.clone();
         // A command need not read its input.
         let feeding = tokio::spawn(async move { input.as_mut()?.write_all(&body).await.ok() });
         let (tail, last_words) = watch::channel(Vec::new());
@@ -122,7 +123,8 @@ impl Trigger {
 
 /// Passes standard error on, and keeps its end.
 async fn copy_errors(errors: Option<ChildStderr>, tail: watch::Sender<Vec<u8>>) -> Option<()> {
-    let (mut errors, mut own) = (errors?, tokio::io::stderr());
+    let mut errors = errors?;
+    let mut own = tokio::io::stderr();
     let mut buffer = [0; 4096];
     loop {
         let count = errors.read(&mut buffer).await.ok().filter(|count| *count > 0)?;

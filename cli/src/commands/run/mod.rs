@@ -53,7 +53,8 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     logs.without_time().with_level(false).with_target(false).with_ansi(false).init();
     let client = context.client().await?;
     let stop = signals::stop_token()?;
-    let (data, reader) = (context.data()?, Reader::of_standard_output()?);
+    let data = context.data()?;
+    let reader = Reader::of_standard_output()?;
     let machine = client.machine();
     let trigger =
         Arc::new(Trigger { command, timeout, queue: queue.clone(), machine, data, reader });

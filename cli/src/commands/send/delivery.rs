@@ -24,20 +24,40 @@ pub(super) struct Stored {
     pub(super) priority: Option<Priority>,
 }
 
+/// What ends the wait for an outgoing queue, besides the time limit.
+#[derive(Clone, Copy, PartialEq)]
+enum Until {
+    Delivered,
+    /// Also once it is known why the messages cannot leave.
+    DeliveredOrBlocked,
+}
+
+/// When to ask the node where the message is.
+#[derive(Clone, Copy, PartialEq)]
+enum Trace {
+    /// Only if an outgoing queue has given messages up since the send began.
+    AfterLoss,
+    /// This also finds a message that died before this send began, or in a local queue.
+    Always,
+}
+
 impl Stored {
-    /// A key has shown that `id` was stored before, so it may have been given up before too,
-    /// and may have another priority.
+    /// Notes that the send repeated an idempotency key, so that its message is the earlier one with
+    /// this `id`. That message may have been given up at any time since, and may have another priority.
     pub(super) fn repeats(&mut self, id: MessageId) {
-        (self.id, self.begun_at, self.priority) = (Some(id), Timestamp::default(), None);
+        self.id = Some(id);
+        self.begun_at = Timestamp::default();
+        self.priority = None;
     }
 
     async fn watch(
         &self,
         client: &Client,
         wait: Duration,
-        or_blocked: bool,
+        until: Until,
     ) -> waypost_client::Result<Vec<LaneView>> {
         let to = self.to.clone();
+        let or_blocked = until == Until::DeliveredOrBlocked;
         match self.priority {
             Some(priority) => client.await_delivery_at(to, priority, wait, or_blocked).await,
             None => client.await_delivery(to, wait, or_blocked).await,
@@ -50,10 +70,10 @@ impl Stored {
             return;
         }
         // A node that has just gone away is not waited for.
-        let asking = self.watch(client, BRIEF_WAIT, true);
+        let asking = self.watch(client, BRIEF_WAIT, Until::DeliveredOrBlocked);
         if let Ok(Ok(lanes)) = tokio::time::timeout(4 * BRIEF_WAIT, asking).await {
             name_waiting(&lanes);
-            if let Err(loss) = self.check_not_given_up(client, &lanes, false).await {
+            if let Err(loss) = self.check_not_given_up(client, &lanes, Trace::AfterLoss).await {
                 notice(format!("{loss:#}"));
             }
         }
@@ -64,7 +84,7 @@ impl Stored {
         client: &Client,
         wait: Period,
     ) -> anyhow::Result<Outcome> {
-        let waiting = self.watch(client, wait.into(), false);
+        let waiting = self.watch(client, wait.into(), Until::Delivered);
         let lanes = match progress::during("waiting for delivery", waiting).await {
             Ok(lanes) => lanes,
             Err(error) => {
@@ -72,26 +92,28 @@ impl Stored {
                 return Ok(Outcome::NotInTime);
             }
         };
-        self.check_not_given_up(client, &lanes, true).await?;
+        self.check_not_given_up(client, &lanes, Trace::Always).await?;
         Ok(if name_waiting(&lanes) { Outcome::NotInTime } else { Outcome::Done })
     }
 
-    /// With `thorough`, also looks for a message that died before this run, or on this machine.
+    /// Fails if the message has become a dead letter, or may have. An empty outgoing queue alone does
+    /// not prove delivery, because messages also leave it when they expire or are purged.
     async fn check_not_given_up(
         &self,
         client: &Client,
         lanes: &[LaneView],
-        thorough: bool,
+        trace: Trace,
     ) -> anyhow::Result<()> {
         let begun_at = Some(self.begun_at);
         let lossy = lanes.iter().find(|lane| lane.last_given_up >= begun_at);
-        if let Some(id) = self.id.filter(|_| thorough || lossy.is_some()) {
+        if let Some(id) = self.id.filter(|_| trace == Trace::Always || lossy.is_some()) {
             let sightings = client.trace(id).await.context("stored, but cannot be traced")?;
             for sighting in sightings.iter().filter(|sighting| !sighting.outgoing) {
                 if let Some(history) = &sighting.message.history
                     && let Some(reason) = history.reason
                 {
-                    let (reason, queue) = (word(reason), &sighting.place.queue);
+                    let reason = word(reason);
+                    let queue = &sighting.place.queue;
                     bail!(
                         "the message became a dead letter ({reason}), and is in {queue}; `waypost resend` sends it again"
                     );

@@ -76,7 +76,8 @@ pub(super) async fn stream(
 ) -> anyhow::Result<Tally> {
     let progress = progress::counter("sent", None);
     let mut in_flight = FuturesOrdered::new();
-    let (mut answers, mut input_failure) = (Answers::default(), None);
+    let mut answers = Answers::default();
+    let mut input_failure = None;
     let mut is_reading = true;
     let sending = async {
         while is_reading || !in_flight.is_empty() {
@@ -92,7 +93,8 @@ pub(super) async fn stream(
                     progress.set_position(answers.tally.stored());
                 }
                 () = stop.cancelled(), if is_reading => {
-                    (is_reading, input_failure) = (false, Some(anyhow!("stopped by a signal")));
+                    is_reading = false;
+                    input_failure = Some(anyhow!("stopped by a signal"));
                 }
                 batch = next_batch, if is_reading && in_flight.len() < BATCHES_IN_FLIGHT => match batch {
                     Some(Ok(messages)) => in_flight.push_back(client.send_batch(to, messages)),

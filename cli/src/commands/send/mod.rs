@@ -63,8 +63,12 @@ impl Arguments {
         wait_delivered: Option<Period>,
         format: Format,
     ) -> Self {
-        let (body, file, group) = (Some(body), None, None);
-        let (lines, transaction, express) = (false, false, false);
+        let body = Some(body);
+        let file = None;
+        let group = None;
+        let lines = false;
+        let transaction = false;
+        let express = false;
         Self {
             to,
             body,

@@ -22,16 +22,19 @@ pub(super) enum Job {
     Sequence(Vec<Received>),
 }
 
-/// A consumer that stops when idle goes through these in turn, for as long as each finds nothing.
+/// The steps by which a consumer with `until_idle` makes sure that its queue is empty. A take that
+/// finds nothing leads to the next step, and one that finds a message leads back to the first.
 #[derive(Clone, Copy, PartialEq)]
 enum Look {
+    /// Waits for the idle time.
     Usual,
-    /// For as long as any handler runs, since it may put its message back or free its group.
+    /// Waits for as long as any handler runs, since it may put its message back or free its group.
     WhileBusy,
+    /// Asks once more without waiting, now that the node has every verdict.
     Last,
 }
 
-/// Proof of being at work. `None` only if the semaphore were closed, which it never is.
+/// A share of `Supply::activity`. `None` only if the semaphore were closed, which it never is.
 pub(super) type Permit = Option<OwnedSemaphorePermit>;
 
 /// What only the fetching worker needs.
@@ -52,7 +55,8 @@ pub(super) struct Supply {
     options: ConsumeOptions,
     jobs: Mutex<VecDeque<Job>>,
     fetching: tokio::sync::Mutex<Fetching>,
-    /// Each busy worker and each transaction under way has a permit; who has all is alone.
+    /// Each busy worker and each transaction in flight holds one permit. Acquiring all of them
+    /// therefore waits until nothing else runs, and keeps anything else from starting.
     activity: Arc<Semaphore>,
     stopped: CancellationToken,
     /// The same as `stopped`, and cheap enough to read for each message.
@@ -90,7 +94,7 @@ impl Supply {
 
     pub(super) async fn finish(&self) {
         lock(&self.jobs).clear();
-        self.be_alone().await;
+        self.wait_until_idle().await;
     }
 
     pub(super) fn next_job(&self) -> Option<Job> {
@@ -120,16 +124,20 @@ impl Supply {
                     continue;
                 }
             };
-            (fetching.trouble, fetching.troubled_since) = (None, None);
-            // After a lost connection, these may be the very messages still being handled.
-            if let Some(generation) = messages.first().map(|first| first.lease.generation())
-                && fetching.generation.replace(generation) != Some(generation)
-            {
-                self.be_alone().await;
+            fetching.trouble = None;
+            fetching.troubled_since = None;
+            // A lost connection ends its leases, so the node may deliver again the very messages that
+            // handlers still work on. Those handlers must finish before the new messages start.
+            let generation = messages.first().map(|first| first.lease.generation());
+            if generation.is_some() && generation != fetching.generation {
+                fetching.generation = generation;
+                self.wait_until_idle().await;
             }
+            // An earlier consumer died holding this message. It runs with no other beside it, so that
+            // a second death is blamed on the right message.
             if messages.iter().any(|message| message.alone) {
                 messages.truncate(1);
-                return Ok(Some((Job::Sequence(messages), self.be_alone().await)));
+                return Ok(Some((Job::Sequence(messages), self.wait_until_idle().await)));
             }
             match look {
                 _ if !messages.is_empty() || self.options.until_idle.is_none() => {
@@ -162,7 +170,7 @@ impl Supply {
             biased;
             answer = &mut taking => return answer,
             () = self.stopped.cancelled() => {}
-            _ = self.be_alone(), if look == Look::WhileBusy => {}
+            _ = self.wait_until_idle(), if look == Look::WhileBusy => {}
         }
         taking.cancel();
         taking.await
@@ -192,7 +200,7 @@ impl Supply {
     }
 
     /// Waits until no handler runs, and the node has every verdict.
-    async fn be_alone(&self) -> Permit {
+    async fn wait_until_idle(&self) -> Permit {
         let all = self.activity.clone().acquire_many_owned(permits(&self.options)).await.ok();
         self.client.flush().await;
         all

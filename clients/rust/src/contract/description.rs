@@ -52,7 +52,8 @@ impl Describer {
     /// Adds an operation, which the following calls of [`Self::argument`] belong to.
     #[must_use]
     pub fn operation(mut self, name: &str, documentation: &[&str]) -> Self {
-        let (name, description) = (name.into(), joined(documentation));
+        let name = name.into();
+        let description = joined(documentation);
         self.contract.operations.push(Operation { name, description, arguments: Vec::new() });
         self
     }

@@ -1,6 +1,7 @@
-//! The task behind a client: it transmits the outbox, gives out answers and reconnects.
+//! The task behind a client: it transmits the outbox, passes answers to their callers, renews
+//! leases, and reconnects.
 
-mod flights;
+mod in_flight;
 mod lost;
 mod renewals;
 
@@ -15,7 +16,7 @@ use tokio::time::{self, Instant, MissedTickBehavior};
 use waypost_api::wire::client::{Request, Response};
 use waypost_api::{Command, limits};
 
-use self::flights::{Flights, Landed};
+use self::in_flight::{Answered, CommitsInFlight};
 use self::lost::{LostLeases, REPORT_EVERY};
 use self::renewals::Renewals;
 use crate::connection::{Connection, Frames};
@@ -41,7 +42,7 @@ enum End {
 
 pub(crate) struct Driver {
     shared: Arc<Shared>,
-    flights: Flights,
+    in_flight: CommitsInFlight,
     calls: BTreeMap<u64, Call>,
     renewals: Renewals,
     lost: LostLeases,
@@ -53,7 +54,7 @@ impl Driver {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
         Self {
             shared,
-            flights: Flights::default(),
+            in_flight: CommitsInFlight::default(),
             calls: BTreeMap::new(),
             renewals: Renewals::default(),
             lost: LostLeases::default(),
@@ -86,9 +87,9 @@ impl Driver {
         let Connection { mut frames, welcome, session } = connection;
         let shared = self.shared.clone();
         lock(&shared.outbox).welcome = welcome;
-        self.flights.session = Some(session);
-        self.flights.repeat(&mut frames);
-        if self.flights.is_empty() {
+        self.in_flight.session = Some(session);
+        self.in_flight.repeat(&mut frames);
+        if self.in_flight.is_empty() {
             self.down_since = None;
         }
 
@@ -120,7 +121,7 @@ impl Driver {
                 exchanged = frames.exchange() => match exchanged {
                     // The commit may be stored. Only a repeat, once the store is back, can tell.
                     Ok(Some(Response { id, result: Err(refusal) }))
-                        if refusal.code == ErrorCode::StoreFailed && self.flights.contains(id) =>
+                        if refusal.code == ErrorCode::StoreFailed && self.in_flight.contains(id) =>
                     {
                         return End::Lost(io::Error::other(refusal));
                     }
@@ -137,8 +138,9 @@ impl Driver {
                     }
                 },
                 () = shared.work.notified() => {
-                    // The runtime runs only so many tasks in a row. Stragglers would need a sync
-                    // of their own, and the next commit would wait behind it.
+                    // When one answer wakes many sending tasks, tokio may run this task before it
+                    // has run them all. Yielding lets the rest join the same commit. Otherwise they
+                    // would need an fsync of their own, and the next commit would wait behind it.
                     if lock(&shared.outbox).is_gathering() {
                         tokio::task::yield_now().await;
                     }
@@ -148,7 +150,7 @@ impl Driver {
                     if silent_ticks == SILENT_TICKS {
                         return End::Silent;
                     }
-                    if !self.flights.is_empty() || !self.calls.is_empty() {
+                    if !self.in_flight.is_empty() || !self.calls.is_empty() {
                         silent_ticks += 1;
                         self.ask(Command::WhoAmI, Asker::Nobody, &mut frames);
                     }
@@ -162,13 +164,14 @@ impl Driver {
             let mut outbox = lock(&self.shared.outbox);
             let is_last = outbox.entries.len() == 1;
             let next = outbox.entries.pop_front_if(|entry| match entry {
-                Entry::Commit(batch) => self.flights.has_room_for(batch, is_last),
+                Entry::Commit(batch) => self.in_flight.has_room_for(batch, is_last),
                 Entry::Call(_) => true,
             });
             drop(outbox);
             match next {
-                Some(Entry::Commit(batch)) => self.flights.transmit(batch, frames),
-                // The node would stop reading, and so never see a cancel or a settle.
+                Some(Entry::Commit(batch)) => self.in_flight.transmit(batch, frames),
+                // At its limit of open requests the node stops reading from this connection. It
+                // would then never see the cancel or the settle that lets a waiting call end.
                 Some(Entry::Call(call)) if self.calls.len() >= MOST_CALLS && call.waits() => {
                     let cause = format!(
                         "{MOST_CALLS} requests already wait on this client; use another for more"
@@ -214,8 +217,8 @@ impl Driver {
                 self.renewals.add(&hold);
             }
         } else {
-            self.flights.record(response.id, response.result);
-            self.give_out_answers();
+            self.in_flight.record(response.id, response.result);
+            self.resolve_answered();
         }
     }
 
@@ -227,13 +230,13 @@ impl Driver {
         }
     }
 
-    fn give_out_answers(&mut self) {
-        while let Some(landed) = self.flights.next_landed() {
-            self.give_out(landed);
+    fn resolve_answered(&mut self) {
+        while let Some(answered) = self.in_flight.next_answered() {
+            self.resolve(answered);
         }
     }
 
-    fn give_out(&mut self, Landed { bytes, answer, result }: Landed) {
+    fn resolve(&mut self, Answered { bytes, answer, result }: Answered) {
         let mut outbox = lock(&self.shared.outbox);
         outbox.unanswered_bytes -= bytes;
         outbox.send_failed |= matches!(result, Err(Error::Unknown(_)));
@@ -246,13 +249,16 @@ impl Driver {
     /// Whether closing now would lose nothing. A cancelled take may still bring messages, which
     /// must be released.
     fn is_finished(&self) -> bool {
-        self.flights.is_empty()
+        self.in_flight.is_empty()
             && !self.calls.values().any(Call::is_cancelled)
             && lock(&self.shared.outbox).entries.is_empty()
     }
 
     async fn close_session(&mut self, frames: &mut Frames) {
-        let Some(session) = self.flights.session.filter(|_| self.flights.made > 0) else { return };
+        let Some(session) = self.in_flight.session.filter(|_| self.in_flight.last_number > 0)
+        else {
+            return;
+        };
         frames.put(&mut Request { id: 1, command: Command::CloseSession(session) });
         let answered = async {
             while let Ok(frame) = frames.exchange().await {
@@ -269,8 +275,10 @@ impl Driver {
     fn forget_connection(&mut self) {
         self.shared.generation.fetch_add(1, Ordering::AcqRel);
         self.lost.add(mem::take(&mut self.renewals).into_holds());
-        // A commit in flight may be why the connection ended, and the client's patience bounds that.
-        let calls_are_suspect = self.flights.is_empty();
+        // A node hangs up on a request that it cannot read, so repeating that call would loop for
+        // ever. Calls are blamed only if no commit was in flight: a commit can end a connection too,
+        // and the client's patience already bounds the repeats of a commit.
+        let calls_are_suspect = self.in_flight.is_empty();
         for mut call in mem::take(&mut self.calls).into_values().rev() {
             if !call.is_repeatable() {
                 let cause =
@@ -301,14 +309,15 @@ impl Driver {
                     () = time::sleep(REPORT_EVERY), if !self.lost.is_empty() => {}
                 }
                 // No request waits, so these tries do not use up the client's patience.
-                match Connection::open(&shared.data, &shared.options, self.flights.session).await {
+                match Connection::open(&shared.data, &shared.options, self.in_flight.session).await
+                {
                     Ok(connection) => return Some(connection),
                     Err(_) => continue,
                 }
             }
             self.down_since.get_or_insert_with(Instant::now);
             time::sleep(RECONNECT_PAUSE).await;
-            match Connection::open(&shared.data, &shared.options, self.flights.session).await {
+            match Connection::open(&shared.data, &shared.options, self.in_flight.session).await {
                 Ok(connection) => return Some(connection),
                 Err(cause) if self.is_out_of_patience() => self.give_up(&cause.to_string()),
                 Err(_) => {}
@@ -326,27 +335,29 @@ impl Driver {
                 entry => outbox.entries.push_back(entry),
             }
         }
-        !outbox.entries.is_empty() || !self.flights.is_empty()
+        !outbox.entries.is_empty() || !self.in_flight.is_empty()
     }
 
     fn is_out_of_patience(&self) -> bool {
         self.down_since.is_some_and(|since| since.elapsed() >= self.shared.options.patience)
     }
 
-    /// Fails all that waits. Later requests start afresh.
+    /// Fails every request: a transmitted commit as "outcome unknown", and one that was only queued
+    /// as "not running". Later requests begin a new session.
     fn give_up(&mut self, cause: &str) {
         let error = Error::NotRunning(cause.into());
         let mut outbox = lock(&self.shared.outbox);
         let entries = mem::take(&mut outbox.entries);
-        // At once, so that no send slips in behind those that are about to fail.
-        outbox.send_failed |= !self.flights.is_empty()
+        // Set under the same lock, so that an in-order client cannot queue a send behind those that
+        // are about to fail, and have it stored without them.
+        outbox.send_failed |= !self.in_flight.is_empty()
             || entries.iter().any(|entry| matches!(entry, Entry::Commit(_)));
         drop(outbox);
-        self.flights.abandon(cause);
-        self.give_out_answers();
+        self.in_flight.abandon(cause);
+        self.resolve_answered();
         for entry in entries {
             match entry {
-                Entry::Commit(batch) => self.give_out(Landed {
+                Entry::Commit(batch) => self.resolve(Answered {
                     bytes: batch.draft.bytes,
                     answer: batch.answer,
                     result: Err(error.clone()),

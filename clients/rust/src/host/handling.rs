@@ -51,7 +51,9 @@ impl<S: Service> Handling<S> {
 
     /// Fails for a message that the service must not be run for.
     fn admit(&self, delivery: &Delivery) -> Result<(), Poison> {
-        let (size, limit, class) = (delivery.size, self.max_message_bytes, delivery.class());
+        let size = delivery.size;
+        let limit = self.max_message_bytes;
+        let class = delivery.class();
         let is_receipt = delivery.message.properties().class != Class::Normal;
         let cause = if is_receipt && self.takes != Takes::AnyMessage {
             format!(
@@ -76,7 +78,8 @@ impl<S: Service> Handling<S> {
     fn verdict_on(&self, call: &Call, cause: &(dyn StdError + 'static)) -> Verdict {
         let causes = || iter::successors(Some(cause), |&cause| cause.source());
         let error = causes().map(ToString::to_string).collect::<Vec<_>>().join(": ");
-        let (id, queue) = (call.id(), &self.queue);
+        let id = call.id();
+        let queue = &self.queue;
         // A system queue has no subqueues.
         if !causes().any(<dyn StdError>::is::<Poison>) || queue.name.is_system() {
             tracing::warn!(?error, "attempt {} at call {id} on {queue} failed", call.attempt());

@@ -63,7 +63,8 @@ impl ServiceHost {
         let receive = ReceiveOptions { ordered: endpoint.ordered, ..ReceiveOptions::default() };
         let options =
             ConsumeOptions { concurrency: endpoint.concurrency, receive, until_idle: None };
-        let (client, queue) = (self.client.clone(), endpoint.address.clone());
+        let client = self.client.clone();
+        let queue = endpoint.address.clone();
         let stop = self.stop.clone().cancelled_owned();
         let consumer = async move { client.consume(queue, options, handler, stop).await }.boxed();
         self.hosted.push(Hosted { endpoint, contract, consumer });

@@ -197,7 +197,8 @@ pub(super) fn on_disposition(
     if told.role == Role::Sender || verdict.is_none() && !told.settled {
         return Ok(());
     }
-    let (first, last) = (told.first, told.last.unwrap_or(told.first));
+    let first = told.first;
+    let last = told.last.unwrap_or(told.first);
     // Delivery ids wrap around.
     let ranges = if first <= last { vec![first..=last] } else { vec![first..=u32::MAX, 0..=last] };
     for range in ranges {

@@ -32,7 +32,8 @@ pub fn fuzz_amqp(input: &[u8]) {
 }
 
 fn frames(layer: Layer, input: &[u8]) -> impl Iterator<Item = Bytes> {
-    let (mut reader, mut input) = (Reader::new(layer, FRAME_BYTES), BytesMut::from(input));
+    let mut reader = Reader::new(layer, FRAME_BYTES);
+    let mut input = BytesMut::from(input);
     std::iter::from_fn(move || Some(reader.next(&mut input).ok()??.body))
 }
 
@@ -137,7 +138,8 @@ mod tests {
         };
         let (transfer, _): (Transfer, _) =
             shape::decode(b"\0\x53\x14\xc0\x03\x02\x43\x43").unwrap();
-        let (mut writer, message) = (Writer::new(Layer::Amqp), valid_message());
+        let mut writer = Writer::new(Layer::Amqp);
+        let message = valid_message();
         writer.put(0, &attach).unwrap();
         writer.put(0, &disposition).unwrap();
         writer.begin(0, Some(&transfer), message.len()).unwrap();

@@ -72,6 +72,6 @@ async fn serve(
 ) -> io::Result<()> {
     let login = login::login(&node, admission.over_limit, &mut stream);
     let (caller, input) = timeout(LOGIN_TIME, login).await??;
-    admission.prove();
+    admission.mark_authenticated();
     pump::run(stream, input, Peer::new(node, caller, clock)).await
 }

@@ -82,7 +82,8 @@ mod tests {
 
     #[test]
     fn every_verdict_comes_back_after_a_pause_and_in_bounded_batches() {
-        let (mut postponed, start) = (Postponed::default(), Instant::now());
+        let mut postponed = Postponed::default();
+        let start = Instant::now();
         postponed.add([], start);
         assert_eq!(postponed.retry_at(), None);
         postponed.add((1..=VERDICTS_PER_RETRY as u64).map(poison), start);

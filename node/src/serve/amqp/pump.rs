@@ -110,7 +110,7 @@ async fn relay(
         let is_idle = flushed && !output.has_remaining();
         let heartbeat = heartbeat.filter(|_| is_idle).map(|pause| last_write + pause);
         let read = async {
-            peer.requests.intake.room().await;
+            peer.requests.intake.wait_for_room().await;
             reader.read_buf(&mut input).await
         };
         tokio::select! {

@@ -85,8 +85,10 @@ fn section_of(descriptor: &[u8]) -> Result<Section, Fault> {
 impl Sections {
     /// The body is never decoded, so it may be of any size and depth.
     pub(super) fn split(message: &Bytes) -> Result<(Self, BodyKind, Bytes), Fault> {
-        let (mut sections, mut body) = (Self::default(), Body::default());
-        let (mut at, mut other_bytes) = (0, 0);
+        let mut sections = Self::default();
+        let mut body = Body::default();
+        let mut at = 0;
+        let mut other_bytes = 0;
         while at < message.len() {
             let outline = shape::outline(message, at)?;
             let whole = &message[at..outline.content.end];

@@ -21,7 +21,8 @@ pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, usize), Fa
     let mut value = Cow::Borrowed(&bytes[..walk.at]);
     if !walk.empty_arrays.is_empty() {
         // The decoder goes by counts, so the sizes around them need no mending.
-        let (mut mended, mut from) = (Vec::new(), 0);
+        let mut mended = Vec::new();
+        let mut from = 0;
         for array in &walk.empty_arrays {
             mended.extend_from_slice(&bytes[from..array.start]);
             mended.push(EncodingCodes::Null as u8);
@@ -85,7 +86,8 @@ impl Walk<'_> {
         if depth > DEEPEST {
             return Err(undecodable(format!("values are nested over {DEEPEST} deep")));
         }
-        let (start, code) = (self.at, self.byte()?);
+        let start = self.at;
+        let code = self.byte()?;
         if code == DESCRIBED {
             self.value(depth + 1)?;
             return self.value(depth + 1);

@@ -12,7 +12,7 @@ use waypost_api::LeaseId;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// Those that one link holds.
+/// The suspect messages that one link holds.
 #[derive(Default)]
 pub(super) struct Suspects {
     /// Lease ids rise, so the first is the oldest delivery.
@@ -55,7 +55,8 @@ mod tests {
 
     #[test]
     fn a_link_is_paused_for_each_suspect_until_it_has_once_settled_late() {
-        let (mut suspects, start) = (Suspects::default(), Instant::now());
+        let mut suspects = Suspects::default();
+        let start = Instant::now();
         suspects.delivered(LeaseId(1), start);
         suspects.end_pause_if_due(start + PATIENCE / 2);
         suspects.settled(LeaseId(0));

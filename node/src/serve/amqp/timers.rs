@@ -106,7 +106,8 @@ mod tests {
             (Value::Long(-1), Ok(None)),
             (Value::String("soon".into()), Err(())),
         ] {
-            let (mut sections, mut properties) = (Sections::default(), Properties::default());
+            let mut sections = Sections::default();
+            let mut properties = Properties::default();
             sections.annotations.0.insert(DELIVERY_TIME.into(), time);
             let delay = read(&mut sections, NOW, &mut properties).map(|_| properties.delay);
             assert_eq!(delay.map_err(drop), expected);
@@ -116,7 +117,8 @@ mod tests {
     #[test]
     fn a_delivery_time_never_moves_earlier_unless_the_wall_clock_steps() {
         let at = |wall, steady| Now { wall: Timestamp(wall), steady, asleep: 0 };
-        let (mut timeline, due) = (Timeline::new(at(1_000_000, 0)), Timestamp(1_060_000));
+        let mut timeline = Timeline::new(at(1_000_000, 0));
+        let due = Timestamp(1_060_000);
         let readings = [at(1_000_011, 10), at(1_000_019, 20), at(1_000_031, 30), at(1_050_040, 40)];
         let steady = readings.map(|now| timeline.steady_at(due, now));
         assert_eq!(steady, [60_001, 60_002, 60_002, 10_001]);

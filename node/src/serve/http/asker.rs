@@ -14,10 +14,10 @@ use crate::handle::{Connection, Handle};
 
 /// One HTTP connection's client of the engine, kept from one request to the next.
 #[derive(Clone, Default)]
-pub(super) struct Line(Arc<Mutex<Option<(Caller, Connection)>>>);
+pub(super) struct KeptConnection(Arc<Mutex<Option<(Caller, Connection)>>>);
 
-impl Line {
-    fn kept(&self) -> MutexGuard<'_, Option<(Caller, Connection)>> {
+impl KeptConnection {
+    fn lock(&self) -> MutexGuard<'_, Option<(Caller, Connection)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -27,7 +27,7 @@ impl Line {
 pub(super) struct Asker {
     pub(super) node: Handle,
     pub(super) caller: Caller,
-    pub(super) line: Line,
+    pub(super) kept_connection: KeptConnection,
     pub(super) account: Account,
 }
 
@@ -51,7 +51,7 @@ impl Asker {
     /// Whether the engine accepted this token at the connection's last command. It checks again
     /// at every command, so a revoked token gets no further than that.
     pub(super) fn was_accepted(&self) -> bool {
-        self.line.kept().as_ref().is_some_and(|(caller, _)| *caller == self.caller)
+        self.kept_connection.lock().as_ref().is_some_and(|(caller, _)| *caller == self.caller)
     }
 
     pub(super) async fn check_token(&self) -> Answer<()> {
@@ -60,7 +60,7 @@ impl Asker {
 
     /// If the HTTP client hangs up, the connection is dropped with this future, which ends a wait.
     pub(super) async fn call(&self, command: Command) -> Answer<Reply> {
-        let kept = self.line.kept().take();
+        let kept = self.kept_connection.lock().take();
         let kept = kept.filter(|(caller, kept)| *caller == self.caller && kept.is_open());
         let (caller, mut connection) = kept.unwrap_or_else(|| {
             let connection = self.node.connect_on(self.account.clone(), self.caller.clone());
@@ -69,7 +69,7 @@ impl Asker {
         let result = connection.call(command).await;
         let unchecked = [ErrorCode::Unauthorized, ErrorCode::StoreFailed];
         if !result.as_ref().is_err_and(|error| unchecked.contains(&error.code)) {
-            *self.line.kept() = Some((caller, connection));
+            *self.kept_connection.lock() = Some((caller, connection));
         }
         Ok(result?)
     }

@@ -47,8 +47,8 @@ pub(super) async fn read(
         return Err(too_large(limit_bytes));
     }
     let mut intake = account.intake();
-    let (mut bytes, mut started) =
-        (Vec::with_capacity(announced.min(TRUSTED_BYTES)), Instant::now());
+    let mut bytes = Vec::with_capacity(announced.min(TRUSTED_BYTES));
+    let mut started = Instant::now();
     while !body.is_end_stream() {
         let earned = Duration::from_secs((bytes.len() / SLOWEST_BYTES_PER_SECOND) as u64);
         let deadline = (started + earned).min(Instant::now()) + PATIENCE;
@@ -64,7 +64,7 @@ pub(super) async fn read(
         intake.set(bytes.len());
         // The wait for room is not the client's slowness.
         let paused = Instant::now();
-        timeout(PATIENCE, intake.room()).await.map_err(|_| no_room())?;
+        timeout(PATIENCE, intake.wait_for_room()).await.map_err(|_| no_room())?;
         started += paused.elapsed();
     }
     let parsed_bytes = if is_json { parsed_size(&bytes) } else { 0 };

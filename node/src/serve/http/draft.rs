@@ -86,7 +86,8 @@ fn headers<'de, D: Deserializer<'de>>(json: D) -> Result<BTreeMap<String, String
         }
 
         fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-            let (mut headers, mut bytes) = (BTreeMap::new(), 0);
+            let mut headers = BTreeMap::new();
+            let mut bytes = 0;
             while let Some((name, value)) = map.next_entry::<String, String>()? {
                 bytes += name.len() + value.len() + 2;
                 if bytes > limits::PROPERTIES_BYTES {
@@ -272,10 +273,14 @@ pub(super) fn parts<'de, D: Deserializer<'de>, T: Part + Deserialize<'de>>(
         }
 
         fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
-            let (mut parts, mut copies, mut headers) = (Vec::new(), 0, 0);
+            let mut parts = Vec::new();
+            let mut copies = 0;
+            let mut headers = 0;
             while let Some(Object(part)) = list.next_element::<Object<T>>()? {
-                (copies, headers) = (copies + part.copy_count(), headers + part.header_count());
-                let (most_copies, most_headers) = (limits::COMMIT_MESSAGES, limits::COMMIT_HEADERS);
+                copies += part.copy_count();
+                headers += part.header_count();
+                let most_copies = limits::COMMIT_MESSAGES;
+                let most_headers = limits::COMMIT_HEADERS;
                 if copies > most_copies || headers > most_headers {
                     return Err(A::Error::custom(format!(
                         "a commit holds at most {most_copies} messages and {most_headers} headers; \

@@ -17,7 +17,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio_io_timeout::TimeoutStream;
 use waypost_api::{Caller, ErrorCode};
 
-use super::asker::{Asker, Line};
+use super::asker::{Asker, KeptConnection};
 use super::bearer::bearer;
 use super::problem::{Answer, Problem};
 use super::routes::{self, Routes};
@@ -38,7 +38,7 @@ struct HttpConnection {
     server: Arc<Server>,
     routes: Routes,
     admission: Admission,
-    line: Line,
+    kept_connection: KeptConnection,
     account: Account,
 }
 
@@ -52,7 +52,13 @@ pub(super) async fn serve(
     stream.set_write_timeout(Some(IDLE_TIME));
     let patience = if admission.over_limit { REFUSAL_TIME } else { IDLE_TIME };
     let account = server.node.budget().open_account();
-    let state = &HttpConnection { server, routes, admission, line: Line::default(), account };
+    let state = &HttpConnection {
+        server,
+        routes,
+        admission,
+        kept_connection: KeptConnection::default(),
+        account,
+    };
     let service = service_fn(|request| async { Ok::<_, Infallible>(state.answer(request).await) });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
@@ -126,15 +132,16 @@ impl HttpConnection {
             return Err(Problem::new(ErrorCode::Busy, detail));
         }
         let caller = tokens.caller(bearer(headers)?);
-        let (line, account) = (self.line.clone(), self.account.clone());
-        let asker = Asker { node: node.clone(), caller, line, account };
+        let kept_connection = self.kept_connection.clone();
+        let account = self.account.clone();
+        let asker = Asker { node: node.clone(), caller, kept_connection, account };
         if !asker.was_accepted() {
             asker.check_token().await.map_err(|problem| match (problem.code, &asker.caller) {
                 // Without an engine no such token can be checked, so the cause is not told.
                 (ErrorCode::StoreFailed, Caller::Token(_)) => Problem::out_of_service(),
                 _ => problem,
             })?;
-            self.admission.prove();
+            self.admission.mark_authenticated();
         }
         Ok(asker)
     }

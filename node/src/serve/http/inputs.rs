@@ -18,7 +18,8 @@ struct Inputs {
 }
 
 static CALLS: LazyLock<Vec<Inputs>> = LazyLock::new(|| {
-    let (document, mut calls) = (serde_json::json!(*DOCUMENT), Vec::new());
+    let document = serde_json::json!(*DOCUMENT);
+    let mut calls = Vec::new();
     for (path, item) in document["paths"].as_object().into_iter().flatten() {
         for (method, operation) in item.as_object().into_iter().flatten() {
             let mut parameters = operation["parameters"].as_array().into_iter().flatten();

@@ -55,7 +55,8 @@ pub(super) struct Joining {
 #[utoipa::path(post, path = "/v1/join", tag = "network", request_body = Joining,
     responses((status = NO_CONTENT, description = "The node runs under its new name")))]
 pub(super) async fn join(asker: Asker, Json(joining): Json<Joining>) -> Answer {
-    let (invitation, cloned) = (joining.invitation.into(), joining.cloned);
+    let invitation = joining.invitation.into();
+    let cloned = joining.cloned;
     asker.done(Command::Node(NodeCommand::Join { invitation, cloned })).await
 }
 

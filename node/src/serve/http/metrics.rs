@@ -89,7 +89,8 @@ fn lane_labels(lane: &LaneView) -> Labels {
 
 impl Snapshot {
     pub(super) fn into_text(self) -> Result<String, fmt::Error> {
-        let (mut registry, mut text) = (Registry::with_prefix("waypost"), String::new());
+        let mut registry = Registry::with_prefix("waypost");
+        let mut text = String::new();
         registry.register_collector(Box::new(self));
         text::encode(&mut text, &registry).map(|()| text)
     }
@@ -104,8 +105,8 @@ impl Snapshot {
         for (name, help, kind, read) in metrics {
             let mut family = encoder.encode_descriptor(name, help, None, *kind)?;
             for (thing, labels) in &things {
-                let (mut series, value) =
-                    (family.encode_family(labels)?, read(thing, self.status.now));
+                let mut series = family.encode_family(labels)?;
+                let value = read(thing, self.status.now);
                 match kind {
                     Counter => series.encode_counter::<Labels, _, u64>(&value, None)?,
                     _ => series.encode_gauge(&(value as f64))?,

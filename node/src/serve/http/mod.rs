@@ -105,7 +105,8 @@ impl Sockets {
         let server = Arc::new(server);
         let routes = routes::Routes::new(server.clone());
         for listener in [self.local].into_iter().chain(self.tls) {
-            let (server, routes) = (server.clone(), routes.clone());
+            let server = server.clone();
+            let routes = routes.clone();
             listener.start(node, max_connections, move |stream, admission| {
                 gate::serve(server.clone(), routes.clone(), stream, admission)
             });

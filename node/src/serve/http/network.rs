@@ -34,7 +34,8 @@ struct AddressParts {
 pub(super) async fn read_address(asker: Asker, Query(spelling): Query<Spelling>) -> Answer {
     let Address { host, queue } = spelling.address.clone();
     let is_here = ask!(asker, Command::IsHere(host.clone()), Count) > 0;
-    let (address, subqueue) = (spelling.address, queue.subqueue);
+    let address = spelling.address;
+    let subqueue = queue.subqueue;
     json(&AddressParts { address, host, queue: queue.name, subqueue, is_here })
 }
 

@@ -162,7 +162,8 @@ struct RefusedSettle {
 impl From<Committed> for CommitResult {
     fn from(committed: Committed) -> Self {
         let ids = committed.outcomes().map(|sent| Some(sent.ok()?.id)).collect();
-        let (mut duplicates, mut refusals) = (Vec::new(), Vec::new());
+        let mut duplicates = Vec::new();
+        let mut refusals = Vec::new();
         for (index, exception) in committed.exceptions_of_messages().iter().cloned() {
             let (count, error) = match exception {
                 Exception::Duplicate(_) => {
@@ -207,7 +208,8 @@ pub(super) async fn commit(asker: Asker, headers: HeaderMap, Json(new): Json<New
         return Err(Problem::new(ErrorCode::TooLarge, detail));
     }
     let trace = Trace::of(&headers, new.messages.len());
-    let (mut sends, mut copies) = (Vec::<Sending>::new(), 0);
+    let mut sends = Vec::<Sending>::new();
+    let mut copies = 0;
     for (Addressed { to, mut message }, number) in new.messages.into_iter().zip(1..) {
         if let Some(key) = key {
             message.properties_mut().key.get_or_insert_with(|| format!("{key}#{number}"));
@@ -283,7 +285,8 @@ pub(super) struct Awaiting {
         description = "The outgoing queues that have not finished, or have given messages up")))]
 pub(super) async fn await_delivery(asker: Asker, Query(awaiting): Query<Awaiting>) -> Answer {
     let to = destination(Some(&awaiting.to), awaiting.to_group)?.ok_or_else(no_destination)?;
-    let (wait, or_blocked) = (awaiting.wait.unwrap_or_default(), awaiting.or_blocked == Some(true));
+    let wait = awaiting.wait.unwrap_or_default();
+    let or_blocked = awaiting.or_blocked == Some(true);
     let command = match awaiting.priority {
         Some(priority) => Command::AwaitDeliveryAt { to, priority, wait, or_blocked },
         None => Command::AwaitDelivery { to, wait, or_blocked },

@@ -65,6 +65,7 @@ pub(super) async fn who_am_i(asker: Asker) -> Answer {
         Caller::Local(name) => Some(name),
         Caller::Token(_) | Caller::Machine(_) => None,
     };
-    let (machine, max_message_bytes) = (node.machine, node.max_message_bytes);
+    let machine = node.machine;
+    let max_message_bytes = node.max_message_bytes;
     json(&Welcome { machine, max_message_bytes, token, local_caller })
 }

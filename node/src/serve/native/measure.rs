@@ -64,7 +64,8 @@ impl Walk<'_> {
             for _ in 0..self.next::<usize>()? {
                 let message = self.next::<Message>()?;
                 let headers = message.properties().headers.len();
-                (self.items, self.headers) = (self.items + 1, self.headers + headers);
+                self.items += 1;
+                self.headers += headers;
                 let is_plain = *message.properties() == Properties::default();
                 let properties = if is_plain { 0 } else { size_of::<Properties>() };
                 self.count(size_of::<Message>() + properties + headers * HEADER_BYTES)?;
@@ -87,7 +88,8 @@ impl Walk<'_> {
 
     fn count(&mut self, bytes: usize) -> Result<(), Error> {
         self.bytes += bytes;
-        let (items, headers) = (limits::COMMIT_MESSAGES, limits::COMMIT_HEADERS);
+        let items = limits::COMMIT_MESSAGES;
+        let headers = limits::COMMIT_HEADERS;
         if self.items.max(self.addresses) > items || self.headers > headers {
             let cause = format!("a commit holds at most {items} messages and {headers} headers");
             return Err(too_large(cause));

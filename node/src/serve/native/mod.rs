@@ -53,7 +53,8 @@ async fn accept(node: Handle, listener: LocalListener, max_clients: usize) {
     let refusals = Arc::new(Semaphore::new(REFUSALS));
     while let Ok(refusal) = refusals.clone().acquire_owned().await {
         let stream = next_connection(|| listener.accept()).await;
-        let (handle, place) = (node.clone(), places.clone().try_acquire_owned());
+        let handle = node.clone();
+        let place = places.clone().try_acquire_owned();
         match place {
             Ok(place) => node.tasks.spawn_connection(async move {
                 if let Err(cause) = serve(&handle, &stream).await {
@@ -128,7 +129,8 @@ async fn answer_hello(mut stream: &Stream, answer: Result<Welcome, Error>) -> io
 
 /// Passes requests in and responses out, until either side closes.
 async fn relay(stream: &Stream, mut frames: Frames, mut connection: Connection) -> io::Result<()> {
-    let (mut reader, mut writer) = (stream, stream);
+    let mut reader = stream;
+    let mut writer = stream;
     let account = connection.account().clone();
     let mut intake = account.intake();
     let mut open = OpenRequests::default();
@@ -162,7 +164,7 @@ async fn relay(stream: &Stream, mut frames: Frames, mut connection: Connection) 
         }
         let may_read = has_room(&open) || frames.buffered_bytes() < READ_AHEAD_BYTES;
         let read = async {
-            intake.room().await;
+            intake.wait_for_room().await;
             frames.fill(&mut reader).await
         };
         tokio::select! {

@@ -117,8 +117,10 @@ mod tests {
     #[test]
     fn bytes_come_out_as_they_went_in_however_they_are_cut() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let (mut first, mut second) = (Pieces::default(), Pieces::default());
-        let (mut put, mut got) = (Vec::new(), Vec::new());
+        let mut first = Pieces::default();
+        let mut second = Pieces::default();
+        let mut put = Vec::new();
+        let mut got = Vec::new();
         for _ in 0..2000 {
             let length = rng.usize(..3 * COPIED_BYTES) >> rng.usize(..3).pow(4);
             match rng.u8(..3) {

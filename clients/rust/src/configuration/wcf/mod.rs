@@ -61,7 +61,8 @@ pub(super) fn read(source: &Source) -> Result<(Vec<Entry>, Vec<Remark>), Remark>
     let documents: Vec<_> =
         included.iter().map(|(_, source)| xml::parse(source)).collect::<Result<_, _>>()?;
     for ((index, source), document) in included.iter().zip(&documents) {
-        let (root, name) = (Element::root(document, source), sections[*index].name());
+        let root = Element::root(document, source);
+        let name = sections[*index].name();
         if !root.is(name) {
             return Err(root.remark(format!("the root of this file must be <{name}>")));
         }

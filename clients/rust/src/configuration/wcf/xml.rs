@@ -78,7 +78,8 @@ impl<'a> Element<'a> {
     pub(super) fn attributes(self) -> impl Iterator<Item = Attribute<'a>> {
         let own = self.node.attributes().filter(|attribute| attribute.namespace().is_none());
         own.filter(|attribute| !attribute.name().starts_with("lock")).map(move |attribute| {
-            let (name, value) = (attribute.name(), attribute.value().trim());
+            let name = attribute.name();
+            let value = attribute.value().trim();
             Attribute { name, value, offset: attribute.range().start, owner: self }
         })
     }
