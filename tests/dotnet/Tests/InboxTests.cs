@@ -36,6 +36,41 @@ public sealed class InboxTests : DatabaseFixture
         Equal(0, queue.GetCount());
     }
 
+    public void A_scope_that_waits_after_a_repeat_leaves_the_database_to_other_writers()
+    {
+        using var queue = Orders();
+        Inbox.Default = new(Database);
+        queue.Send(1);
+        InTransaction(true, transaction => Inbox.Default.TryAdd(transaction, queue.Peek()));
+        InScope(false, () =>
+        {
+            Fails(MessageQueueErrorCode.IOTimeout, () => queue.Receive(TimeSpan.Zero, Automatic));
+            using var outside = new TransactionScope(TransactionScopeOption.Suppress);
+            Execute("INSERT INTO orders VALUES (1)");
+        });
+        Equal(0, queue.GetCount());
+    }
+
+    public void Only_an_outboxs_own_key_makes_another_message_a_repeat()
+    {
+        var shop = Shop();
+        using var queue = shop.Create("orders");
+        shop.ForgetKeys();
+        var inbox = new Inbox(Database);
+        var answers = new List<bool>();
+        foreach (var key in new[] { "outbox:17", $"outbox:{Guid.NewGuid():N}:0" })
+        {
+            Eventually(() =>
+            {
+                queue.Send(new Message(1) { IdempotencyKey = key });
+                return queue.GetCount() == 2;
+            });
+            InTransaction(true, transaction => answers.AddRange(queue.ReceiveBatch(2, Patience).Select(message => inbox.TryAdd(transaction, message))));
+        }
+
+        Equal(new[] { true, true, true, false }, answers);
+    }
+
     public void A_message_that_one_scope_gets_twice_survives_its_rollback()
     {
         var shop = Shop();

@@ -52,6 +52,17 @@ public sealed class OutboxTests : DatabaseFixture
         Equal(new[] { ids[0], ids[2] }, queue.GetAllMessages().Where(message => message.IsLastInTransaction).Select(message => message.Id));
     }
 
+    public void The_sends_of_a_scope_commit_together_without_the_program_sharing_a_connection()
+    {
+        using var queue = Orders();
+        var outbox = Outbox.Default = NewOutbox();
+        InScope(false, () => Array.ForEach([1, 2], number => queue.Send(number, Automatic)));
+        InScope(true, () => Array.ForEach([3, 4], number => queue.Send(number, Automatic)));
+        True(outbox.Flush(Patience));
+        Equal(new[] { 3, 4 }, Bodies(queue));
+        Equal(1, queue.GetAllMessages().Select(message => message.TransactionId).Distinct().Count());
+    }
+
     public void A_scope_that_has_ended_takes_no_send()
     {
         using var queue = Orders();

@@ -1,5 +1,6 @@
 // Just enough of an ADO.NET provider on libpq to run the outbox's SQL on PostgreSQL. The usual one is a package.
 #if NET
+using System.Collections.Concurrent;
 using System.Data;
 using System.Data.Common;
 using System.Globalization;
@@ -15,6 +16,10 @@ internal sealed class Connection : DbConnection, IEnlistmentNotification
 {
     private const int FatalError = 7, SmallInteger = 21, Integer = 23, BigInteger = 20, Text = 25;
 
+    /// <summary>By transaction. As in a real provider's pool, its next connection goes on where a closed one has left off.</summary>
+    private static readonly ConcurrentDictionary<Transaction, Connection> Enlisted = [];
+
+    private Connection? _earlier;
     private nint _handle;
     private bool _isEnlisted;
     private bool _isClosed;
@@ -28,6 +33,8 @@ internal sealed class Connection : DbConnection, IEnlistmentNotification
     public override string ServerVersion => "";
 
     public override ConnectionState State => _handle == 0 ? ConnectionState.Closed : ConnectionState.Open;
+
+    private nint Handle => (_earlier ?? this)._handle;
 
     public override void ChangeDatabase(string databaseName) => throw new NotSupportedException();
 
@@ -45,6 +52,13 @@ internal sealed class Connection : DbConnection, IEnlistmentNotification
 
     public override void EnlistTransaction(Transaction? transaction)
     {
+        var first = Enlisted.GetOrAdd(transaction!, this);
+        if (first != this)
+        {
+            _earlier = first._isClosed ? first : throw new NotSupportedException("two open connections would need a distributed transaction");
+            return;
+        }
+
         Run("BEGIN ISOLATION LEVEL SERIALIZABLE");
         _isEnlisted = true;
         transaction!.EnlistVolatile(this, EnlistmentOptions.None);
@@ -62,7 +76,7 @@ internal sealed class Connection : DbConnection, IEnlistmentNotification
     public (DataTable Rows, int Changed) Run(string statement, params object[] values)
     {
         var result = PQexecParams(
-            _handle,
+            Handle,
             Regex.Replace(statement, @"@p(\d+)", match => $"${int.Parse(match.Groups[1].Value, CultureInfo.InvariantCulture) + 1}"),
             values.Length,
             [.. values.Select(value => value switch { int => Integer, long => BigInteger, _ => Text })],
@@ -71,7 +85,7 @@ internal sealed class Connection : DbConnection, IEnlistmentNotification
         try
         {
             return PQresultStatus(result) == FatalError
-                ? throw new Failure(Marshal.PtrToStringUTF8(PQerrorMessage(_handle))!)
+                ? throw new Failure(Marshal.PtrToStringUTF8(PQerrorMessage(Handle))!)
                 : (Rows(result), int.TryParse(Marshal.PtrToStringUTF8(PQcmdTuples(result)), out var changed) ? changed : -1);
         }
         finally

@@ -69,7 +69,7 @@ public sealed class Inbox
 
     /// <summary>What stays the same when the message is delivered again, or an outbox sends it again.</summary>
     internal static string IdOf(Message message) =>
-        message.IdempotencyKey is { Length: <= 64 } key && key.StartsWith(StoredTransaction.KeyPrefix, StringComparison.Ordinal) ? key : message.Delivery.Id;
+        message.IdempotencyKey is { } key && StoredTransaction.IsOutboxKey(key) ? key : message.Delivery.Id;
 
     /// <summary>A record that is read before its commit may yet be rolled back, and its message would be lost.</summary>
     internal static void RefuseDirtyReads(bool readsUncommitted)
@@ -82,22 +82,33 @@ public sealed class Inbox
 
     internal bool TryAdd(Sql sql, Message message)
     {
-        var id = IdOf(message);
-        var source = _sources.GetOrAdd(message.Origin, origin => new(origin.Node, origin.Path));
+        var source = SourceOf(message);
         CleanUpIfDue();
 
         // Inserting a known key would end the whole transaction in PostgreSQL. If two transactions
         // both find no record, the key lets only one of them commit.
-        if (sql.Number($"SELECT COUNT(*) FROM {_table} WHERE message_id = @p0 AND queue_name = @p1", id, source.QueueName) > 0)
+        if (Has(sql, message))
         {
             return false;
         }
 
         sql.Execute(
             $"INSERT INTO {_table} (message_id, queue_name, node_name, handled_at) VALUES (@p0, @p1, @p2, @p3)",
-            id, source.QueueName, source.NodeName, DateTime.UtcNow.Ticks);
+            IdOf(message), source.QueueName, source.NodeName, DateTime.UtcNow.Ticks);
         return true;
     }
+
+    /// <summary>Looks outside any transaction.</summary>
+    internal bool HasCommitted(Message message)
+    {
+        using var connection = Database.Open();
+        return Has(new(connection), message);
+    }
+
+    private bool Has(Sql sql, Message message) =>
+        sql.Number($"SELECT COUNT(*) FROM {_table} WHERE message_id = @p0 AND queue_name = @p1", IdOf(message), SourceOf(message).QueueName) > 0;
+
+    private Source SourceOf(Message message) => _sources.GetOrAdd(message.Origin, origin => new(origin.Node, origin.Path));
 
     private void CleanUpIfDue()
     {

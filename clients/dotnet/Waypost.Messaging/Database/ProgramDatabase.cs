@@ -24,6 +24,9 @@ public sealed class ProgramDatabase(Func<DbConnection> create)
         (ScopeWork.Current ?? throw new InvalidOperationException("ScopeConnection can be used only inside a TransactionScope"))
         .Share(this, Enlist);
 
+    /// <summary>SQLite, where a transaction locks the whole database against other writers.</summary>
+    internal bool HasOneWriter => _hasOneWriter.Value;
+
     /// <summary>Table names cannot be parameters, so only plain ones are let into statements.</summary>
     internal static string CheckedTableName(string table) => TableName.IsMatch(table)
         ? table
@@ -41,7 +44,7 @@ public sealed class ProgramDatabase(Func<DbConnection> create)
     {
         // A server's pool gives a closed connection to the scope's next user, which avoids a distributed
         // transaction. SQLite has no such pool, and a second connection would wait for the first one's lock.
-        if (_hasOneWriter.Value || scope.Shares(this))
+        if (HasOneWriter || scope.Shares(this))
         {
             return work(new(scope.Share(this, Enlist)));
         }
@@ -57,7 +60,7 @@ public sealed class ProgramDatabase(Func<DbConnection> create)
         var ambient = Transaction.Current;
         return Connect(connection =>
         {
-            using (_hasOneWriter.Value ? new TransactionScope(TransactionScopeOption.Suppress) : null)
+            using (HasOneWriter ? new TransactionScope(TransactionScopeOption.Suppress) : null)
             {
                 connection.Open();
             }
@@ -66,7 +69,7 @@ public sealed class ProgramDatabase(Func<DbConnection> create)
             {
                 connection.EnlistTransaction(ambient);
             }
-            catch (DbException cause) when (_hasOneWriter.Value)
+            catch (DbException cause) when (HasOneWriter)
             {
                 throw new MessageQueueException(
                     MessageQueueErrorCode.TransactionEnlist,

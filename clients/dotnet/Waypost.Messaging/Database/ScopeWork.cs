@@ -83,6 +83,13 @@ internal sealed class ScopeWork
     public bool TryRecord(Inbox inbox, Message message)
     {
         Inbox.RefuseDirtyReads(_ambient.IsolationLevel == IsolationLevel.ReadUncommitted);
+
+        // After a repeat the scope waits for the next message, and must not hold the database's only lock meanwhile.
+        if (inbox.Database.HasOneWriter && !Shares(inbox.Database) && inbox.HasCommitted(message))
+        {
+            return false;
+        }
+
         lock (_sends)
         {
             var isNew = inbox.Database.InScope(this, sql => inbox.TryAdd(sql, message));

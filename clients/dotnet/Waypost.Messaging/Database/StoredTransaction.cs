@@ -1,5 +1,6 @@
 using System.Text;
 using System.Text.Json;
+using System.Text.RegularExpressions;
 using Waypost.Messaging.Wire;
 
 namespace Waypost.Messaging;
@@ -23,8 +24,7 @@ internal sealed class StoredPart(string transactionId, long number, bool startsM
 /// <summary>The messages that one transaction has left in an outbox. The node gets all of them or none.</summary>
 internal sealed class StoredTransaction(List<StoredPart> parts)
 {
-    /// <summary>Starts the idempotency keys that the outbox gives. An <see cref="Inbox"/> knows a repeat by them.</summary>
-    public const string KeyPrefix = "outbox:";
+    private static readonly Regex OutboxKey = new(@"\Aoutbox:[0-9a-f]{32}:[0-9]{1,6}\z");
 
     /// <summary>Also the seed of its messages' ids, if <see cref="HasKnownIds"/>.</summary>
     public string Id => parts[0].TransactionId;
@@ -36,6 +36,9 @@ internal sealed class StoredTransaction(List<StoredPart> parts)
 
     public List<string> Destinations { get; } = [.. parts.Select(part => part.Destination).Distinct()];
 
+    /// <summary>An outbox's idempotency keys are unique among all senders. A program's own, such as <c>outbox:17</c>, are not.</summary>
+    public static bool IsOutboxKey(string key) => OutboxKey.IsMatch(key);
+
     /// <exception cref="JsonException">Rows are missing or were changed.</exception>
     public List<Envelope> Envelopes()
     {
@@ -46,7 +49,7 @@ internal sealed class StoredTransaction(List<StoredPart> parts)
             if (index + 1 == parts.Count || parts[index + 1].StartsMessage)
             {
                 var envelope = WireJson.Read<Envelope>(Encoding.UTF8.GetBytes(json.ToString()));
-                envelope.Key ??= $"{KeyPrefix}{Id}:{envelopes.Count}";
+                envelope.Key ??= $"outbox:{Id}:{envelopes.Count}";
                 envelopes.Add(envelope);
                 json.Clear();
             }
