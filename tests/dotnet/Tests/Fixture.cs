@@ -23,9 +23,9 @@ public abstract class Fixture : IDisposable
         {
             process.Kill();
         }
-        catch (InvalidOperationException)
+        catch (Exception error) when (error is InvalidOperationException or System.ComponentModel.Win32Exception)
         {
-            // It has ended already.
+            // It has ended already, or just now.
         }
 #endif
         process.WaitForExit();

@@ -28,7 +28,7 @@ internal sealed class ServiceModelReader(string path)
         IEnumerable<XElement> Inside(string name) => sections.Where(section => section.Name.Is(name)).Elements();
         foreach (var binding in Inside("bindings").Where(group => BindingReader.KindOf(group.Name.LocalName) is not null).Named("binding"))
         {
-            var (kind, name) = (BindingReader.KindOf(binding.Parent!.Name.LocalName), binding.Text("name"));
+            var (kind, name) = (binding.Parent!.Name.LocalName, binding.Text("name"));
             _bindings[$"{kind}/{name}"] = _bindings.ContainsKey($"{kind}/{name}")
                 ? throw binding.Mistake($"a second {kind} is named \"{name}\"; rename one")
                 : (binding, BindingReader.Read(binding));
@@ -39,7 +39,7 @@ internal sealed class ServiceModelReader(string path)
         {
             if (child.Name.Is("service"))
             {
-                ReadService(child, mapping?.Given("bindingConfiguration"));
+                ReadService(child, mapping);
             }
             else if (child.Name.Is("endpoint") && child.Parent!.Name.Is("client"))
             {
@@ -52,7 +52,7 @@ internal sealed class ServiceModelReader(string path)
 
     private static bool IsNetMsmq(string? address) => address?.StartsWith("net.msmq:", StringComparison.OrdinalIgnoreCase) == true;
 
-    private static string? QueuedKind(XElement endpoint) => BindingReader.KindOf(endpoint.Text("binding"));
+    private static string? QueuedKind(XElement endpoint) => endpoint.Text("binding") is var name && BindingReader.KindOf(name) is not null ? name : null;
 
     private List<XElement> Sections()
     {
@@ -95,7 +95,7 @@ internal sealed class ServiceModelReader(string path)
         }
     }
 
-    private void ReadService(XElement service, XAttribute? mappedBinding)
+    private void ReadService(XElement service, XElement? mapping)
     {
         var bases = service.Named("host").Named("baseAddresses").Named("add").Where(add => IsNetMsmq(add.Text("baseAddress"))).ToList();
         if (bases.Count > 1)
@@ -111,7 +111,7 @@ internal sealed class ServiceModelReader(string path)
 
         if (baseAddress is not null && !service.Named("endpoint").Any())
         {
-            Add(bases[0], service, Binding(NetMsmq, mappedBinding, isClient: false).At(baseAddress));
+            Add(bases[0], service, Binding(mapping?.Text("binding") ?? NetMsmq, mapping?.Given("bindingConfiguration"), isClient: false).At(baseAddress));
         }
     }
 
@@ -134,7 +134,7 @@ internal sealed class ServiceModelReader(string path)
         }
 
         var address = written.Contains(":") ? written
-            : baseAddress is null || kind != NetMsmq ? throw element.Mistake(
+            : baseAddress is null || BindingReader.KindOf(kind) != NetMsmq ? throw element.Mistake(
                 $"the address \"{written}\" is relative, and there is no net.msmq base address to join it to; write net.msmq://MACHINE/private/QUEUE")
             : written.Length == 0 ? baseAddress
             : $"{baseAddress.TrimEnd('/')}/{written.TrimStart('/', '\\')}";
