@@ -119,6 +119,7 @@ pub struct LocalListener {
 }
 
 impl LocalListener {
+    /// Opens a pipe under a new name, and writes that name to the folder's [`PIPE_FILE`].
     pub fn open(folder: &Path) -> io::Result<Self> {
         let random = ring::rand::generate(&ring::rand::SystemRandom::new());
         let random = random.map_err(|_| io::Error::other("the system gives no random numbers"))?;
@@ -135,6 +136,7 @@ impl LocalListener {
         Ok(Self { _name: file, pipe })
     }
 
+    /// Waits for the next program to connect.
     pub async fn accept(&self) -> io::Result<Stream> {
         Ok(local_socket::tokio::Stream::from(self.pipe.accept().await?).into())
     }
