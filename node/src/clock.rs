@@ -4,8 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::watch;
 use tokio::time::Instant;
-use waypost_api::Timestamp;
+use waypost_api::{Period, Timestamp};
 use waypost_engine::io::Now;
+use waypost_storage::SteadyTime;
 
 /// The system's time, which a test can move. Clones share their moves.
 #[derive(Clone, Debug)]
@@ -32,14 +33,14 @@ impl Clock {
         let offsets = *self.offsets.borrow();
         Now {
             wall: Timestamp(system_ms().saturating_add_signed(offsets.wall_ms)),
-            steady: self.origin.elapsed().as_millis() as u64 + offsets.steady_ms,
-            asleep: crate::platform::time_asleep().as_millis() as u64,
+            steady: SteadyTime(self.origin.elapsed().as_millis() as u64 + offsets.steady_ms),
+            asleep: Period(crate::platform::time_asleep().as_millis() as u64),
         }
     }
 
     /// Lets `time` pass at once: leases, delays and time-outs run out as they would have.
     pub fn advance(&self, time: Duration) {
-        let step_ms = waypost_api::Period::from(time).0;
+        let step_ms = Period::from(time).0;
         self.offsets.send_modify(|offsets| {
             offsets.wall_ms = offsets.wall_ms.saturating_add_unsigned(step_ms);
             offsets.steady_ms += step_ms;
@@ -52,8 +53,9 @@ impl Clock {
     }
 
     /// When [`Now::steady`] reaches `steady`, unless the clock is moved first.
-    pub(crate) fn instant(&self, steady: u64) -> Instant {
-        self.origin + Duration::from_millis(steady.saturating_sub(self.offsets.borrow().steady_ms))
+    pub(crate) fn instant(&self, steady: SteadyTime) -> Instant {
+        self.origin
+            + Duration::from_millis(steady.0.saturating_sub(self.offsets.borrow().steady_ms))
     }
 
     pub(crate) fn moves(&self) -> watch::Receiver<Offsets> {

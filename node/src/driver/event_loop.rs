@@ -6,13 +6,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::time::sleep_until;
-use waypost_api::{DialFailure, Error, Reply};
+use waypost_api::{DialFailure, Error, Period, Reply};
 use waypost_engine::Engine;
-use waypost_engine::io::{ClientId, DialId, Input, LinkId, LinkOpened, Now, Output, Piece};
+use waypost_engine::io::{ClientId, DialId, Input, LinkId, LinkOpened, Memory, Now, Output, Piece};
+use waypost_storage::SteadyTime;
 
 use super::open_store::OpenStore;
 use super::parts::NodeParts;
@@ -26,10 +26,10 @@ use crate::store::{Store, StoreError};
 use crate::{NodeError, trust};
 
 /// How long a stopping engine gets to write its last checkpoint.
-const STOPPING_TIME_MS: u64 = 5_000;
-const ENTROPY_INTERVAL_MS: u64 = 100;
+const STOPPING_TIME: Period = Period::seconds(5);
+const ENTROPY_INTERVAL: Period = Period(100);
 /// An idle engine looks at the time this often, so that it records a step of the wall clock.
-const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+const LONGEST_SLEEP: Period = Period::seconds(1);
 
 pub(super) enum Ending {
     Stopped(Result<(), NodeError>),
@@ -53,12 +53,12 @@ pub(super) struct EventLoop<'a> {
     links_opened: u64,
     /// The warning for each link that loses many packets.
     troubles: BTreeMap<LinkId, String>,
-    next_entropy: u64,
+    next_entropy: SteadyTime,
     /// What the engine was last told about the memory budget.
-    is_short_of_memory: bool,
+    memory: Memory,
     /// Set once the engine has been told to stop: the ending that follows, and the steady time at
     /// which it follows even if the engine has not finished.
-    stopping: Option<(Ending, u64)>,
+    stopping: Option<(Ending, SteadyTime)>,
     ending: Option<Ending>,
 }
 
@@ -90,7 +90,7 @@ impl<'a> EventLoop<'a> {
             links_opened: 0,
             troubles: BTreeMap::new(),
             next_entropy: now.steady,
-            is_short_of_memory: false,
+            memory: Memory::Ample,
             stopping: None,
             ending: None,
         };
@@ -103,7 +103,7 @@ impl<'a> EventLoop<'a> {
         let mut moves = clock.moves();
         let mut memory = self.parts.node.budget().watch();
         let mut crashed = pin!(self.parts.node.tasks.ended.clone().cancelled_owned());
-        let mut timer = pin!(sleep_until(clock.instant(0)));
+        let mut timer = pin!(sleep_until(clock.instant(SteadyTime::MIN)));
         let mut reports = Vec::new();
         let mut events = Vec::new();
         loop {
@@ -113,7 +113,7 @@ impl<'a> EventLoop<'a> {
             }
             let stop_by = self.stopping.as_ref().map(|(_, deadline)| *deadline);
             let due = self.engine.poll_timeout().into_iter().chain(stop_by).min();
-            let latest = self.now.steady + LONGEST_SLEEP.as_millis() as u64;
+            let latest = self.now.steady + LONGEST_SLEEP;
             let wake_at = clock.instant(due.map_or(latest, |due| due.min(latest)));
             // A timer that fires early costs one empty turn; setting it costs something each turn.
             if wake_at < timer.deadline() || timer.is_elapsed() {
@@ -160,7 +160,7 @@ impl<'a> EventLoop<'a> {
         if self.now.steady >= self.next_entropy
             && let Ok(bytes) = trust::random()
         {
-            self.next_entropy = self.now.steady + ENTROPY_INTERVAL_MS;
+            self.next_entropy = self.now.steady + ENTROPY_INTERVAL;
             self.input(Input::Entropy(u64::from_le_bytes(bytes)));
         }
     }
@@ -173,8 +173,9 @@ impl<'a> EventLoop<'a> {
 
     fn check_memory(&mut self) {
         let is_short = self.parts.node.budget().usage().holds_back_answers();
-        if std::mem::replace(&mut self.is_short_of_memory, is_short) != is_short {
-            self.input(Input::MemoryShort(is_short));
+        let memory = if is_short { Memory::Short } else { Memory::Ample };
+        if std::mem::replace(&mut self.memory, memory) != memory {
+            self.input(Input::Memory(memory));
         }
     }
 
@@ -372,7 +373,7 @@ impl<'a> EventLoop<'a> {
     fn stop(&mut self, then: Ending) {
         if !matches!(self.stopping, Some((Ending::Stopped(_), _))) {
             self.input(Input::Stop);
-            self.stopping = Some((then, self.now.steady + STOPPING_TIME_MS));
+            self.stopping = Some((then, self.now.steady + STOPPING_TIME));
         }
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
+use waypost_storage::LogOffset;
 use waypost_storage::io::{
     IndexJob, Query, ReadFailure, Row, RowSource, Stamp, StoreEvent, TablesJob,
 };
@@ -156,7 +157,7 @@ impl Indexer {
         let since = match self.state {
             State::At(stamp) if stamp == target => return Ok(()),
             State::At(stamp) if job.lineage.contains(&stamp) => stamp.position,
-            _ => self.clear().map(|()| 0)?,
+            _ => self.clear().map(|()| LogOffset::MIN)?,
         };
         let mut sources = job.sources.iter().filter(|source| source.since >= since).peekable();
         if let Err(cause) = self.tables.check_room() {

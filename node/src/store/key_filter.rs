@@ -2,6 +2,7 @@
 //! costs far more than storing its message.
 
 use fastbloom::BloomFilter;
+use waypost_storage::TimerTime;
 use waypost_storage::io::Row;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -13,7 +14,7 @@ const HASHES: u32 = 4;
 #[derive(Default)]
 pub(super) struct KeyFilter {
     /// Made with the first fact. With it, when the first of them expires.
-    filter: Option<(BloomFilter, u64)>,
+    filter: Option<(BloomFilter, TimerTime)>,
     added: u64,
 }
 
@@ -31,7 +32,7 @@ impl KeyFilter {
         self.filter.as_ref().is_some_and(|(filter, _)| filter.contains_hash(xxh3_64(key)))
     }
 
-    pub(super) fn may_have_expired(&self, clock: u64) -> bool {
+    pub(super) fn may_have_expired(&self, clock: TimerTime) -> bool {
         self.filter.as_ref().is_some_and(|(_, earliest)| *earliest <= clock)
     }
 

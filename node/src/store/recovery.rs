@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use waypost_api::IncidentKind;
 use waypost_storage::io::{FRAME_HEADER_BYTES, ReadFailure, Span};
-use waypost_storage::{Recovered, Recovery};
+use waypost_storage::{LogOffset, Recovered, Recovery};
 
 use super::anchor::{ANCHOR, Anchor, Slot, VERSION};
 use super::scan::{Found, Frame, Scanner};
@@ -95,8 +95,9 @@ impl Log {
     /// Replays the log into the state that an engine starts from.
     pub fn recover(self) -> Result<(Reopened, Recovered), StoreError> {
         let mut recovery = Recovery::new(self.segments.segment_bytes);
-        let log = self.replay(&mut |at, payload, read| recovery.replay(at, payload, read))?;
-        let mut recovered = recovery.finish(log.end, log.present.clone());
+        let log =
+            self.replay(&mut |at, payload, read| recovery.replay(LogOffset(at), payload, read))?;
+        let mut recovered = recovery.finish(LogOffset(log.end), log.present.clone());
         if let Some(damage) = &log.passed_over {
             recovered.report(IncidentKind::Damage, damage.clone());
         }

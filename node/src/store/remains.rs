@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use waypost_storage::LogOffset;
 use waypost_storage::io::Span;
 use waypost_storage::repair::Remains;
 
@@ -44,18 +45,18 @@ impl<'a> Wreck<'a> {
 impl Remains for Wreck<'_> {
     fn read(&mut self, span: Span) -> Bytes {
         let mut buffer = vec![0; span.len as usize];
-        if let Err(error) = self.try_read(&mut buffer, span.at) {
+        if let Err(error) = self.try_read(&mut buffer, span.at.0) {
             self.failure = Some(error);
         }
         buffer.into()
     }
 
-    fn frames_below(&mut self, end: u64, visit: &mut dyn FnMut(u64, &[u8])) {
+    fn frames_below(&mut self, LogOffset(end): LogOffset, visit: &mut dyn FnMut(LogOffset, &[u8])) {
         let (mut scanner, mut from) = (self.scanner(), 0);
         loop {
             match scanner.next_frame(from) {
                 Ok(Some(frame)) if frame.at < end => {
-                    visit(frame.at, &frame.payload);
+                    visit(LogOffset(frame.at), &frame.payload);
                     from = frame.end();
                 }
                 Ok(_) => return,
@@ -64,7 +65,7 @@ impl Remains for Wreck<'_> {
         }
     }
 
-    fn describe(&self, at: u64) -> String {
+    fn describe(&self, LogOffset(at): LogOffset) -> String {
         let (path, offset) = self.segments.place(at);
         format!("byte {offset} of {}", path.display())
     }

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use waypost_api::Timestamp;
+use waypost_storage::LogOffset;
 use waypost_storage::io::{FRAME_HEADER_BYTES, Span};
 use waypost_storage::repair::{Findings, Remains, Salvage};
 
@@ -71,7 +72,7 @@ impl Inspection {
         // A fresh segment, because the last one may be cut short or lie on bad sectors.
         let checkpoint = (end / size + 1) * size;
         let remark = format!("the damaged bytes are kept in {}", aside.path("").display());
-        let payload = salvage.into_checkpoint(checkpoint, now, random, &remark);
+        let payload = salvage.into_checkpoint(LogOffset(checkpoint), now, random, &remark);
         let header =
             Header::seal(marker(salt, checkpoint / size), checkpoint, checkpoint, 0, &payload);
         segments.end_row_at(checkpoint / size);
@@ -98,7 +99,7 @@ impl Inspection {
         let mut wreck = Wreck { segments, present, salt, failure: None };
         for bad in self.salvage.bad_bytes() {
             for (segment, offset, part) in
-                segments.pieces(bad.start, (bad.end - bad.start) as usize)
+                segments.pieces(bad.start.0, (bad.end - bad.start) as usize)
             {
                 if segments.size(segment)? <= offset {
                     continue;
@@ -128,7 +129,7 @@ fn replay(
     loop {
         let found = scanner.frame_at(at, previous)?;
         if let Found::Frame(frame) = found {
-            salvage.frame(at, &frame.payload, log);
+            salvage.frame(LogOffset(at), &frame.payload, log);
             (at, previous) = (frame.end(), Some(frame.header.checksum));
             continue;
         }
@@ -142,7 +143,7 @@ fn replay(
         let next = scanner.next_frame(at + 1)?.map(|frame| frame.at);
         let anchored_at = anchored.map_or(0, |slot| slot.checkpoint / size);
         let end = next.unwrap_or((damaged_segment.max(anchored_at) + 1) * size);
-        salvage.gap(at..end, log);
+        salvage.gap(LogOffset(at)..LogOffset(end), log);
         if next.is_none() {
             return Ok(end);
         }
@@ -162,19 +163,20 @@ fn start(
         return Ok(checkpoint);
     }
     let mut found = None;
-    log.frames_below(u64::MAX, &mut |at, payload| {
+    log.frames_below(LogOffset(u64::MAX), &mut |at, payload| {
         if Salvage::is_checkpoint(payload) {
             found = Some(at);
         }
     });
     let oldest = log.present.first().map_or(0, |oldest| oldest * log.segments.segment_bytes);
     // Never beyond the anchored one, whose loss would otherwise go unseen.
-    let start = found.unwrap_or(oldest.min(anchored.map_or(u64::MAX, |slot| slot.checkpoint)));
-    if found.is_none() && start > 0 {
+    let start =
+        found.unwrap_or(LogOffset(oldest.min(anchored.map_or(u64::MAX, |slot| slot.checkpoint))));
+    if found.is_none() && start > LogOffset(0) {
         salvage.note(format!(
             "no checkpoint is intact, so the queues, messages and settings from before {} are lost",
             log.describe(start)
         ));
     }
-    Ok(start)
+    Ok(start.0)
 }

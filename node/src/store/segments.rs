@@ -67,7 +67,7 @@ impl Segments {
 
     pub(super) fn read_bytes(&self, span: Span) -> Result<Bytes, StoreError> {
         let mut buffer = vec![0; span.len as usize];
-        self.read_into(&mut buffer, span.at)?;
+        self.read_into(&mut buffer, span.at.0)?;
         Ok(buffer.into())
     }
 

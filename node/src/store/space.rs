@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use waypost_storage::LogOffset;
 use waypost_storage::io::{SpaceJob, StoreEvent};
 
 use super::folder::BACKUP_LOCK;
@@ -20,14 +21,14 @@ impl Space {
 
     pub fn run(&mut self, job: SpaceJob) -> StoreEvent {
         let outcome = match job {
-            SpaceJob::Allocate { through, prewrite } => self.allocate(through, prewrite),
+            SpaceJob::Allocate { through, prewrite } => self.allocate(through.0, prewrite),
             SpaceJob::Release { segments, recycle_through } => {
                 self.released.extend(segments);
-                self.give_back(recycle_through)
+                self.give_back(recycle_through.0)
             }
         };
         let failure = outcome.err().map(|error| error.to_string());
-        StoreEvent::Space { capacity: self.segments.capacity(), failure }
+        StoreEvent::Space { capacity: LogOffset(self.segments.capacity()), failure }
     }
 
     /// Whether [`Space::give_back`] has work left, and should be called again in a while.

@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use waypost_storage::LogOffset;
 use waypost_storage::io::{FRAME_PAYLOAD_BYTES, LogJob, StoreEvent};
 
 use super::anchor::Anchor;
@@ -43,7 +44,7 @@ impl Writer {
         for job in jobs {
             match job {
                 LogJob::Write { at, payload, sync } => {
-                    self.append(at, &payload)?;
+                    self.append(at.0, &payload)?;
                     wants_sync |= sync;
                 }
                 LogJob::Anchor { checkpoint } => checkpoints.push(checkpoint),
@@ -52,15 +53,15 @@ impl Writer {
         }
         self.write_gathered()?;
         if wants_report {
-            report(StoreEvent::Written { through: self.end });
+            report(StoreEvent::Written { through: LogOffset(self.end) });
         }
         if wants_sync || !checkpoints.is_empty() {
             self.output.sync()?;
             self.synced = self.end;
-            report(StoreEvent::Synced { through: self.end });
+            report(StoreEvent::Synced { through: LogOffset(self.end) });
         }
         for checkpoint in checkpoints {
-            self.anchor.advance(checkpoint)?;
+            self.anchor.advance(checkpoint.0)?;
             report(StoreEvent::Anchored);
         }
         Ok(self)

@@ -11,6 +11,9 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use waypost_api::{Error, ErrorCode};
 
+use crate::backlog::PageId;
+use crate::{LogOffset, TimerTime};
+
 /// The store puts a header of this size before each frame's payload.
 pub const FRAME_HEADER_BYTES: u64 = 20;
 /// No frame's payload is longer.
@@ -19,12 +22,12 @@ pub const FRAME_PAYLOAD_BYTES: u64 = 1 << 30;
 /// A stretch of the log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Span {
-    pub at: u64,
+    pub at: LogOffset,
     pub len: u32,
 }
 
 impl Span {
-    pub fn end(self) -> u64 {
+    pub fn end(self) -> LogOffset {
         self.at + u64::from(self.len)
     }
 }
@@ -47,10 +50,10 @@ pub enum StoreJob {
 pub enum LogJob {
     /// One frame, whose header goes at `at`, right after the frame before. Without `sync` it is
     /// only written. The payload may be empty. If the segments are missing, the writer makes them.
-    Write { at: u64, payload: Bytes, sync: bool },
+    Write { at: LogOffset, payload: Bytes, sync: bool },
     /// Sync, then make the frame at `checkpoint` the place where recovery starts, keeping the
     /// place before it as a fallback. Answered by [`StoreEvent::Anchored`].
-    Anchor { checkpoint: u64 },
+    Anchor { checkpoint: LogOffset },
     /// Answered by [`StoreEvent::Written`], without a sync. Several may share one answer.
     ReportWritten,
 }
@@ -60,10 +63,10 @@ pub enum LogJob {
 pub enum SpaceJob {
     /// Have segments with their disk space ready for every position below `through`. With
     /// `prewrite`, the node has time to fill them, which makes later syncs cheaper.
-    Allocate { through: u64, prewrite: bool },
+    Allocate { through: LogOffset, prewrite: bool },
     /// Nothing needs these segments any more. Put them at the log's end while the capacity is below
     /// `recycle_through`, and delete the rest.
-    Release { segments: Vec<u64>, recycle_through: u64 },
+    Release { segments: Vec<u64>, recycle_through: LogOffset },
 }
 
 #[derive(Clone, Debug)]
@@ -87,7 +90,7 @@ pub enum SearchJob {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     /// The log's end when it was taken.
-    pub position: u64,
+    pub position: LogOffset,
     pub nonce: u64,
 }
 
@@ -98,8 +101,8 @@ pub struct IndexJob {
     /// The latest checkpoints, oldest first. The last is the one to reach.
     pub lineage: Vec<Stamp>,
     pub sources: Vec<RowSource>,
-    pub live_pages: BTreeSet<(u32, u64)>,
-    pub clock: u64,
+    pub live_pages: BTreeSet<PageId>,
+    pub clock: TimerTime,
 }
 
 /// A stretch of the log from which [`RowSource::rows`] makes rows.
@@ -107,9 +110,9 @@ pub struct IndexJob {
 pub struct RowSource {
     pub span: Span,
     /// The log position at which it last gained rows.
-    pub since: u64,
+    pub since: LogOffset,
     /// `None` for a block of facts.
-    pub page: Option<(u32, u64)>,
+    pub page: Option<PageId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -130,18 +133,18 @@ pub enum StoreEvent {
     /// Every frame that ends at or below `through` is on disk. If a write or a sync fails instead,
     /// the caller drops the engine and recovers a new one.
     Synced {
-        through: u64,
+        through: LogOffset,
     },
     /// Every frame that ends at or below `through` would survive the end of the process, though not
     /// a power cut.
     Written {
-        through: u64,
+        through: LogOffset,
     },
     Anchored,
     /// `capacity` is the end of the last segment in the unbroken row that holds the log's end.
     /// `failure` says why a job fell short, with the path and the system's cause.
     Space {
-        capacity: u64,
+        capacity: LogOffset,
         failure: Option<String>,
     },
     Read(Vec<(Span, Result<Bytes, ReadFailure>)>),

@@ -17,7 +17,8 @@ use crate::backlog::{BacklogId, PageId, page};
 use crate::format::{self, Frozen};
 use crate::io::{IndexJob, Query, Row, RowSource};
 use crate::record::blob;
-use crate::state::{Fact, FactKey};
+use crate::state::{LookupKey, LookupRecord};
+use crate::{Position, TimerTime};
 
 /// What a message can be found by.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,28 +42,34 @@ impl Probe {
     }
 }
 
-fn fact_row_key(key: &FactKey) -> Vec<u8> {
+fn fact_row_key(key: &LookupKey) -> Vec<u8> {
     [b"f", &key.0[..]].concat()
 }
 
-pub fn fact_query(key: &FactKey) -> Query {
+pub fn fact_query(key: &LookupKey) -> Query {
     Query::Exact(fact_row_key(key))
 }
 
 impl Row {
-    pub fn fact(&self) -> Option<Fact> {
-        self.key.starts_with(b"f").then(|| wire::decode::<format::Fact>(&self.value).ok())?.thaw()
+    pub fn fact(&self) -> Option<LookupRecord> {
+        self.key
+            .starts_with(b"f")
+            .then(|| wire::decode::<format::LookupRecord>(&self.value).ok())?
+            .thaw()
     }
 
     /// On the timer clock, if it is a fact.
-    pub fn expires(&self) -> Option<u64> {
+    pub fn expires(&self) -> Option<TimerTime> {
         Some(self.fact()?.expires())
     }
 
     pub fn page(&self) -> Option<PageId> {
         let (backlog, key) =
             self.key.get(5..)?.split_first_chunk().filter(|_| !self.key.starts_with(b"f"))?;
-        Some((BacklogId(u32::from_be_bytes(*backlog)), u64::from_be_bytes(key.try_into().ok()?)))
+        Some((
+            BacklogId(u32::from_be_bytes(*backlog)),
+            Position(u64::from_be_bytes(key.try_into().ok()?)),
+        ))
     }
 }
 
@@ -70,21 +77,22 @@ impl RowSource {
     /// `bytes` are those of `span`. Rows of a later source replace those of an earlier one.
     pub fn rows(&self, bytes: &[u8]) -> Result<Vec<Row>, Error> {
         let Some((backlog, key)) = self.page else {
-            let facts: Vec<(FactKey, Fact)> = blob::open("a block of keys", self.span.at, bytes)?;
+            let facts: Vec<(LookupKey, LookupRecord)> =
+                blob::open("a block of keys", self.span.at, bytes)?;
             let rows = facts.iter().map(|(key, fact)| {
                 let mut value = Vec::with_capacity(40);
-                wire::put(&mut value, &format::Fact::freeze(fact));
+                wire::put(&mut value, &format::LookupRecord::freeze(fact));
                 Row { key: fact_row_key(key), value }
             });
             return Ok(rows.collect());
         };
         let mut probes = BTreeSet::new();
         for entry in page::decode(self.span, bytes)? {
-            probes.insert(Probe::IdBlock(entry.block));
+            probes.insert(Probe::IdBlock(entry.id_block));
             probes.extend(entry.extra().correlation.map(Probe::Correlation));
         }
         let row = |probe: Probe| Row {
-            key: [probe.prefix(Some(backlog)), key.to_be_bytes().into()].concat(),
+            key: [probe.prefix(Some(backlog.0)), key.0.to_be_bytes().into()].concat(),
             value: Vec::new(),
         };
         Ok(probes.into_iter().map(row).collect())
@@ -95,7 +103,7 @@ impl IndexJob {
     /// False for a row that nothing will ask for again.
     pub fn keeps(&self, row: &Row) -> bool {
         match row.page() {
-            Some((backlog, key)) => self.live_pages.contains(&(backlog.0, key)),
+            Some(page) => self.live_pages.contains(&page),
             None => row.expires().is_some_and(|expires| expires > self.clock),
         }
     }

@@ -6,7 +6,7 @@ use waypost_api::{DialFailure, Error, ErrorCode, IncidentKind, MachineName, Peri
 use waypost_engine::Engine;
 use waypost_engine::io::{Config, Input, Now, Output, Piece};
 use waypost_node::store::{Log, NewStore, StoreError};
-use waypost_storage::Tuning;
+use waypost_storage::{SteadyTime, Tuning};
 
 use crate::network::Dial;
 use crate::workers::{Worker, Workers};
@@ -83,6 +83,7 @@ pub(crate) struct Machine {
 
 pub(crate) struct Process {
     engine: Engine,
+    turns: u64,
     pub(crate) workers: Workers,
     started_at: u64,
     turn_at: Option<u64>,
@@ -101,6 +102,16 @@ pub(crate) enum MachineEvent {
 impl Machine {
     pub(crate) fn turn_at(&self) -> Option<u64> {
         self.process.as_ref()?.turn_at
+    }
+}
+
+/// Checking the invariants walks all state, so a long run is checked often only for this many turns.
+const CHECKED_TURNS: u64 = 4096;
+
+impl Process {
+    /// What the process's clocks show at the simulated time `at`.
+    fn now(&self, at: u64, wall: Timestamp) -> Now {
+        Now { wall, steady: SteadyTime(at - self.started_at), asleep: Period::ZERO }
     }
 }
 
@@ -176,12 +187,15 @@ impl World {
         let opened = Log::open(Arc::new(machine.disk.clone()), new).and_then(Log::recover);
         let (log, recovered) = opened.inspect_err(|_| _ = self.crash_if_halted(node))?;
         tracing::debug!("{} ms: {node:?} starts with its log's end at {}", self.now, log.end);
-        let (started_at, now) =
-            (self.now, Now { wall: self.wall_clock(node), steady: 0, asleep: 0 });
+        let (started_at, now) = (
+            self.now,
+            Now { wall: self.wall_clock(node), steady: SteadyTime(0), asleep: Period(0) },
+        );
         let machine = self.machine_mut(node);
         let config = Config { seed, ..machine.setup.config.clone() };
         machine.process = Some(Process {
             engine: Engine::start(config, recovered, now),
+            turns: 0,
             workers: Workers::new(log, machine.tables.clone()),
             started_at,
             turn_at: Some(started_at),
@@ -205,7 +219,7 @@ impl World {
         if let Some(process) = &mut self.machine_mut(node).process {
             tracing::trace!("{at} ms: {node:?} <- {input:?}");
             process.stopping |= matches!(input, Input::Stop);
-            process.engine.handle(Now { wall, steady: at - process.started_at, asleep: 0 }, input);
+            process.engine.handle(process.now(at, wall), input);
             process.turn_at = Some(at);
         }
     }
@@ -221,10 +235,16 @@ impl World {
     pub(crate) fn turn(&mut self, node: Node) {
         let (at, wall) = (self.now, self.wall_clock(node));
         let Some(process) = &mut self.machine_mut(node).process else { return };
-        process.engine.turn(Now { wall, steady: at - process.started_at, asleep: 0 });
+        process.engine.turn(process.now(at, wall));
+        process.turns += 1;
+        if process.turns <= CHECKED_TURNS && process.turns.is_multiple_of(8)
+            || process.turns.is_power_of_two()
+        {
+            process.engine.check_invariants();
+        }
         let outputs: Vec<Output> = std::iter::from_fn(|| process.engine.poll_output()).collect();
         let timeout = process.engine.poll_timeout();
-        process.turn_at = timeout.map(|steady| process.started_at.saturating_add(steady));
+        process.turn_at = timeout.map(|steady| process.started_at.saturating_add(steady.0));
         for output in outputs {
             tracing::trace!("{at} ms: {node:?} -> {output:?}");
             match output {

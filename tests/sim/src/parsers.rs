@@ -9,8 +9,8 @@ use waypost_api::{Address, Destination, Machines, QueueSettings, Transport};
 use waypost_engine::io::{Input, LinkId, LinkOpened};
 use waypost_node::Invitation;
 use waypost_node::store::{Inspection, StoreError};
-use waypost_storage::Recovery;
 use waypost_storage::io::{FRAME_HEADER_BYTES, ReadFailure};
+use waypost_storage::{LogOffset, Recovery};
 
 use crate::{Node, World, millis, seconds};
 
@@ -126,7 +126,7 @@ pub fn records(input: &[u8]) {
     for payload in split(input) {
         let next = at + FRAME_HEADER_BYTES + payload.len() as u64;
         let read = &mut |_| Err(ReadFailure::Missing("there is no file".to_owned()));
-        if recovery.replay(at, payload, read).is_err() {
+        if recovery.replay(LogOffset(at), payload, read).is_err() {
             return;
         }
         at = next;

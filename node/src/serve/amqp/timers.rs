@@ -28,7 +28,7 @@ pub(super) struct Timeline {
 
 impl Timeline {
     pub(super) fn new(now: Now) -> Self {
-        Self { offset_ms: now.wall.0.cast_signed() - now.steady.cast_signed() }
+        Self { offset_ms: now.wall.0.cast_signed() - now.steady.0.cast_signed() }
     }
 
     /// The steady clock's reading at `time`, rounded up so that no message is early.
@@ -93,6 +93,8 @@ pub(super) fn write(time_left: Option<Period>, now: Timestamp, into: &mut Sectio
 
 #[cfg(test)]
 mod tests {
+    use waypost_storage::SteadyTime;
+
     use super::*;
 
     const NOW: Timestamp = Timestamp(1_000_000);
@@ -116,7 +118,11 @@ mod tests {
 
     #[test]
     fn a_delivery_time_never_moves_earlier_unless_the_wall_clock_steps() {
-        let at = |wall, steady| Now { wall: Timestamp(wall), steady, asleep: 0 };
+        let at = |wall, steady| Now {
+            wall: Timestamp(wall),
+            steady: SteadyTime(steady),
+            asleep: Period::ZERO,
+        };
         let mut timeline = Timeline::new(at(1_000_000, 0));
         let due = Timestamp(1_060_000);
         let readings = [at(1_000_011, 10), at(1_000_019, 20), at(1_000_031, 30), at(1_050_040, 40)];

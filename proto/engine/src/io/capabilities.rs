@@ -21,10 +21,12 @@ impl Capabilities {
     /// Everything that this version can do.
     pub const ALL: Self = Self::NONE.with(Capability::OwnKeys).with(Capability::TransitTime);
 
+    /// This set with `capability` added.
     pub const fn with(self, capability: Capability) -> Self {
         Self(self.0 | 1 << capability as u32)
     }
 
+    /// Whether the set has `capability`.
     pub fn contains(self, capability: Capability) -> bool {
         self.with(capability) == self
     }

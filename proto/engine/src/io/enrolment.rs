@@ -4,9 +4,11 @@
 use bytes::Bytes;
 use waypost_api::MachineName;
 
-use super::LinkId;
+use super::ids::LinkId;
 
+/// A job on keys, which the engine gives to the node.
 #[derive(Debug)]
+#[allow(missing_docs, reason = "each variant's text covers its fields")]
 pub enum EnrolmentJob {
     /// On the hub. Ends in one [`EnrolmentEvent::Judged`].
     Judge(LinkId, Applicant),
@@ -20,20 +22,24 @@ pub enum EnrolmentJob {
 /// A peer that has connected to the hub with an invitation's key.
 #[derive(Debug)]
 pub struct Applicant {
+    /// The name in the invitation.
     pub name: MachineName,
-    /// Of the invitation.
+    /// The generation of the invitation's certificate.
     pub generation: u64,
-    /// The proof that it holds a key of its own. A node without that capability has none.
+    /// The proof that the applicant holds a key of its own. A node without that capability has none.
     pub claim: Option<Bytes>,
     /// The log shows that the invitation is outdated, or that another folder has linked with it.
     pub is_too_late: bool,
 }
 
+/// The result of an [`EnrolmentJob`].
 #[derive(Debug)]
 pub enum EnrolmentEvent {
+    /// The hub has decided about the applicant on this connection.
     Judged(LinkId, Admission),
-    /// With the claim to show from now on, or `None` if the node now links with its own key.
+    /// The member has stored what the hub granted, or has failed to.
     GrantHandled {
+        /// The claim to show from now on, or `None` if the node now links with its own key.
         claim: Option<Bytes>,
     },
 }
@@ -41,10 +47,11 @@ pub enum EnrolmentEvent {
 /// The hub's decision on an [`Applicant`].
 #[derive(Debug, PartialEq, Eq)]
 pub enum Admission {
-    /// It may link with the invitation's key.
+    /// The applicant may link with the invitation's key.
     Admit,
-    /// It may link once it has handled this grant.
+    /// The applicant may link once it has handled this grant.
     Grant {
+        /// What the applicant is to store.
         grant: Bytes,
         /// The grant certifies its own key, with the [`own_key_generation`].
         is_certificate: bool,

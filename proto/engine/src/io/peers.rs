@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use waypost_api::MachineName;
 
-use super::LinkId;
+use super::ids::LinkId;
 
 /// The bytes that each end of a tunnel may send before the other gives it more room.
 pub const TUNNEL_WINDOW_BYTES: usize = 512 << 10;
@@ -19,9 +19,9 @@ pub struct TunnelId {
 /// What one end of a tunnel says to the other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Piece {
-    /// Never empty, and at most 64 KiB.
+    /// Bytes of the stream: never none, and at most 64 KiB.
     Data(Bytes),
-    /// This many bytes have been taken in.
+    /// Flow-control credit: this many bytes have been consumed, so as many more may be sent.
     Room(u32),
     /// The last piece either way, with the cause.
     End(String),
@@ -30,7 +30,10 @@ pub enum Piece {
 /// The authority's word that a machine's keys below a generation are no good.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revocation {
+    /// The machine whose keys are revoked.
     pub name: MachineName,
+    /// The lowest generation of its keys that is still good.
     pub below: u64,
+    /// The authority's signature over the name and the generation.
     pub signature: Bytes,
 }

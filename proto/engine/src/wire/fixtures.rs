@@ -12,8 +12,8 @@ use waypost_api::wire::client::{self, Carrier};
 use waypost_api::wire::{Pieces, decode, put};
 use waypost_api::{Command, Error};
 
+use super::frozen::{self as format, Call};
 use super::link::{Frame, Parcel};
-use crate::format::{self, Call};
 
 struct Fixture {
     kind: String,

@@ -7,26 +7,39 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use waypost_api::{Error, History, Host, LaneState, MachineName, QueueName, Reply};
-use waypost_storage::Epoch;
 use waypost_storage::state::Mark;
+use waypost_storage::{Epoch, Position, SteadyTime, TimerTime};
 
-use crate::format::{self, As, Call};
+use super::frozen::{self as format, As, Call};
 use crate::io::{Capabilities, Piece, Revocation};
 
 /// The channel of requests and responses. Every other channel is a lane.
 pub(crate) const CALLS: u32 = u32::MAX;
 /// A transaction or message above this is announced, and sent once the receiver has room for it.
 pub(crate) const UNANNOUNCED_BYTES: u64 = 1 << 20;
-/// Parcels of several parts that a sender has under way at once.
+/// How many parcels of several parts a sender may have in flight at once.
 pub(crate) const OPEN_PARCELS: usize = 8;
+/// An upper bound for what a batch takes besides its envelopes and histories.
+pub(crate) const BATCH_OVERHEAD_BYTES: usize = 128;
+
+/// How large a link allows a lane's next batch to be.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BatchLimit {
+    /// A batch of this many bytes fits into one part.
+    pub(crate) bytes: u64,
+    /// Whether a single message or transaction may be larger, and so travel in several parts.
+    pub(crate) may_exceed: bool,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Frame {
     /// Each side's first frame.
     Hello(Hello),
-    Ping(u64),
-    Pong(u64),
-    /// The sender of this closes the link. With `refused`, it does not accept the other side.
+    /// Asks for a sign of life. The value is the sender's own steady clock.
+    Ping(SteadyTime),
+    /// Answers a ping with its value, which gives the round-trip time.
+    Pong(SteadyTime),
+    /// The sender of this frame closes the connection. With `refused`, it does not accept the other side.
     Goodbye {
         refused: bool,
         reason: String,
@@ -36,9 +49,9 @@ pub(crate) enum Frame {
         channel: u32,
         last: bool,
     },
-    /// The bytes of parts taken in so far. It says nothing about the disk.
+    /// Flow control: the bytes of parts consumed so far. This is no ack of anything on disk.
     Received(u64),
-    /// Starts a lane, or starts it over. Frames of an earlier `round` count no more.
+    /// Opens a lane, or opens it again. Frames of an earlier `round` are ignored from now on.
     Open {
         lane: u32,
         round: u32,
@@ -46,8 +59,8 @@ pub(crate) enum Frame {
         epochs: Vec<Epoch>,
         need: Need,
     },
-    /// The marks that the receiver has of those epochs, all on disk. While its answer is `Wait`, it
-    /// answers again whenever that changes.
+    /// Answers `Open` with the receiver's marks for the named epochs, all of which are on disk. While
+    /// the answer is `Wait`, the receiver sends this frame again whenever the answer changes.
     Opened {
         lane: u32,
         round: u32,
@@ -55,7 +68,8 @@ pub(crate) enum Frame {
         marks: Vec<Mark>,
         answer: Answer,
     },
-    /// The round's next batch is on disk.
+    /// The ack: the round's next batch is on the receiver's disk. `credit` is the bytes that the sender
+    /// may now have in flight.
     Stored {
         lane: u32,
         round: u32,
@@ -86,13 +100,13 @@ pub(crate) enum Frame {
         name: MachineName,
         address: Host,
     },
-    /// Of the sender's revocations. A receiver whose own differ sends them all.
+    /// A digest of the sender's revocations. A receiver with another digest sends all of its own.
     RevokedDigest(u64),
     Revoked(#[serde(with = "As::<Vec<format::Revocation>>")] Vec<Revocation>),
     /// Needs the capability `OwnKeys`.
     Enrolment(Enrolment),
     /// The timer clock of the frame's sender. Needs the capability `TransitTime`.
-    Clock(u64),
+    Clock(TimerTime),
 }
 
 /// The steps by which a member replaces its invitation's key with its own.
@@ -113,7 +127,7 @@ pub(crate) struct Hello {
     pub(crate) starts: u64,
     /// The epochs of its latest starts, the running one last.
     pub(crate) runs: Vec<Epoch>,
-    /// What it remembers of the other side's starts and epoch.
+    /// What the node remembers of the other side's starts and epoch.
     pub(crate) remembers: Option<(u64, Epoch)>,
     pub(crate) link: LinkWord,
     pub(crate) listen_port: u16,
@@ -145,7 +159,8 @@ impl LinkWord {
     }
 }
 
-/// The next transaction or message, if it may not fit. Zero otherwise.
+/// The size of a lane's next message or transaction, which the sender announces if it may not fit.
+/// Both numbers are zero otherwise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Need {
     pub(crate) bytes: u64,
@@ -191,13 +206,13 @@ pub(crate) struct Batch {
     pub(crate) round: u32,
     /// The position of the receiver's mark for this epoch. Positions that the sender has removed
     /// are simply skipped.
-    pub(crate) previous: Option<u64>,
+    pub(crate) previous: Option<Position>,
     /// The receiver's mark afterwards.
     #[serde(with = "As::<format::Mark>")]
     pub(crate) mark: Mark,
     /// The sender's timer clock, so that timers run on without the two clocks agreeing.
-    pub(crate) clock: u64,
-    /// By rising index among the envelopes.
+    pub(crate) clock: TimerTime,
+    /// The histories of those messages that have one, each with the message's index in the batch, rising.
     #[serde(with = "As::<Vec<(u32, format::History)>>")]
     pub(crate) histories: Vec<(u32, History)>,
     /// The envelopes come as [`super::packing`] leaves them.

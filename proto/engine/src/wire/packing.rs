@@ -86,7 +86,13 @@ mod tests {
         let (mut plain, mut packed, mut packer) = (Vec::new(), Vec::new(), Packer::default());
         for (id, time, size) in messages {
             let start = plain.len();
-            seal(&mut plain, id, Timestamp(time), 0, &Message::new(vec![7; size]));
+            seal(
+                &mut plain,
+                id,
+                Timestamp(time),
+                waypost_storage::TimerTime(0),
+                &Message::new(vec![7; size]),
+            );
             packer.pack(&plain[start..], &mut packed);
         }
         (plain, packed)

@@ -6,19 +6,20 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::io::Span;
 use crate::record::envelope::Envelope;
 use crate::state::Sender;
+use crate::{ClockShift, LogOffset, Position, TimerTime};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Entry {
-    pub position: u64,
+    pub position: Position,
     /// Its envelope in the log.
     pub message: Span,
     pub body_len: u32,
     pub arrived: Timestamp,
     pub from: Sender,
     /// Of its id.
-    pub tag: u32,
+    pub id_digest: u32,
     /// Of its id.
-    pub block: u32,
+    pub id_block: u32,
     /// Its sender's number, or a hash of its group with the top bit set. Two groups with one hash
     /// only wait for each other.
     pub group: u32,
@@ -34,20 +35,20 @@ pub struct Extra {
     /// Its `History` in the log.
     pub history: Option<Span>,
     /// On the timer clock.
-    pub expires: Option<u64>,
+    pub expires: Option<TimerTime>,
     /// When it leaves `;retry` or `;delayed`.
-    pub due: Option<u64>,
+    pub due: Option<TimerTime>,
     /// Its place in its queue, while it rests in `;retry` and keeps ordered takes from its group.
-    pub home: Option<u64>,
+    pub original_position: Option<Position>,
     /// Nobody had asked for order when it went to `;retry`. Unless somebody has by the end of its
-    /// rest, it goes to the end of its queue instead of `home`.
+    /// rest, it goes to the end of its queue instead of `original_position`.
     pub may_requeue: bool,
     /// A hash of its correlation id.
     pub correlation: Option<u32>,
     /// Failed attempts in all.
     pub attempts: u32,
     /// Failed attempts in this cycle.
-    pub strikes: u32,
+    pub cycle_attempts: u32,
     pub cycles: u32,
     pub moves: u32,
     /// Its sender wants receipts or has its own dead-letter queue, so its fate needs its properties.
@@ -63,18 +64,18 @@ pub struct Extra {
     /// It failed every attempt, and stops its queue.
     pub faulted: bool,
     /// For a journal's copy: the timer clock when it was made, if `arrived` cannot stand for that.
-    pub copied_at: Option<u64>,
+    pub copied_at: Option<TimerTime>,
 }
 
 static NO_EXTRA: Extra = Extra {
     history: None,
     expires: None,
     due: None,
-    home: None,
+    original_position: None,
     may_requeue: false,
     correlation: None,
     attempts: 0,
-    strikes: 0,
+    cycle_attempts: 0,
     cycles: 0,
     moves: 0,
     watched: false,
@@ -100,13 +101,19 @@ pub fn text_hash(text: &str) -> u32 {
 
 impl Entry {
     /// For a message that has just been stored at `at`. Its position and arrival are still to set.
-    pub fn new(envelope: &Envelope, at: u64, from: Sender, stage: Stage, shift: i64) -> Self {
+    pub fn new(
+        envelope: &Envelope,
+        at: LogOffset,
+        from: Sender,
+        stage: Stage,
+        shift: ClockShift,
+    ) -> Self {
         let mut entry = Self {
             message: Span { at, len: envelope.len() as u32 },
             body_len: envelope.body.len() as u32,
             from,
-            tag: envelope.id.tag(),
-            block: envelope.id.block(),
+            id_digest: envelope.id.tag(),
+            id_block: envelope.id.block(),
             group: from.0,
             ..Self::default()
         };
@@ -114,8 +121,8 @@ impl Entry {
         if let Some(group) = &properties.group {
             entry.group = text_hash(group) | 1 << 31;
         }
-        let start = envelope.timers_from.saturating_add_signed(shift);
-        let end = |period: Period| start.saturating_add(period.0);
+        let start = shift.apply(envelope.timers_from);
+        let end = |period: Period| start + period;
         let to_reach = properties.time_to_reach_queue.filter(|_| stage == Stage::Outgoing);
         let extra = Extra {
             expires: [to_reach, properties.time_to_be_received]
@@ -154,12 +161,12 @@ impl Entry {
     }
 
     /// When one of its timers runs out.
-    pub fn wake(&self) -> Option<u64> {
+    pub fn wake(&self) -> Option<TimerTime> {
         let extra = self.extra.as_deref()?;
         [extra.expires, extra.due].into_iter().flatten().min()
     }
 
-    pub fn has_expired(&self, clock: u64) -> bool {
+    pub fn has_expired(&self, clock: TimerTime) -> bool {
         self.extra().expires.is_some_and(|expires| expires <= clock)
     }
 
@@ -169,32 +176,43 @@ impl Entry {
     }
 
     /// The same for all entries that one transaction put on a lane.
-    pub fn unit(&self) -> u64 {
-        self.position.wrapping_sub(self.unit_offset.into())
+    pub fn unit(&self) -> Position {
+        Position(self.position.0.wrapping_sub(self.unit_offset.into()))
     }
 
     pub(super) fn numbers(&self) -> [u64; 10] {
         let Self {
-            position, message, body_len, arrived, from, tag, block, group, unit_offset, ..
-        } = *self;
-        let small = [tag, message.len, body_len, from.0, block, group, unit_offset].map(u64::from);
-        let [a, b, c, d, e, f, g] = small;
-        [position, message.at, arrived.0, a, b, c, d, e, f, g]
-    }
-
-    pub(super) fn from_numbers(numbers: [u64; 10], extra: Option<Box<Extra>>) -> Self {
-        let [position, at, arrived, small @ ..] = numbers;
-        let [tag, len, body_len, from, block, group, unit_offset] =
-            small.map(|number| number as u32);
-        let (message, arrived, from) = (Span { at, len }, Timestamp(arrived), Sender(from));
-        Self {
             position,
             message,
             body_len,
             arrived,
             from,
-            tag,
-            block,
+            id_digest,
+            id_block,
+            group,
+            unit_offset,
+            ..
+        } = *self;
+        let small =
+            [id_digest, message.len, body_len, from.0, id_block, group, unit_offset].map(u64::from);
+        let [a, b, c, d, e, f, g] = small;
+        [position.0, message.at.0, arrived.0, a, b, c, d, e, f, g]
+    }
+
+    pub(super) fn from_numbers(numbers: [u64; 10], extra: Option<Box<Extra>>) -> Self {
+        let [position, at, arrived, small @ ..] = numbers;
+        let [id_digest, len, body_len, from, id_block, group, unit_offset] =
+            small.map(|number| number as u32);
+        let (message, arrived, from) =
+            (Span { at: LogOffset(at), len }, Timestamp(arrived), Sender(from));
+        Self {
+            position: Position(position),
+            message,
+            body_len,
+            arrived,
+            from,
+            id_digest,
+            id_block,
             group,
             unit_offset,
             leased: false,

@@ -13,15 +13,14 @@ pub use entry::{Entry, Extra, Stage, text_hash};
 pub use page::Page;
 use serde::{Deserialize, Serialize};
 
+use crate::Position;
 use waypost_api::{Address, Host, Priority, QueueName, QueuePath, Subqueue, Timestamp};
-
-const NUMBER_BITS: u32 = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct BacklogId(pub u32);
 
 /// A backlog and the key of one of its pages.
-pub type PageId = (BacklogId, u64);
+pub type PageId = (BacklogId, Position);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -49,42 +48,25 @@ impl LaneKey {
 #[derive(Clone, Debug)]
 pub struct Backlog {
     pub place: Place,
-    pub pages: BTreeMap<u64, Page>,
+    pub pages: BTreeMap<Position, Page>,
     /// For each rank, the next position.
-    pub next: [u64; 8],
+    pub next: [Position; 8],
     pub count: u64,
     /// Of the envelopes.
     pub bytes: u64,
     /// The positions of the entries that stop it.
-    pub faults: BTreeSet<u64>,
+    pub faults: BTreeSet<Position>,
     /// In `;retry`: how many entries hold back each group.
-    pub resting: BTreeMap<u32, u32>,
+    pub retrying_groups: BTreeMap<u32, u32>,
     /// For each rank, the first position that is not to be seen yet, since a crash could lose it.
-    pub visible: [u64; 8],
-}
-
-pub fn rank_of(position: u64) -> usize {
-    (position >> NUMBER_BITS) as usize & 7
-}
-
-pub fn priority_of(position: u64) -> Priority {
-    Priority::from_rank(rank_of(position) as u8)
-}
-
-/// A position without its rank: on a lane, the message's sequence number.
-pub fn number_of(position: u64) -> u64 {
-    position & ((1 << NUMBER_BITS) - 1)
-}
-
-pub fn rank_start(rank: usize) -> u64 {
-    (rank as u64) << NUMBER_BITS
+    pub visible: [Position; 8],
 }
 
 impl Backlog {
     pub fn new(place: Place) -> Self {
-        let next = std::array::from_fn(|rank| rank_start(rank) + 1);
-        let (pages, faults, resting) = Default::default();
-        Self { place, pages, next, count: 0, bytes: 0, faults, resting, visible: next }
+        let next = std::array::from_fn(|rank| Position::start_of_rank(rank) + 1);
+        let (pages, faults, retrying_groups) = Default::default();
+        Self { place, pages, next, count: 0, bytes: 0, faults, retrying_groups, visible: next }
     }
 
     pub fn path(&self) -> Option<&QueuePath> {
@@ -108,43 +90,50 @@ impl Backlog {
         }
     }
 
-    pub fn next_position(&self, priority: Priority) -> u64 {
+    pub fn next_position(&self, priority: Priority) -> Position {
         self.next[usize::from(priority.rank())]
     }
 
-    pub fn is_visible(&self, position: u64) -> bool {
-        position < self.visible[rank_of(position)]
+    pub fn is_visible(&self, position: Position) -> bool {
+        position < self.visible[position.rank()]
     }
 
     /// The key of the page that holds `position`, if any can.
-    pub fn page_of(&self, position: u64) -> Option<u64> {
+    pub fn page_of(&self, position: Position) -> Option<Position> {
         let (key, page) = self.pages.range(..=position).next_back()?;
         (position <= page.last).then_some(*key)
     }
 
     /// The key of the first page that can hold `position` or a later one.
-    pub fn page_from(&self, position: u64) -> Option<u64> {
+    pub fn page_from(&self, position: Position) -> Option<Position> {
         self.page_of(position).or_else(|| self.pages.range(position..).next().map(|(key, _)| *key))
     }
 
     /// The pages that can hold `position` or a later one.
-    pub fn pages_from(&self, position: u64) -> impl Iterator<Item = (u64, &Page)> {
+    pub fn pages_from(&self, position: Position) -> impl Iterator<Item = (Position, &Page)> {
         let start = self.page_of(position).unwrap_or(position);
         self.pages.range(start..).map(|(key, page)| (*key, page))
     }
 
-    /// Only if its page is loaded.
-    pub fn entry(&self, position: u64) -> Option<&Entry> {
-        let (_, page) = self.pages.range(..=position).next_back()?;
+    /// The entry at `position`, if there is one. Panics if the page that could hold it is not loaded.
+    pub fn entry(&self, position: Position) -> Option<&Entry> {
+        let (_, page) =
+            self.pages.range(..=position).next_back().filter(|(_, page)| position <= page.last)?;
         page.entries().get(page.index_of(position).ok()?)
+    }
+
+    /// The entry at `position`, if there is one and its page is loaded.
+    pub fn loaded_entry(&self, position: Position) -> Option<&Entry> {
+        let (_, page) = self.pages.range(..=position).next_back()?;
+        page.loaded_entries()?.get(page.index_of(position).ok()?)
     }
 
     /// The page into which `position` goes, made if need be. An entry for the end starts a new
     /// page rather than wait for a stored one.
-    pub fn page_for(&mut self, position: u64, page_entries: usize) -> (u64, &mut Page) {
-        let fits = |(key, page): &(&u64, &Page)| {
+    pub fn page_for(&mut self, position: Position, page_entries: usize) -> (Position, &mut Page) {
+        let fits = |(key, page): &(&Position, &Page)| {
             let has_room = page.is_loaded() && (page.count as usize) < page_entries;
-            position <= page.last || has_room && rank_of(**key) == rank_of(position)
+            position <= page.last || has_room && key.rank() == position.rank()
         };
         let key = self
             .pages
@@ -156,9 +145,9 @@ impl Backlog {
     }
 
     /// Puts `entry` into the loaded page `key`, and returns the entry that it replaces.
-    pub fn put(&mut self, key: u64, entry: Entry) -> Option<Entry> {
-        let next = &mut self.next[rank_of(entry.position)];
-        *next = (*next).max(entry.position.saturating_add(1));
+    pub fn put(&mut self, key: Position, entry: Entry) -> Option<Entry> {
+        let next = &mut self.next[entry.position.rank()];
+        *next = (*next).max(Position(entry.position.0.saturating_add(1)));
         self.tally(&entry);
         let (position, faulted) = (entry.position, entry.extra().faulted);
         let replaced = self.pages.get_mut(&key)?.put(entry);
@@ -175,9 +164,9 @@ impl Backlog {
     /// be stored again.
     pub fn remove(
         &mut self,
-        key: u64,
-        first: u64,
-        last: u64,
+        key: Position,
+        first: Position,
+        last: Position,
         mut removed: impl FnMut(&Entry),
     ) -> bool {
         let mut pages = std::mem::take(&mut self.pages);
@@ -195,8 +184,8 @@ impl Backlog {
     pub fn tally(&mut self, entry: &Entry) {
         self.count += 1;
         self.bytes += u64::from(entry.message.len);
-        if entry.extra().home.is_some() {
-            *self.resting.entry(entry.group).or_default() += 1;
+        if entry.extra().original_position.is_some() {
+            *self.retrying_groups.entry(entry.group).or_default() += 1;
         }
     }
 
@@ -207,15 +196,17 @@ impl Backlog {
         if extra.faulted {
             self.faults.remove(&entry.position);
         }
-        if let (Some(_), Some(count)) = (extra.home, self.resting.get_mut(&entry.group)) {
+        if let (Some(_), Some(count)) =
+            (extra.original_position, self.retrying_groups.get_mut(&entry.group))
+        {
             *count -= 1;
             if *count == 0 {
-                self.resting.remove(&entry.group);
+                self.retrying_groups.remove(&entry.group);
             }
         }
     }
 
-    pub fn set_leased(&mut self, position: u64, leased: bool) -> Option<&Entry> {
+    pub fn set_leased(&mut self, position: Position, leased: bool) -> Option<&Entry> {
         let (_, page) = self.pages.range_mut(..=position).next_back()?;
         let index = page.index_of(position).ok()?;
         let entry = &mut page.cache.entries.as_mut()?[index];
@@ -226,7 +217,8 @@ impl Backlog {
 
     /// When the oldest of the messages at the head of each priority arrived.
     pub fn oldest(&self) -> Option<Timestamp> {
-        let heads = (0..8).filter_map(|rank| self.pages.range(rank_start(rank)..).next());
+        let heads =
+            (0..8).filter_map(|rank| self.pages.range(Position::start_of_rank(rank)..).next());
         heads.map(|(_, page)| page.oldest()).min()
     }
 }

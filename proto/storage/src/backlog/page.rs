@@ -12,6 +12,7 @@ use super::Entry;
 use crate::format::{Attributes, Frozen, StoredPage, migration};
 use crate::io::Span;
 use crate::record::blob;
+use crate::{LogOffset, Position, TimerTime};
 
 /// In a mask, above the bits of the fields.
 const HAS_EXTRA: i64 = 1 << 10;
@@ -22,17 +23,17 @@ pub struct Page {
     /// Positions removed from the stored copy, less the page's key. A removal rewrites no page.
     pub gone: Vec<u32>,
     /// Where the log ended when it was last stored with new entries.
-    pub since: u64,
+    pub since: LogOffset,
     pub count: u32,
     /// No entry has a higher position.
-    pub last: u64,
+    pub last: Position,
     pub oldest: Timestamp,
     /// No timer of its entries runs out earlier.
-    pub wake: Option<u64>,
+    pub wake: Option<TimerTime>,
     /// Set if all entries are of one group.
     pub only_group: Option<u32>,
     /// All that its entries point to lies between these log positions.
-    pub reach: (u64, u64),
+    pub reach: (LogOffset, LogOffset),
     pub cache: Cached,
 }
 
@@ -51,8 +52,6 @@ pub struct Cached {
     pub listed: bool,
 }
 
-static NO_ENTRIES: VecDeque<Entry> = VecDeque::new();
-
 impl Page {
     pub(super) fn empty() -> Self {
         let cache = Cached { entries: Some(VecDeque::new()), ..Cached::default() };
@@ -63,21 +62,26 @@ impl Page {
         self.cache.entries.is_some()
     }
 
-    /// Empty unless the page is loaded.
-    pub fn entries(&self) -> &VecDeque<Entry> {
-        self.cache.entries.as_ref().unwrap_or(&NO_ENTRIES)
+    /// The entries, if the page is loaded.
+    pub fn loaded_entries(&self) -> Option<&VecDeque<Entry>> {
+        self.cache.entries.as_ref()
     }
 
-    pub fn entries_from(&self, position: u64) -> impl Iterator<Item = &Entry> {
+    /// The entries. Panics if the page is not loaded, because an unloaded page is not an empty one.
+    pub fn entries(&self) -> &VecDeque<Entry> {
+        self.loaded_entries().expect("a page is loaded before its entries are used")
+    }
+
+    pub fn entries_from(&self, position: Position) -> impl Iterator<Item = &Entry> {
         let entries = self.entries();
         entries.range(entries.partition_point(|entry| entry.position < position)..)
     }
 
-    pub fn index_of(&self, position: u64) -> Result<usize, usize> {
+    pub fn index_of(&self, position: Position) -> Result<usize, usize> {
         let entries = self.entries();
         // Positions are mostly consecutive.
         let guess =
-            entries.front().map_or(0, |first| position.wrapping_sub(first.position)) as usize;
+            entries.front().map_or(0, |first| position.0.wrapping_sub(first.position.0)) as usize;
         match entries.get(guess) {
             Some(entry) if entry.position == position => Ok(guess),
             _ => entries.binary_search_by_key(&position, |entry| entry.position),
@@ -85,12 +89,12 @@ impl Page {
     }
 
     /// The positions that were removed since it was stored.
-    pub fn gone(&self, key: u64) -> impl Iterator<Item = u64> {
+    pub fn gone(&self, key: Position) -> impl Iterator<Item = Position> {
         self.gone.iter().map(move |offset| key + u64::from(*offset))
     }
 
     pub fn oldest(&self) -> Timestamp {
-        self.entries().front().map_or(self.oldest, |entry| entry.arrived)
+        self.loaded_entries().and_then(VecDeque::front).map_or(self.oldest, |entry| entry.arrived)
     }
 
     /// Adds `entry`, or replaces and returns the one at its position.
@@ -118,9 +122,9 @@ impl Page {
     /// Returns whether so much is gone that the page should be stored again.
     pub(super) fn remove(
         &mut self,
-        key: u64,
-        first: u64,
-        last: u64,
+        key: Position,
+        first: Position,
+        last: Position,
         mut removed: impl FnMut(&Entry),
     ) -> bool {
         let entries = self.cache.entries.as_mut().expect("a page is loaded before it changes");
@@ -145,7 +149,7 @@ impl Page {
         if first {
             self.oldest = entry.arrived;
             self.only_group = Some(entry.group);
-            self.reach = (u64::MAX, 0);
+            self.reach = (LogOffset::MAX, LogOffset::MIN);
         }
         self.last = self.last.max(entry.position);
         self.only_group = self.only_group.filter(|group| *group == entry.group);
@@ -155,7 +159,7 @@ impl Page {
     }
 
     /// Appends the stored form to `buffer`, whose end is at log position `at`.
-    pub fn store(&mut self, buffer: &mut Vec<u8>, at: u64) -> Span {
+    pub fn store(&mut self, buffer: &mut Vec<u8>, at: LogOffset) -> Span {
         let entries = self.cache.entries.take().expect("a dirty page is loaded");
         let (mut before, mut steps) = ([0; 10], [0; 10]);
         let mut stored = Vec::with_capacity(3 * entries.len());
@@ -186,11 +190,13 @@ impl Page {
         *self.stored.insert(Span { at, len: (buffer.len() - start) as u32 })
     }
 
-    pub fn load(&mut self, key: u64, span: Span, bytes: &[u8]) -> Result<(), Error> {
+    pub fn load(&mut self, key: Position, span: Span, bytes: &[u8]) -> Result<(), Error> {
         let mut entries = decode(span, bytes)?;
         self.gone.sort_unstable();
         let is_gone = |offset: u32| self.gone.binary_search(&offset).is_ok();
-        entries.retain(|entry| !u32::try_from(entry.position.wrapping_sub(key)).is_ok_and(is_gone));
+        entries.retain(|entry| {
+            !u32::try_from(entry.position.0.wrapping_sub(key.0)).is_ok_and(is_gone)
+        });
         self.count = entries.len() as u32;
         self.cache.entries = Some(entries.into());
         Ok(())

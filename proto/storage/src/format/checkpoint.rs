@@ -13,6 +13,7 @@ use super::{
 use crate::backlog::BacklogId;
 use crate::state::{self, Sender};
 use crate::{Epoch, Few};
+use crate::{LogOffset, TimerTime};
 
 /// New durable state is a new variant, which a checkpoint leaves out while that state is empty.
 #[derive(Serialize, Deserialize)]
@@ -58,13 +59,13 @@ frozen! {
     struct Session for state::Session {
         last: u64,
         halted: bool,
-        used: u64,
+        used: TimerTime,
         answers: VecDeque<(u64, Result<Committed, Error>)>,
     }
 }
 
 frozen! {
-    struct FactBlock for state::FactBlock { span: Span, since: u64, expires: u64 }
+    struct FactBlock for state::FactBlock { span: Span, since: LogOffset, expires: TimerTime }
 }
 
 frozen! {
@@ -72,7 +73,7 @@ frozen! {
 }
 
 frozen! {
-    struct Stamp for io::Stamp { position: u64, nonce: u64 }
+    struct Stamp for io::Stamp { position: LogOffset, nonce: u64 }
 }
 
 frozen! {

@@ -12,7 +12,8 @@ use waypost_api::{
 };
 
 use crate::backlog::BacklogId;
-use crate::state::{FactKey, Sender};
+use crate::state::{LookupKey, Sender};
+use crate::{ClockShift, LogOffset, Position, TimerTime};
 use crate::{Epoch, Few};
 
 /// A type whose bytes never change, and which stands for the live type `Live` on a disk or a link.
@@ -172,9 +173,22 @@ macro_rules! single_values {
     )*};
 }
 
-single_values!(bool, u8, u16, u32, u64, i64, [u8; 32], [u64; 8], String, Bytes, BTreeSet<u64>);
+single_values!(
+    bool,
+    u8,
+    u16,
+    u32,
+    u64,
+    i64,
+    [u8; 32],
+    [Position; 8],
+    String,
+    Bytes,
+    BTreeSet<Position>
+);
+single_values!(ClockShift, LogOffset, Position, TimerTime);
 single_values!(Address, Host, MachineName, QueueName, Subqueue, Period, Priority, Timestamp);
-single_values!(BacklogId, Epoch, FactKey, LeaseId, MessageId, Sender, SessionId);
+single_values!(BacklogId, Epoch, LookupKey, LeaseId, MessageId, Sender, SessionId);
 
 macro_rules! sequences {
     ($($sequence:ident),*) => {$(

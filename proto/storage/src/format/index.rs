@@ -11,20 +11,21 @@ use super::{Frozen, frozen};
 use crate::backlog::{self, Extra};
 use crate::state::{self, Sender};
 use crate::{Epoch, Few};
+use crate::{LogOffset, Position, TimerTime};
 
 frozen! {
-    struct Span for io::Span { at: u64, len: u32 }
+    struct Span for io::Span { at: LogOffset, len: u32 }
 }
 
 frozen! {
     struct Backlog for backlog::Backlog {
         place: Place,
-        pages: BTreeMap<u64, PageSummary>,
-        next: [u64; 8],
+        pages: BTreeMap<Position, PageSummary>,
+        next: [Position; 8],
         count: u64,
         bytes: u64,
-        faults: BTreeSet<u64>,
-        resting: BTreeMap<u32, u32>,
+        faults: BTreeSet<Position>,
+        retrying_groups: BTreeMap<u32, u32>,
     }
     defaults { visible }
 }
@@ -45,13 +46,13 @@ frozen! {
     struct PageSummary for backlog::Page {
         stored: Option<Span>,
         gone: Vec<u32>,
-        since: u64,
+        since: LogOffset,
         count: u32,
-        last: u64,
+        last: Position,
         oldest: Timestamp,
-        wake: Option<u64>,
+        wake: Option<TimerTime>,
         only_group: Option<u32>,
-        reach: (u64, u64),
+        reach: (LogOffset, LogOffset),
     }
     defaults { cache }
 }
@@ -65,13 +66,13 @@ pub enum StoredPage {
 
 frozen! {
     struct Entry for backlog::Entry {
-        position: u64,
+        position: Position,
         message: Span,
         body_len: u32,
         arrived: Timestamp,
         from: Sender,
-        tag: u32,
-        block: u32,
+        id_digest: u32,
+        id_block: u32,
         group: u32,
         unit_offset: u32,
         extra: Option<Attributes>,
@@ -86,9 +87,9 @@ pub struct Attributes(SmallVec<[Attribute; 3]>);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Attribute {
     History(Span),
-    Expires(u64),
-    Due(u64),
-    Home(u64),
+    Expires(TimerTime),
+    Due(TimerTime),
+    Home(Position),
     Correlation(u32),
     Attempts(u32),
     Strikes(u32),
@@ -100,7 +101,7 @@ enum Attribute {
     Suspect,
     Trying,
     Faulted,
-    CopiedAt(u64),
+    CopiedAt(TimerTime),
     MayRequeue,
 }
 
@@ -110,11 +111,11 @@ impl Attributes {
             history,
             expires,
             due,
-            home,
+            original_position,
             may_requeue,
             correlation,
             attempts,
-            strikes,
+            cycle_attempts,
             cycles,
             moves,
             watched,
@@ -129,11 +130,11 @@ impl Attributes {
             history.map(|span| Attribute::History(Span::freeze(&span))),
             expires.map(Attribute::Expires),
             due.map(Attribute::Due),
-            home.map(Attribute::Home),
+            original_position.map(Attribute::Home),
             may_requeue.then_some(Attribute::MayRequeue),
             correlation.map(Attribute::Correlation),
             (attempts > 0).then_some(Attribute::Attempts(attempts)),
-            (strikes > 0).then_some(Attribute::Strikes(strikes)),
+            (cycle_attempts > 0).then_some(Attribute::Strikes(cycle_attempts)),
             (cycles > 0).then_some(Attribute::Cycles(cycles)),
             (moves > 0).then_some(Attribute::Moves(moves)),
             watched.then_some(Attribute::Watched),
@@ -162,11 +163,11 @@ impl Frozen for Attributes {
                 Attribute::History(span) => extra.history = Some(span.thaw()),
                 Attribute::Expires(clock) => extra.expires = Some(clock),
                 Attribute::Due(clock) => extra.due = Some(clock),
-                Attribute::Home(position) => extra.home = Some(position),
+                Attribute::Home(position) => extra.original_position = Some(position),
                 Attribute::MayRequeue => extra.may_requeue = true,
                 Attribute::Correlation(hash) => extra.correlation = Some(hash),
                 Attribute::Attempts(count) => extra.attempts = count,
-                Attribute::Strikes(count) => extra.strikes = count,
+                Attribute::Strikes(count) => extra.cycle_attempts = count,
                 Attribute::Cycles(count) => extra.cycles = count,
                 Attribute::Moves(count) => extra.moves = count,
                 Attribute::Watched => extra.watched = true,
@@ -184,26 +185,48 @@ impl Frozen for Attributes {
 
 frozen! {
     struct Progress for state::Progress {
-        epochs: Few<(Epoch, u64)>,
+        epochs: Few<(Epoch, Position)>,
         running: bool,
-        acked: Option<(Epoch, u64)>,
-        exposed_below: u64,
-        doubled_below: u64,
+        acked: Option<(Epoch, Position)>,
+        maybe_sent: MaybeSent,
+        doubled_below: Position,
         port: Option<u16>,
     }
 }
 
-frozen! {
-    struct Mark for state::Mark { epoch: Epoch, position: u64, tag: u32 }
+/// The position below which messages may have been sent. The highest position stands for all.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MaybeSent(Position);
+
+impl Frozen for MaybeSent {
+    type Live = state::MaybeSent;
+
+    fn freeze(live: &state::MaybeSent) -> Self {
+        match live {
+            state::MaybeSent::Below(position) => Self(*position),
+            state::MaybeSent::All => Self(Position::MAX),
+        }
+    }
+
+    fn thaw(self) -> state::MaybeSent {
+        match self.0 {
+            Position::MAX => state::MaybeSent::All,
+            position => state::MaybeSent::Below(position),
+        }
+    }
 }
 
 frozen! {
-    struct DelayStart for state::DelayStart { at_sender: u64, here: u64 }
+    struct Mark for state::Mark { epoch: Epoch, position: Position, id_digest: u32 }
 }
 
 frozen! {
-    enum Fact for state::Fact {
-        Key { id: MessageId, content: u64, expires: u64 },
+    struct DelayStart for state::DelayStart { at_sender: TimerTime, here: TimerTime }
+}
+
+frozen! {
+    enum LookupRecord for state::LookupRecord {
+        Key { id: MessageId, content: u64, expires: TimerTime },
         Mark(mark: Mark),
     }
 }

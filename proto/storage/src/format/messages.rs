@@ -8,6 +8,7 @@ use waypost_api as api;
 use waypost_api::{Address, Period, Priority, QueueName, Timestamp};
 
 use super::{Frozen, frozen};
+use crate::TimerTime;
 
 /// What an envelope holds between its time of sending and its body. Further properties need a new
 /// variant, which only peers with the capability for it may be sent.
@@ -18,7 +19,7 @@ pub enum EnvelopeHead {
     /// `timers_from` is the reading of the sender's timer clock that the timers count from.
     Properties {
         properties: Properties,
-        timers_from: u64,
+        timers_from: TimerTime,
     },
 }
 

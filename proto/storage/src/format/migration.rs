@@ -17,6 +17,7 @@ use super::{
 use crate::Epoch;
 use crate::backlog::{self, BacklogId};
 use crate::state::Sender;
+use crate::{Position, TimerTime};
 
 /// The sections that a checkpoint of format 1 amounts to.
 pub fn checkpoint(bytes: &[u8]) -> Result<impl Iterator<Item = Section> + use<>, Error> {
@@ -146,13 +147,13 @@ impl QueueSettings {
 
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
-    position: u64,
+    position: Position,
     message: Span,
     body_len: u32,
     arrived: Timestamp,
     from: Sender,
-    tag: u32,
-    block: u32,
+    id_digest: u32,
+    id_block: u32,
     group: u32,
     unit_offset: u32,
     extra: Option<Extra>,
@@ -166,8 +167,8 @@ impl Entry {
             body_len: self.body_len,
             arrived: self.arrived,
             from: self.from,
-            tag: self.tag,
-            block: self.block,
+            id_digest: self.id_digest,
+            id_block: self.id_block,
             group: self.group,
             unit_offset: self.unit_offset,
             extra: self.extra.map(|extra| Box::new(extra.migrate())),
@@ -179,12 +180,12 @@ impl Entry {
 #[derive(Serialize, Deserialize)]
 struct Extra {
     history: Option<Span>,
-    expires: Option<u64>,
-    due: Option<u64>,
-    home: Option<u64>,
+    expires: Option<TimerTime>,
+    due: Option<TimerTime>,
+    original_position: Option<Position>,
     correlation: Option<u32>,
     attempts: u32,
-    strikes: u32,
+    cycle_attempts: u32,
     cycles: u32,
     moves: u32,
     watched: bool,
@@ -201,11 +202,11 @@ impl Extra {
             history: self.history.thaw(),
             expires: self.expires,
             due: self.due,
-            home: self.home,
+            original_position: self.original_position,
             may_requeue: false,
             correlation: self.correlation,
             attempts: self.attempts,
-            strikes: self.strikes,
+            cycle_attempts: self.cycle_attempts,
             cycles: self.cycles,
             moves: self.moves,
             watched: self.watched,

@@ -4,13 +4,14 @@ use serde::{Deserialize, Serialize};
 use waypost_api::{Address, Host, MachineName, QueueName, SessionId, TokenHash};
 
 use super::{
-    Committed, DelayStart, Entry, Error, Fact, Frozen, Incident, LogTime, Mark, OrderedGrant,
-    PeerRecord, Place, Progress, QueueSettings, Span, Token, migration,
+    Committed, DelayStart, Entry, Error, Frozen, Incident, LogTime, LookupRecord, Mark,
+    OrderedGrant, PeerRecord, Place, Progress, QueueSettings, Span, Token, migration,
 };
 use crate::Epoch;
 use crate::backlog::BacklogId;
 use crate::record::{Change, CheckpointLayout};
-use crate::state::{FactKey, Sender};
+use crate::state::{LookupKey, Sender};
+use crate::{ClockShift, Position, TimerTime};
 
 /// [`Change`] says what each variant means. Those named `Format1` are read, and never written.
 #[derive(Serialize, Deserialize)]
@@ -19,9 +20,9 @@ pub enum Record {
     Format1Checkpoint(Span),
     Format1Time(migration::LogTime),
     Started(MachineName, Epoch),
-    Add(BacklogId, u64, Span, Sender, i64, Option<u64>),
+    Add(BacklogId, Position, Span, Sender, ClockShift, Option<Position>),
     Format1Put(BacklogId, migration::Entry),
-    Remove(BacklogId, u64, u64),
+    Remove(BacklogId, Position, Position),
     BacklogOpened(BacklogId, Place),
     Progress(BacklogId, Progress),
     SenderMet(MachineName),
@@ -29,8 +30,8 @@ pub enum Record {
     MarkSpilled(Sender, u32, Epoch),
     Answered(SessionId, u64, u64, bool, Result<Committed, Error>),
     SessionClosed(SessionId),
-    SessionsExpired(u64, u32),
-    Fact(FactKey, Fact),
+    SessionsExpired(TimerTime, u32),
+    LookupRecord(LookupKey, LookupRecord),
     FactsMoved(Span, Span),
     Format1QueueSet(QueueName, migration::QueueSettings),
     QueueDeleted(QueueName),
@@ -85,7 +86,7 @@ impl Frozen for Record {
             }
             Change::SessionClosed(session) => Self::SessionClosed(*session),
             Change::SessionsExpired { before, era } => Self::SessionsExpired(*before, *era),
-            Change::Fact { key, fact } => Self::Fact(*key, freeze(fact)),
+            Change::LookupRecord { key, record: fact } => Self::LookupRecord(*key, freeze(fact)),
             Change::FactsMoved { from, to } => Self::FactsMoved(freeze(from), freeze(to)),
             Change::QueueSet { name, settings } => Self::QueueSet(name.clone(), freeze(settings)),
             Change::QueueDeleted(name) => Self::QueueDeleted(name.clone()),
@@ -143,7 +144,7 @@ impl Frozen for Record {
             }
             Self::SessionClosed(session) => Change::SessionClosed(session),
             Self::SessionsExpired(before, era) => Change::SessionsExpired { before, era },
-            Self::Fact(key, fact) => Change::Fact { key, fact: fact.thaw() },
+            Self::LookupRecord(key, fact) => Change::LookupRecord { key, record: fact.thaw() },
             Self::FactsMoved(from, to) => Change::FactsMoved { from: from.thaw(), to: to.thaw() },
             Self::QueueSet(name, settings) => Change::QueueSet { name, settings: settings.thaw() },
             Self::QueueDeleted(name) => Change::QueueDeleted(name),

@@ -5,8 +5,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use waypost_api::{Error, History, wire};
 
+use crate::LogOffset;
 use crate::format::{self, Frozen};
-use crate::state::{Fact, FactKey};
+use crate::state::{LookupKey, LookupRecord};
 
 /// A live value that is stored as a blob of its frozen type.
 pub trait Blob: Sized {
@@ -17,18 +18,18 @@ impl Blob for History {
     type Format = format::History;
 }
 
-impl Blob for Vec<(FactKey, Fact)> {
-    type Format = Vec<(FactKey, format::Fact)>;
+impl Blob for Vec<(LookupKey, LookupRecord)> {
+    type Format = Vec<(LookupKey, format::LookupRecord)>;
 }
 
 /// Appends `value` to `buffer`, whose end is at log position `at`.
-pub fn put<B: Blob>(buffer: &mut Vec<u8>, at: u64, value: &B) {
+pub fn put<B: Blob>(buffer: &mut Vec<u8>, at: LogOffset, value: &B) {
     put_with(buffer, at, |buffer| wire::put(buffer, &B::Format::freeze(value)));
 }
 
 /// Appends what `write` adds, and its checksum. The checksum covers the position, so bytes left in
 /// a recycled segment never pass.
-pub fn put_with(buffer: &mut Vec<u8>, at: u64, write: impl FnOnce(&mut Vec<u8>)) {
+pub fn put_with(buffer: &mut Vec<u8>, at: LogOffset, write: impl FnOnce(&mut Vec<u8>)) {
     let start = buffer.len();
     write(buffer);
     let checksum = checksum(at, &buffer[start..]);
@@ -36,14 +37,14 @@ pub fn put_with(buffer: &mut Vec<u8>, at: u64, write: impl FnOnce(&mut Vec<u8>))
 }
 
 /// Reads the blob that lies at log position `at`. An error calls it `what`.
-pub fn open<B: Blob>(what: &str, at: u64, bytes: &[u8]) -> Result<B, Error> {
+pub fn open<B: Blob>(what: &str, at: LogOffset, bytes: &[u8]) -> Result<B, Error> {
     open_with(what, at, bytes, wire::decode::<B::Format>).map(Frozen::thaw)
 }
 
 /// Gives a blob's content to `read`, once its checksum has held.
 pub fn open_with<'a, T>(
     what: &str,
-    at: u64,
+    at: LogOffset,
     bytes: &'a [u8],
     read: impl FnOnce(&'a [u8]) -> Result<T, Error>,
 ) -> Result<T, Error> {
@@ -51,9 +52,9 @@ pub fn open_with<'a, T>(
     checked.and_then(|(value, _)| read(value).ok()).ok_or_else(|| super::damaged(what, at))
 }
 
-fn checksum(at: u64, bytes: &[u8]) -> [u8; 4] {
+fn checksum(at: LogOffset, bytes: &[u8]) -> [u8; 4] {
     let mut hasher = crc32fast::Hasher::new();
-    hasher.update(&at.to_le_bytes());
+    hasher.update(&at.0.to_le_bytes());
     hasher.update(bytes);
     hasher.finalize().to_le_bytes()
 }

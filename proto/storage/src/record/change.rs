@@ -9,8 +9,9 @@ use crate::Epoch;
 use crate::backlog::{BacklogId, Entry, Place};
 use crate::io::Span;
 use crate::state::{
-    DelayStart, Fact, FactKey, LogTime, Mark, OrderedGrant, PeerRecord, Progress, Sender,
+    DelayStart, LogTime, LookupKey, LookupRecord, Mark, OrderedGrant, PeerRecord, Progress, Sender,
 };
+use crate::{ClockShift, Position, TimerTime};
 
 /// One change of durable state. `format::Record` is its stored form.
 #[derive(Clone, Debug)]
@@ -33,13 +34,13 @@ pub enum Change {
     /// The envelopes in `messages` go to the end of a backlog, from position `first` on.
     Add {
         backlog: BacklogId,
-        first: u64,
+        first: Position,
         messages: Span,
         from: Sender,
         /// This node's timer clock less the sender's.
-        shift: i64,
+        shift: ClockShift,
         /// Where the transaction that they belong to begins on this lane.
-        unit: Option<u64>,
+        unit: Option<Position>,
     },
     /// Adds an entry, or replaces the one at its position. A move is a `Remove` and a `Put`.
     Put {
@@ -49,8 +50,8 @@ pub enum Change {
     /// Every entry from position `first` to `last`.
     Remove {
         backlog: BacklogId,
-        first: u64,
-        last: u64,
+        first: Position,
+        last: Position,
     },
     BacklogOpened {
         backlog: BacklogId,
@@ -84,12 +85,12 @@ pub enum Change {
     SessionClosed(SessionId),
     /// Forgets the sessions last used before this reading of the timer clock.
     SessionsExpired {
-        before: u64,
+        before: TimerTime,
         era: u32,
     },
-    Fact {
-        key: FactKey,
-        fact: Fact,
+    LookupRecord {
+        key: LookupKey,
+        record: LookupRecord,
     },
     /// A block of facts was copied forward.
     FactsMoved {

@@ -16,20 +16,21 @@ use std::sync::{Arc, LazyLock};
 use bytes::Bytes;
 use waypost_api::{Message, MessageId, Properties, Timestamp, wire};
 
+use crate::TimerTime;
 use crate::format::{EnvelopeHead, Frozen};
 
 /// The most that sealing adds to a message's weight.
 pub const OVERHEAD_BYTES: usize = 24;
 
 /// Properties, and the clock reading that their timers count from.
-type Timed = Option<(Arc<Properties>, u64)>;
+type Timed = Option<(Arc<Properties>, TimerTime)>;
 
 pub struct Envelope {
     pub id: MessageId,
     pub sent_at: Timestamp,
     pub properties: Option<Arc<Properties>>,
     /// The sender's timer clock when the message's timers started.
-    pub timers_from: u64,
+    pub timers_from: TimerTime,
     /// Within the envelope's bytes; its end is their length.
     pub body: Range<usize>,
     checked_from: usize,
@@ -39,7 +40,7 @@ pub fn seal(
     buffer: &mut Vec<u8>,
     id: MessageId,
     sent_at: Timestamp,
-    clock: u64,
+    clock: TimerTime,
     message: &Message,
 ) {
     let properties = match message.properties.as_deref() {
@@ -82,7 +83,7 @@ impl Parser {
             id: MessageId(*id),
             sent_at: Timestamp(sent_at),
             properties,
-            timers_from: timers_from.unwrap_or(0),
+            timers_from: timers_from.unwrap_or_default(),
             body: end - body.len()..end,
             checked_from: start + 4,
         })

@@ -10,18 +10,19 @@ pub use change::{Change, CheckpointLayout};
 use short::Written;
 use waypost_api::{Error, ErrorCode};
 
+use crate::LogOffset;
 use crate::io::Span;
 
 /// A frame's payload, and the log position of its first byte.
 #[derive(Clone, Copy)]
 pub struct Payload<'a> {
-    pub at: u64,
+    pub at: LogOffset,
     pub bytes: &'a [u8],
 }
 
 impl<'a> Payload<'a> {
     pub fn get(self, span: Span) -> Option<&'a [u8]> {
-        let start = usize::try_from(span.at.checked_sub(self.at)?).ok()?;
+        let start = usize::try_from(span.at.0.checked_sub(self.at.0)?).ok()?;
         self.bytes.get(start..)?.get(..span.len as usize)
     }
 
@@ -48,7 +49,7 @@ impl<'a> Payload<'a> {
     }
 }
 
-pub fn damaged(what: &str, at: u64) -> Error {
+pub fn damaged(what: &str, at: LogOffset) -> Error {
     let remedy = "stop the node and run `waypost check --repair`";
     Error::new(ErrorCode::Damaged, format!("{what} at log position {at} is damaged; {remedy}"))
 }

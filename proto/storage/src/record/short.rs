@@ -6,10 +6,11 @@ use waypost_api::{Committed, MessageId, SessionId, wire};
 
 use super::envelope::Envelope;
 use super::{Change, Payload};
-use crate::backlog::{BacklogId, number_of, rank_of, rank_start};
+use crate::backlog::BacklogId;
 use crate::format::{Frozen, Record};
 use crate::io::Span;
 use crate::state::Sender;
+use crate::{ClockShift, LogOffset, Position};
 
 /// Variants are stored by their place.
 #[derive(Serialize, Deserialize)]
@@ -22,7 +23,7 @@ pub(super) enum Written {
         rank: u8,
         number: u64,
         from: Sender,
-        shift: i64,
+        shift: ClockShift,
         /// How far before the first message its transaction begins.
         unit: Option<u64>,
     },
@@ -46,11 +47,11 @@ impl Change {
     }
 
     /// Appends it to a payload that begins at log position `at`, and whose latest data is `data`.
-    pub fn put_after(&self, data: Span, at: u64, buffer: &mut Vec<u8>) {
+    pub fn put_after(&self, data: Span, at: LogOffset, buffer: &mut Vec<u8>) {
         let written = match *self {
             Self::Add { backlog, first, messages, from, shift, unit } if messages == data => {
-                let (rank, number) = (rank_of(first) as u8, number_of(first));
-                let unit = unit.map(|start| first.wrapping_sub(start));
+                let (rank, number) = (first.rank() as u8, first.number());
+                let unit = unit.map(|start| first.0.wrapping_sub(start.0));
                 Written::Add { backlog, rank, number, from, shift, unit }
             }
             Self::Answered {
@@ -78,8 +79,9 @@ impl Written {
         match self {
             Self::Whole(record) => record.thaw(),
             Self::Add { backlog, rank, number, from, shift, unit } => {
-                let first = rank_start(usize::from(rank & 7)) | number_of(number);
-                let unit = unit.map(|back| first.wrapping_sub(back));
+                let first =
+                    Position::start_of_rank(usize::from(rank & 7)) + Position(number).number();
+                let unit = unit.map(|back| Position(first.0.wrapping_sub(back)));
                 Change::Add { backlog, first, messages: data, from, shift, unit }
             }
             Self::Accepted { session, number, unconfirmed, count } => {

@@ -5,12 +5,13 @@ use std::ops::Range;
 use waypost_api::{MachineName, Timestamp};
 
 use super::{Remains, Salvage, pieces};
-use crate::backlog::{Entry, Stage, rank_of};
+use crate::backlog::{Entry, Stage};
 use crate::io::{FRAME_HEADER_BYTES, Span};
 use crate::record::envelope::Envelope;
 use crate::record::{Change, Payload};
 use crate::state::Sender;
 use crate::{Epoch, Tuning};
+use crate::{LogOffset, Position};
 
 /// No node has met more machines; a higher number is damage.
 const MOST_SENDERS: u32 = 1 << 20;
@@ -25,7 +26,7 @@ pub(super) fn entries_of(
 ) -> Vec<Entry> {
     let &Change::Add { first, messages, from, shift, unit, .. } = add else { return Vec::new() };
     let mut rest = payload.get(messages).unwrap_or_default();
-    let entries = (first..u64::MAX).map_while(|position| {
+    let entries = (first.0..u64::MAX).map(Position).map_while(|position| {
         let at = messages.end() - rest.len() as u64;
         let entry = match Envelope::open(rest) {
             Some(envelope) => Entry::new(&envelope, at, from, stage, shift),
@@ -41,7 +42,7 @@ pub(super) fn entries_of(
             }
         };
         rest = &rest[entry.message.len as usize..];
-        let unit_offset = unit.map_or(0, |start| position.wrapping_sub(start) as u32);
+        let unit_offset = unit.map_or(0, |start| position.0.wrapping_sub(start.0) as u32);
         Some(Entry { position, arrived: now, unit_offset, ..entry })
     });
     entries.collect()
@@ -50,12 +51,12 @@ pub(super) fn entries_of(
 impl Salvage {
     /// Whether recovery can start at this frame.
     pub fn is_checkpoint(payload: &[u8]) -> bool {
-        let mut changes = Payload { at: 0, bytes: payload }.changes();
+        let mut changes = Payload { at: LogOffset::MIN, bytes: payload }.changes();
         changes.any(|change| matches!(change, Ok(Change::Checkpoint { .. })))
     }
 
     /// Applies the intact frame whose header is at `at`.
-    pub fn frame(&mut self, at: u64, payload: &[u8], log: &mut dyn Remains) {
+    pub fn frame(&mut self, at: LogOffset, payload: &[u8], log: &mut dyn Remains) {
         let payload = Payload { at: at + FRAME_HEADER_BYTES, bytes: payload };
         for change in payload.changes() {
             let is_checkpoint = matches!(change, Ok(Change::Checkpoint { .. }));
@@ -72,7 +73,7 @@ impl Salvage {
     }
 
     /// Saves what it can from a stretch that begins where a frame should, and holds no intact one.
-    pub fn gap(&mut self, stretch: Range<u64>, log: &mut dyn Remains) {
+    pub fn gap(&mut self, stretch: Range<LogOffset>, log: &mut dyn Remains) {
         let (length, place) = (stretch.end - stretch.start, log.describe(stretch.start));
         let known = Some(self.state.time.wall).filter(|time| *time != Timestamp::default());
         let when = known.map_or(String::new(), |time| format!(", written after {time},"));
@@ -107,8 +108,7 @@ impl Salvage {
             &Change::Add { backlog, first, from, .. }
                 if (from.0 as usize) < state.senders.len() =>
             {
-                let follows =
-                    |known: &&crate::backlog::Backlog| known.next[rank_of(first)] == first;
+                let follows = |known: &&crate::backlog::Backlog| known.next[first.rank()] == first;
                 let Some(known) = state.backlogs.get(&backlog).filter(follows) else { return };
                 for entry in entries_of(&change, payload, known.stage(), state.time.wall) {
                     drop(self.replay(Change::Put { backlog, entry }, payload, log));

@@ -10,7 +10,7 @@ mod verify;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::Tail;
+use crate::tail::Tail;
 use bytes::Bytes;
 use serde::Serialize;
 use waypost_api::{
@@ -22,6 +22,7 @@ use crate::io::Span;
 use crate::record::envelope::Envelope;
 use crate::record::{Change, Payload};
 use crate::state::{Recovery, Sender, State};
+use crate::{ClockShift, LogOffset, TimerTime};
 
 /// A node keeps only so many incidents.
 const REPORTED_FINDINGS: usize = 20;
@@ -31,9 +32,9 @@ pub trait Remains {
     /// With zeros in place of what is missing or cannot be read.
     fn read(&mut self, span: Span) -> Bytes;
     /// Shows the position and payload of each intact frame that begins below `end`, oldest first.
-    fn frames_below(&mut self, end: u64, visit: &mut dyn FnMut(u64, &[u8]));
+    fn frames_below(&mut self, end: LogOffset, visit: &mut dyn FnMut(LogOffset, &[u8]));
     /// A position as a person would look for it.
-    fn describe(&self, at: u64) -> String;
+    fn describe(&self, at: LogOffset) -> String;
 }
 
 /// What a check found, which is also what a repair makes of it.
@@ -54,8 +55,8 @@ pub struct Salvage {
     state: State,
     findings: Findings,
     /// Intact messages that no entry may point to, by their positions in the log.
-    loose: BTreeMap<u64, Entry>,
-    bad_bytes: Vec<Range<u64>>,
+    loose: BTreeMap<LogOffset, Entry>,
+    bad_bytes: Vec<Range<LogOffset>>,
     /// Some of the log's changes are lost.
     has_gaps: bool,
 }
@@ -78,7 +79,7 @@ impl Salvage {
     }
 
     /// The stretches of the log that were found to be damaged.
-    pub fn bad_bytes(&self) -> &[Range<u64>] {
+    pub fn bad_bytes(&self) -> &[Range<LogOffset>] {
         &self.bad_bytes
     }
 
@@ -88,13 +89,19 @@ impl Salvage {
     }
 
     /// The payload of a checkpoint frame whose header goes at `at`. `remark` ends its report.
-    pub fn into_checkpoint(mut self, at: u64, now: Timestamp, random: u64, remark: &str) -> Bytes {
+    pub fn into_checkpoint(
+        mut self,
+        at: LogOffset,
+        now: Timestamp,
+        random: u64,
+        remark: &str,
+    ) -> Bytes {
         let mut tail = Tail::new(at);
         self.name_senders_through(Sender::LOCAL);
         self.make_dead_letters(&mut tail, now);
         if self.has_gaps {
             // The answers to some commits are lost, so no client may be told that one is new.
-            self.apply(Change::SessionsExpired { before: u64::MAX, era: random as u32 });
+            self.apply(Change::SessionsExpired { before: TimerTime::MAX, era: random as u32 });
         }
         let mut report = std::mem::take(&mut self.findings.damage);
         let unreported = report.len().saturating_sub(REPORTED_FINDINGS);
@@ -138,7 +145,7 @@ impl Salvage {
 
     /// For a change that points to no data. The pages that it touches are loaded.
     fn apply(&mut self, change: Change) {
-        let applied = self.state.apply(change, Payload { at: 0, bytes: &[] });
+        let applied = self.state.apply(change, Payload { at: LogOffset::MIN, bytes: &[] });
         applied.expect("only a change that points to data can fail");
     }
 
@@ -153,18 +160,21 @@ impl Salvage {
                 continue;
             };
             let at = at + offset as u64;
-            self.loose.insert(at, Entry::new(&envelope, at, Sender::LOCAL, Stage::Queued, 0));
+            self.loose.insert(
+                at,
+                Entry::new(&envelope, at, Sender::LOCAL, Stage::Queued, ClockShift::NONE),
+            );
             offset += envelope.len();
         }
     }
 
-    fn gather_loose_between(&mut self, stretch: Range<u64>, log: &mut dyn Remains) {
+    fn gather_loose_between(&mut self, stretch: Range<LogOffset>, log: &mut dyn Remains) {
         for span in pieces(stretch) {
             self.gather_loose(Payload { at: span.at, bytes: &log.read(span) });
         }
     }
 
-    fn note_bad_bytes(&mut self, bad: Range<u64>) {
+    fn note_bad_bytes(&mut self, bad: Range<LogOffset>) {
         match self.bad_bytes.last_mut() {
             Some(last) if last.end == bad.start => last.end = bad.end,
             _ => self.bad_bytes.push(bad),
@@ -183,9 +193,9 @@ impl Salvage {
 }
 
 /// A stretch in parts that fit in memory, and are each longer than any commit.
-fn pieces(stretch: Range<u64>) -> impl Iterator<Item = Span> {
+fn pieces(stretch: Range<LogOffset>) -> impl Iterator<Item = Span> {
     const PIECE_BYTES: u64 = 512 << 20;
     let end = stretch.end;
     let piece = move |at| Span { at, len: PIECE_BYTES.min(end - at) as u32 };
-    stretch.step_by(PIECE_BYTES as usize).map(piece)
+    (stretch.start.0..end.0).step_by(PIECE_BYTES as usize).map(LogOffset).map(piece)
 }

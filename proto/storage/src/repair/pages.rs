@@ -10,13 +10,14 @@ use super::{Remains, Salvage};
 use crate::backlog::{BacklogId, Entry, Page, PageId, page};
 use crate::io::FRAME_HEADER_BYTES;
 use crate::record::{Change, Payload};
+use crate::{LogOffset, Position};
 
 /// What the frames that are left say about the lost pages' positions.
 #[derive(Default)]
 struct Evidence {
-    entries: BTreeMap<(BacklogId, u64), Entry>,
+    entries: BTreeMap<(BacklogId, Position), Entry>,
     /// The stretches of the log that lie in no intact frame.
-    unframed: Vec<Range<u64>>,
+    unframed: Vec<Range<LogOffset>>,
 }
 
 impl Salvage {
@@ -29,7 +30,7 @@ impl Salvage {
     }
 
     /// Called when the checkpoint at `at` has been restored. All its pages can be loaded afterwards.
-    pub(super) fn rebuild_damaged_pages(&mut self, at: u64, log: &mut dyn Remains) {
+    pub(super) fn rebuild_damaged_pages(&mut self, at: LogOffset, log: &mut dyn Remains) {
         let is_damaged = |(_, page): &(PageId, &Page)| {
             page.stored.is_some_and(|span| page::decode(span, &log.read(span)).is_err())
         };
@@ -43,7 +44,7 @@ impl Salvage {
             self.state.backlogs.entry(backlog).and_modify(|of| drop(of.pages.remove(&key)));
         }
         // For each backlog: its first lost page, and how many messages were held and are found.
-        let mut tallies: BTreeMap<BacklogId, (u64, u64, u64)> = BTreeMap::new();
+        let mut tallies: BTreeMap<BacklogId, (LogOffset, u64, u64)> = BTreeMap::new();
         for (&(backlog, key), page) in &lost {
             let stored = page.stored.unwrap_or_default();
             self.note_bad_bytes(stored.at..stored.end());
@@ -51,14 +52,14 @@ impl Salvage {
             let positions = (backlog, key)..=(backlog, page.last);
             // What lies before a lane's epochs has been delivered, and could not be numbered.
             let epochs = self.state.progress.get(&backlog).and_then(|lane| lane.epochs.first());
-            let undelivered = epochs.map_or(0, |(_, first)| *first);
+            let undelivered = epochs.map_or(Position::MIN, |(_, first)| *first);
             let mut found = 0;
             for (_, entry) in
                 evidence.entries.extract_if(positions, |(_, at), _| *at >= undelivered)
             {
                 found += 1;
                 let put = Change::Put { backlog, entry };
-                drop(self.replay(put, Payload { at: 0, bytes: &[] }, log));
+                drop(self.replay(put, Payload { at: LogOffset::MIN, bytes: &[] }, log));
             }
             if found < u64::from(page.count) {
                 for stretch in &evidence.unframed {
@@ -90,15 +91,15 @@ impl Salvage {
     fn gather_evidence(
         &self,
         lost: &BTreeMap<PageId, Page>,
-        end: u64,
+        end: LogOffset,
         log: &mut dyn Remains,
     ) -> Evidence {
-        let is_lost = |backlog: BacklogId, position: u64| {
-            let page = lost.range((backlog, 0)..=(backlog, position)).next_back();
+        let is_lost = |backlog: BacklogId, position: Position| {
+            let page = lost.range((backlog, Position::MIN)..=(backlog, position)).next_back();
             page.is_some_and(|(_, page)| position <= page.last)
         };
         let (mut evidence, mut time, mut framed_to) =
-            (Evidence::default(), Timestamp::default(), 0);
+            (Evidence::default(), Timestamp::default(), LogOffset::MIN);
         log.frames_below(end, &mut |at, bytes| {
             let payload = Payload { at: at + FRAME_HEADER_BYTES, bytes };
             evidence.unframed.extend((framed_to < at).then_some(framed_to..at));

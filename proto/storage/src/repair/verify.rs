@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use waypost_api::History;
 
 use super::{Remains, Salvage};
+use crate::Position;
 use crate::Tuning;
-use crate::backlog::{Backlog, BacklogId, Entry, PageId, Place, number_of};
+use crate::backlog::{Backlog, BacklogId, Entry, PageId, Place};
 use crate::io::Span;
 use crate::record::envelope::Envelope;
 use crate::record::{Change, blob};
-use crate::state::{Fact, FactKey, Usage};
+use crate::state::{LookupKey, LookupRecord, Usage};
 
 /// Messages that lie side by side are read together, up to this many of them.
 const READ_TOGETHER: usize = 256;
@@ -60,7 +61,7 @@ impl Salvage {
 
     /// Returns whether its counts were right.
     fn verify_backlog(&mut self, id: BacklogId, usage: &mut Usage, log: &mut dyn Remains) -> bool {
-        let keys: Vec<u64> = self.state.backlogs[&id].pages.keys().copied().collect();
+        let keys: Vec<Position> = self.state.backlogs[&id].pages.keys().copied().collect();
         let mut counted = Backlog::new(self.state.backlogs[&id].place.clone());
         let mut losses = Losses::default();
         for key in keys {
@@ -75,10 +76,10 @@ impl Salvage {
         self.findings.messages += counted.count;
         self.report_losses(id, losses, log);
         let Some(backlog) = self.state.backlogs.get_mut(&id) else { return true };
-        let right = (counted.count, counted.bytes, counted.faults, counted.resting);
-        let Backlog { count, bytes, faults, resting, .. } = backlog;
-        let were_right = (*count, *bytes, faults.clone(), resting.clone()) == right;
-        (*count, *bytes, *faults, *resting) = right;
+        let right = (counted.count, counted.bytes, counted.faults, counted.retrying_groups);
+        let Backlog { count, bytes, faults, retrying_groups, .. } = backlog;
+        let were_right = (*count, *bytes, faults.clone(), retrying_groups.clone()) == right;
+        (*count, *bytes, *faults, *retrying_groups) = right;
         were_right
     }
 
@@ -109,8 +110,9 @@ impl Salvage {
             let mut bytes = log.read(Span { at: run[0].message.at, len });
             for entry in run {
                 let bytes = bytes.split_to(entry.message.len as usize);
-                let is_its_own =
-                    |found: Envelope| found.id.tag() == entry.tag && found.len() == bytes.len();
+                let is_its_own = |found: Envelope| {
+                    found.id.tag() == entry.id_digest && found.len() == bytes.len()
+                };
                 if Envelope::open(&bytes).is_some_and(is_its_own) {
                     staying.push(self.with_sound_history(id.0, entry.clone(), losses, log));
                 } else {
@@ -156,8 +158,8 @@ impl Salvage {
                 "{name} has damaged or missing messages, {count} in all, from {}: numbers {} to {}, \
                  stored from {} to {}, sent by {}",
                 log.describe(first.message.at),
-                number_of(first.position),
-                number_of(last.position),
+                first.position.number(),
+                last.position.number(),
                 first.arrived,
                 last.arrived,
                 Vec::from_iter(senders).join(", ")
@@ -173,7 +175,9 @@ impl Salvage {
     fn verify_facts(&mut self, usage: &mut Usage, log: &mut dyn Remains) {
         for block in std::mem::take(&mut self.state.facts.blocks) {
             let span = block.span;
-            if blob::open::<Vec<(FactKey, Fact)>>("keys", span.at, &log.read(span)).is_ok() {
+            if blob::open::<Vec<(LookupKey, LookupRecord)>>("keys", span.at, &log.read(span))
+                .is_ok()
+            {
                 usage.add(span);
                 self.state.facts.blocks.push(block);
             } else {

@@ -3,7 +3,7 @@
 use waypost_api::{Error, Host, MachineName, QueueName, limits};
 
 use super::growth::answer_bytes;
-use super::{Queue, Sender, State};
+use super::{MaybeSent, Queue, Sender, State};
 use crate::Epoch;
 use crate::backlog::{Backlog, BacklogId, Place};
 use crate::record::{Change, Payload};
@@ -59,7 +59,7 @@ impl State {
                 self.sessions.retain(|_, session| session.used >= before);
                 self.era = era;
             }
-            Change::Fact { key, fact } => drop(self.facts.recent.insert(key, fact)),
+            Change::LookupRecord { key, record: fact } => drop(self.facts.recent.insert(key, fact)),
             Change::FactsMoved { from, to } => {
                 for block in self.facts.blocks.iter_mut().filter(|block| block.span == from) {
                     self.usage.subtract(from);
@@ -124,8 +124,8 @@ impl State {
         for (lane, progress) in &mut self.progress {
             progress.running = false;
             if let Some(Backlog { place: Place::Lane(key), next, .. }) = self.backlogs.get(lane) {
-                progress.exposed_below =
-                    progress.exposed_below.min(next[usize::from(key.priority.rank())]);
+                let end = MaybeSent::Below(next[usize::from(key.priority.rank())]);
+                progress.maybe_sent = progress.maybe_sent.min(end);
             }
         }
     }

@@ -2,10 +2,11 @@
 
 use waypost_api::{Error, wire};
 
-use super::{Fact, FactBlock, FactKey, State};
+use super::{FactBlock, LookupKey, LookupRecord, State};
 use crate::format::migration;
 use crate::io::{Span, Stamp};
 use crate::record::{CheckpointLayout, Payload, blob, damaged};
+use crate::{LogOffset, TimerTime};
 
 /// Tables that are further behind are rebuilt.
 const REMEMBERED_STAMPS: usize = 64;
@@ -21,7 +22,7 @@ impl State {
 
     /// Appends the dirty pages, the new facts and then the state to `buffer`, whose first byte is
     /// at log position `base`. Returns where the state lies.
-    pub fn checkpoint(&mut self, buffer: &mut Vec<u8>, base: u64, nonce: u64) -> Span {
+    pub fn checkpoint(&mut self, buffer: &mut Vec<u8>, base: LogOffset, nonce: u64) -> Span {
         let head = |buffer: &Vec<u8>| base + buffer.len() as u64;
         for id in std::mem::take(&mut self.derived.dirty) {
             let Some(page) =
@@ -43,10 +44,10 @@ impl State {
         }
         let recent = std::mem::take(&mut self.facts.recent);
         // Facts that never expire get their own block, so that they keep no keys alive.
-        let (lasting, passing): (Vec<(FactKey, Fact)>, _) = recent
+        let (lasting, passing): (Vec<(LookupKey, LookupRecord)>, _) = recent
             .iter()
             .map(|(key, fact)| (*key, *fact))
-            .partition(|(_, fact)| fact.expires() == u64::MAX);
+            .partition(|(_, fact)| fact.expires() == TimerTime::MAX);
         for facts in [lasting, passing] {
             let Some(expires) = facts.iter().map(|(_, fact)| fact.expires()).max() else {
                 continue;

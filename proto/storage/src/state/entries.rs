@@ -8,6 +8,7 @@ use crate::backlog::{Backlog, BacklogId, Entry, Page, PageId, Place};
 use crate::io::Span;
 use crate::record::envelope::Parser;
 use crate::record::{Change, Payload, damaged};
+use crate::{ClockShift, Position, TimerTime};
 
 impl State {
     /// The pages that must be loaded before `change` is applied.
@@ -26,20 +27,20 @@ impl State {
     pub(super) fn add(
         &mut self,
         id: BacklogId,
-        first: u64,
+        first: Position,
         (messages, payload): (Span, Payload<'_>),
-        (from, shift): (Sender, i64),
-        unit: Option<u64>,
+        (from, shift): (Sender, ClockShift),
+        unit: Option<Position>,
     ) -> Result<(), Error> {
         let Some(stage) = self.backlogs.get(&id).map(Backlog::stage) else { return Ok(()) };
         let mut rest = payload.get(messages).ok_or_else(|| damaged("a record", payload.at))?;
         let (arrived, mut parser) = (self.time.wall, Parser::default());
-        let entries = (first..u64::MAX).map_while(|position| {
+        let entries = (first.0..u64::MAX).map(Position).map_while(|position| {
             let envelope = parser.parse(rest)?;
             let entry =
                 Entry::new(&envelope, messages.end() - rest.len() as u64, from, stage, shift);
             rest = &rest[envelope.len()..];
-            let unit_offset = unit.map_or(0, |start| position.wrapping_sub(start) as u32);
+            let unit_offset = unit.map_or(0, |start| position.0.wrapping_sub(start.0) as u32);
             Some(Entry { position, arrived, unit_offset, ..entry })
         });
         self.put(id, entries);
@@ -54,7 +55,7 @@ impl State {
         let mut first_new = None;
         let mut joined = Joined::default();
         for entry in entries {
-            let is_new = entry.position >= backlog.next[crate::backlog::rank_of(entry.position)];
+            let is_new = entry.position >= backlog.next[entry.position.rank()];
             if is_new {
                 first_new = first_new.or(Some(entry.position));
             } else {
@@ -86,7 +87,7 @@ impl State {
         }
     }
 
-    pub(super) fn remove(&mut self, id: BacklogId, first: u64, last: u64) {
+    pub(super) fn remove(&mut self, id: BacklogId, first: Position, last: Position) {
         let Self { backlogs, derived, usage, news, .. } = self;
         let Some(backlog) = backlogs.get_mut(&id) else { return };
         let bytes_before = backlog.bytes;
@@ -96,7 +97,7 @@ impl State {
             let worn = backlog.remove(key, first, last, |entry| {
                 derived.removed_entries += 1;
                 entry.spans().for_each(|span| joined.push(span, |run| usage.subtract(run)));
-                if entry.extra().home.is_some() {
+                if entry.extra().original_position.is_some() {
                     news.rested.push((id, entry.group));
                 }
             });
@@ -161,7 +162,7 @@ impl State {
         }
     }
 
-    pub fn set_wake(&mut self, id: PageId, wake: Option<u64>) {
+    pub fn set_wake(&mut self, id: PageId, wake: Option<TimerTime>) {
         if let Some(page) =
             self.backlogs.get_mut(&id.0).and_then(|backlog| backlog.pages.get_mut(&id.1))
         {
@@ -178,7 +179,7 @@ impl Derived {
         }
     }
 
-    fn set_wake(&mut self, id: PageId, page: &mut Page, wake: Option<u64>) {
+    fn set_wake(&mut self, id: PageId, page: &mut Page, wake: Option<TimerTime>) {
         if let Some(old) = std::mem::replace(&mut page.wake, wake) {
             self.wakes.remove(&(old, id));
         }

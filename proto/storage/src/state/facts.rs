@@ -11,11 +11,12 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::Mark;
 use crate::io::Span;
+use crate::{LogOffset, TimerTime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct FactKey(pub [u8; 16]);
+pub struct LookupKey(pub [u8; 16]);
 
-impl FactKey {
+impl LookupKey {
     pub fn of(subject: &impl Serialize) -> Self {
         let mut bytes = Vec::with_capacity(128);
         wire::put(&mut bytes, subject);
@@ -24,22 +25,22 @@ impl FactKey {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fact {
+pub enum LookupRecord {
     /// An idempotency key was used for this message. `content` is a hash of it.
     Key {
         id: MessageId,
         content: u64,
-        expires: u64,
+        expires: TimerTime,
     },
     Mark(Mark),
 }
 
-impl Fact {
+impl LookupRecord {
     /// On the timer clock.
-    pub fn expires(&self) -> u64 {
+    pub fn expires(&self) -> TimerTime {
         match self {
             Self::Key { expires, .. } => *expires,
-            Self::Mark(_) => u64::MAX,
+            Self::Mark(_) => TimerTime::MAX,
         }
     }
 }
@@ -48,9 +49,9 @@ impl Fact {
 pub struct FactBlock {
     pub span: Span,
     /// Where it was first written.
-    pub since: u64,
+    pub since: LogOffset,
     /// When its last fact does.
-    pub expires: u64,
+    pub expires: TimerTime,
 }
 
 #[derive(Debug, Default)]
@@ -58,13 +59,13 @@ pub struct Facts {
     /// Oldest first.
     pub blocks: Vec<FactBlock>,
     /// Since the last checkpoint.
-    pub recent: BTreeMap<FactKey, Fact>,
+    pub recent: BTreeMap<LookupKey, LookupRecord>,
     /// Written at these log positions, but not yet in the tables.
-    pub unindexed: Vec<(u64, BTreeMap<FactKey, Fact>)>,
+    pub unindexed: Vec<(LogOffset, BTreeMap<LookupKey, LookupRecord>)>,
 }
 
 impl Facts {
-    pub fn in_memory(&self, key: &FactKey) -> Option<Fact> {
+    pub fn in_memory(&self, key: &LookupKey) -> Option<LookupRecord> {
         let older = self.unindexed.iter().rev().map(|(_, facts)| facts);
         std::iter::once(&self.recent).chain(older).find_map(|facts| facts.get(key).copied())
     }

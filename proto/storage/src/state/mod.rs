@@ -15,7 +15,7 @@ mod usage;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-pub use facts::{Fact, FactBlock, FactKey, Facts};
+pub use facts::{FactBlock, Facts, LookupKey, LookupRecord};
 pub use ordered_grants::{OrderedGrant, OrderedGrants};
 pub use records::*;
 pub use recovery::{Recovered, Recovery};
@@ -26,6 +26,7 @@ use crate::Epoch;
 use crate::backlog::{Backlog, BacklogId, LaneKey, Page, PageId, Place};
 use crate::io::Stamp;
 use crate::{Few, Map};
+use crate::{Position, TimerTime};
 use waypost_api::{
     Address, Host, MachineName, Priority, QueueName, QueuePath, SessionId, Subqueue,
 };
@@ -80,7 +81,7 @@ pub struct Derived {
     pub message_bytes: u64,
     /// The part of `message_bytes` that is in journals.
     pub journal_bytes: u64,
-    pub wakes: BTreeSet<(u64, PageId)>,
+    pub wakes: BTreeSet<(TimerTime, PageId)>,
     pub dirty: BTreeSet<PageId>,
     /// Stored pages with entries that the look-up tables may not know.
     pub unindexed: BTreeSet<PageId>,
@@ -95,6 +96,8 @@ pub struct Derived {
     pub checkpoint_bytes: u64,
     /// Roughly the bytes by which the state has grown since then.
     growth: i64,
+    /// The queues that are being emptied in order to be deleted. A restart forgets them.
+    pub(crate) being_deleted: BTreeSet<QueueName>,
 }
 
 /// What the applied changes mean for those who wait.
@@ -104,14 +107,19 @@ pub struct News {
     pub grown: BTreeSet<BacklogId>,
     pub shrunk: BTreeSet<BacklogId>,
     /// Entries put among the visible ones.
-    pub revised: Vec<(BacklogId, u64)>,
-    /// A group with one entry fewer resting in this `;retry`.
+    pub revised: Vec<(BacklogId, Position)>,
+    /// A group with one entry fewer retrying_groups in this `;retry`.
     pub rested: Vec<(BacklogId, u32)>,
 }
 
 impl State {
     pub fn name(&self) -> &MachineName {
         &self.senders[0]
+    }
+
+    /// Whether the queue is being emptied in order to be deleted.
+    pub fn is_being_deleted(&self, name: &QueueName) -> bool {
+        self.derived.being_deleted.contains(name)
     }
 
     pub fn epoch(&self) -> Epoch {

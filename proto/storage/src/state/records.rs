@@ -8,6 +8,7 @@ use waypost_api::{Committed, Error, Host, QueueSettings, Subqueue};
 
 use crate::backlog::BacklogId;
 use crate::{Epoch, Few};
+use crate::{Position, TimerTime};
 
 /// This node's number for a sending machine.
 #[derive(
@@ -31,23 +32,51 @@ pub struct Queue {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Progress {
     /// Each epoch in which it holds messages, with that epoch's first position.
-    pub epochs: Few<(Epoch, u64)>,
+    pub epochs: Few<(Epoch, Position)>,
     /// The last of those epochs began since the node started.
     pub running: bool,
     /// The last position that the receiver acknowledged.
-    pub acked: Option<(Epoch, u64)>,
-    /// Messages below this may have been transmitted; `u64::MAX` while the lane is sending.
-    pub exposed_below: u64,
+    pub acked: Option<(Epoch, Position)>,
+    /// The messages that may have been transmitted.
+    pub maybe_sent: MaybeSent,
     /// Messages below this are sent as possibly doubled.
-    pub doubled_below: u64,
+    pub doubled_below: Position,
     /// The port in the address, to dial if the peer table has none.
     pub port: Option<u16>,
 }
 
+/// Which of a lane's messages may have been transmitted. A greater value covers more of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MaybeSent {
+    /// The messages below this position.
+    Below(Position),
+    /// Every message, because the lane is sending and does not record each batch.
+    All,
+}
+
+impl MaybeSent {
+    /// No message has been transmitted.
+    pub const NONE: Self = Self::Below(Position::MIN);
+
+    /// Whether the message at `position` may have been transmitted.
+    pub fn contains(self, position: Position) -> bool {
+        match self {
+            Self::Below(end) => position < end,
+            Self::All => true,
+        }
+    }
+}
+
+impl Default for MaybeSent {
+    fn default() -> Self {
+        Self::NONE
+    }
+}
+
 impl Progress {
     /// Each epoch with its positions. The last one's range has no end.
-    pub fn ranges(&self) -> impl Iterator<Item = (Epoch, Range<u64>)> + '_ {
-        let ends = self.epochs.iter().skip(1).map(|(_, first)| *first).chain([u64::MAX]);
+    pub fn ranges(&self) -> impl Iterator<Item = (Epoch, Range<Position>)> + '_ {
+        let ends = self.epochs.iter().skip(1).map(|(_, first)| *first).chain([Position::MAX]);
         self.epochs.iter().zip(ends).map(|((epoch, first), end)| (*epoch, *first..end))
     }
 }
@@ -56,9 +85,9 @@ impl Progress {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark {
     pub epoch: Epoch,
-    pub position: u64,
+    pub position: Position,
     /// Of that message's id.
-    pub tag: u32,
+    pub id_digest: u32,
 }
 
 impl Mark {
@@ -83,8 +112,8 @@ pub struct Marks {
 /// where this node took them to start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DelayStart {
-    pub at_sender: u64,
-    pub here: u64,
+    pub at_sender: TimerTime,
+    pub here: TimerTime,
 }
 
 /// One client's numbered commits.
@@ -94,7 +123,7 @@ pub struct Session {
     /// An `InOrder` send was refused, so all later ones are.
     pub halted: bool,
     /// On the timer clock.
-    pub used: u64,
+    pub used: TimerTime,
     /// Those that the client may not have seen, by rising number.
     pub answers: VecDeque<(u64, Result<Committed, Error>)>,
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use waypost_api::{Error, IncidentKind};
 
 use super::{News, State, Usage};
+use crate::LogOffset;
 use crate::Tuning;
 use crate::io::{FRAME_HEADER_BYTES, ReadFailure, Span};
 use crate::record::Payload;
@@ -14,18 +15,18 @@ use crate::record::Payload;
 pub struct Recovery {
     pub state: State,
     /// The checkpoint at which the replay began: its frame's position, and what was live then.
-    first_checkpoint: Option<(u64, Usage)>,
+    first_checkpoint: Option<(LogOffset, Usage)>,
 }
 
 /// What an engine starts from.
 pub struct Recovered {
     pub state: State,
-    pub end: u64,
+    pub end: LogOffset,
     pub segments: BTreeSet<u64>,
     pub incidents: Vec<(IncidentKind, String)>,
     pub wants_checkpoint: bool,
     /// The position of the checkpoint that the start rests on, and the segments that it does without.
-    pub anchored: Option<(u64, Vec<u64>)>,
+    pub anchored: Option<(LogOffset, Vec<u64>)>,
 }
 
 impl Recovered {
@@ -55,7 +56,7 @@ impl Recovery {
     /// Applies the frame whose header is at `at`. `read` fetches the index pages that it changes.
     pub fn replay(
         &mut self,
-        at: u64,
+        at: LogOffset,
         payload: Bytes,
         read: &mut dyn FnMut(Span) -> Result<Bytes, ReadFailure>,
     ) -> Result<(), Error> {
@@ -81,7 +82,7 @@ impl Recovery {
 
     /// `end` is where the last whole frame ends, and all below it is synced. `segments` are those
     /// on disk.
-    pub fn finish(self, end: u64, segments: BTreeSet<u64>) -> Recovered {
+    pub fn finish(self, end: LogOffset, segments: BTreeSet<u64>) -> Recovered {
         let anchored = self.first_checkpoint.map(|(at, usage)| {
             let earlier = segments.range(..at / usage.segment_bytes).copied();
             (at, earlier.filter(|segment| usage.live_bytes(*segment) == 0).collect())

@@ -4,6 +4,7 @@
 //! the wall clock. Only the time during which the node is off has to be read from the wall clock.
 //! In doubt the timer clock falls behind, so a timer may be late but is never early.
 
+use crate::TimerTime;
 use waypost_api::Timestamp;
 
 /// A change of [`LogTime::offset`] above this is a step of the wall clock, and not just the
@@ -22,18 +23,18 @@ pub struct LogTime {
 }
 
 impl LogTime {
-    pub fn clock(self) -> u64 {
-        self.wall.0.saturating_add_signed(self.offset)
+    pub fn clock(self) -> TimerTime {
+        TimerTime(self.wall.0.saturating_add_signed(self.offset))
     }
 
     /// What the wall clock shows when the timer clock reads `clock`, unless it steps first.
-    pub fn wall_at(self, clock: u64) -> Timestamp {
-        Timestamp(clock.saturating_add_signed(self.offset.saturating_neg()))
+    pub fn wall_at(self, clock: TimerTime) -> Timestamp {
+        Timestamp(clock.0.saturating_add_signed(self.offset.saturating_neg()))
     }
 
     /// The time after `elapsed_ms` have really passed, when the wall clock shows `wall`.
     pub fn advanced(self, elapsed_ms: u64, wall: Timestamp) -> Self {
-        let offset = self.clock().saturating_add(elapsed_ms).wrapping_sub(wall.0) as i64;
+        let offset = self.clock().0.saturating_add(elapsed_ms).wrapping_sub(wall.0) as i64;
         let setback = self.setback.saturating_add_signed(offset.saturating_sub(self.offset));
         Self { wall, offset, setback }
     }
@@ -51,7 +52,7 @@ impl LogTime {
     }
 
     /// The timer clock, if the wall clock cannot stand for it.
-    pub fn clock_if_apart(self) -> Option<u64> {
+    pub fn clock_if_apart(self) -> Option<TimerTime> {
         self.has_stepped_since(Self::default()).then(|| self.clock())
     }
 }
@@ -71,18 +72,18 @@ mod tests {
     fn a_step_either_way_moves_no_timer_and_is_not_counted_at_the_next_start() {
         for wall in [NOW + 72 * HOUR, NOW - 72 * HOUR] {
             let stepped = started().advanced(5, Timestamp(wall));
-            assert_eq!(stepped.clock(), NOW + 5);
+            assert_eq!(stepped.clock().0, NOW + 5);
             assert!(stepped.has_stepped_since(started()));
-            assert_eq!(stepped.resumed(Timestamp(wall + HOUR)).clock(), NOW + 5 + HOUR);
+            assert_eq!(stepped.resumed(Timestamp(wall + HOUR)).clock().0, NOW + 5 + HOUR);
         }
     }
 
     #[test]
     fn a_board_that_boots_in_1970_and_is_corrected_while_off_counts_only_the_real_time() {
         let booted = started().resumed(Timestamp(0));
-        assert_eq!(booted.clock(), NOW);
+        assert_eq!(booted.clock().0, NOW);
         let last = booted.advanced(HOUR, Timestamp(HOUR));
-        assert_eq!(last.resumed(Timestamp(NOW + 9 * HOUR)).clock(), NOW + 9 * HOUR);
+        assert_eq!(last.resumed(Timestamp(NOW + 9 * HOUR)).clock().0, NOW + 9 * HOUR);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use crate::LogOffset;
 use crate::io::Span;
 
 /// A body that several entries share counts once for each.
@@ -22,7 +23,7 @@ impl Usage {
     }
 
     pub fn segments(&self, span: Span) -> RangeInclusive<u64> {
-        span.at / self.segment_bytes..=span.end().saturating_sub(1) / self.segment_bytes
+        span.at / self.segment_bytes..=span.end().0.saturating_sub(1) / self.segment_bytes
     }
 
     pub fn add(&mut self, span: Span) {
@@ -42,7 +43,7 @@ impl Usage {
     }
 
     fn share(&self, span: Span, segment: u64) -> u64 {
-        let start = segment * self.segment_bytes;
+        let start = LogOffset(segment * self.segment_bytes);
         span.end().min(start + self.segment_bytes) - span.at.max(start)
     }
 }

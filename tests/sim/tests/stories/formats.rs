@@ -16,6 +16,7 @@ use waypost_api::{
 };
 use waypost_node::store::{Log, NewStore, Reopened, StoreError};
 use waypost_sim::{SimDisk, World, address, destination, parsers};
+use waypost_storage::LogOffset;
 use waypost_storage::io::{FRAME_HEADER_BYTES, LogJob};
 
 use crate::orders;
@@ -37,7 +38,7 @@ fn append(log: Reopened, payloads: &[Bytes], sync: bool) -> Reopened {
     let jobs = payloads.iter().map(|payload| {
         let at = end;
         end += FRAME_HEADER_BYTES + payload.len() as u64;
-        LogJob::Write { at, payload: payload.clone(), sync }
+        LogJob::Write { at: LogOffset(at), payload: payload.clone(), sync }
     });
     let writer = log.writer.run(jobs, &mut drop).unwrap();
     Reopened { writer, end, ..log }
@@ -52,7 +53,7 @@ fn frames_and_the_anchor_have_the_documented_bytes() {
     let disk = SimDisk::new(0);
     let log = append(open(&disk, 64).unwrap().0, &["hello".into(), "".into()], true);
     let log = append(log, &["across".into()], true);
-    log.writer.run([LogJob::Anchor { checkpoint: 45 }], &mut drop).unwrap();
+    log.writer.run([LogJob::Anchor { checkpoint: LogOffset(45) }], &mut drop).unwrap();
     let files = disk.contents();
     let log = [&files["000000000000.seg"][..], &files["000000000001.seg"][..7]].concat();
     let frames = [

@@ -1,7 +1,7 @@
 //! What the engine does while the node is short of memory.
 
 use waypost_api::{Command, Filter, Peek, QueueSettings, Reply, Source, Take, limits};
-use waypost_engine::io::Input;
+use waypost_engine::io::{Input, Memory};
 use waypost_sim::{World, address, seconds};
 
 #[test]
@@ -11,7 +11,7 @@ fn large_messages_wait_until_memory_is_free_and_small_ones_do_not() {
     world.create_queue_with(hq, "orders", QueueSettings::default());
     world.send(hq, "orders", "small");
     let large_id = world.send(hq, "orders", &"x".repeat(limits::SMALL_BYTES));
-    world.input(hq, Input::MemoryShort(true));
+    world.input(hq, Input::Memory(Memory::Short));
     let all = Take { max: 10, ..Take::one(address("orders")) };
     let peek = Peek { max: 10, ..Peek::first(Source::Queue(address("orders"))) };
     let sizes = |reply: Reply| match reply {
@@ -28,6 +28,6 @@ fn large_messages_wait_until_memory_is_free_and_small_ones_do_not() {
     let waiting = world.request(client, Command::Take(all));
     world.run_for(seconds(10));
     assert_eq!(world.poll(waiting), None);
-    world.input(hq, Input::MemoryShort(false));
+    world.input(hq, Input::Memory(Memory::Ample));
     assert_eq!(sizes(world.wait(waiting).unwrap()), [large]);
 }

@@ -1,0 +1,25 @@
+//! Who has made a request, and where its reply goes.
+
+use std::sync::Arc;
+
+use waypost_api::Caller;
+
+use crate::io::ClientId;
+
+/// Identifies one request, so that it can be answered later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Asker {
+    pub(crate) client: ClientId,
+    /// The client's own number for the request.
+    pub(crate) id: u64,
+}
+
+/// What is fixed about a client for as long as it is connected. A part that keeps work for a client
+/// keeps a shared copy, so that it can check the client's rights without asking another part.
+#[derive(Debug)]
+pub(crate) struct Client {
+    pub(crate) id: ClientId,
+    pub(crate) caller: Caller,
+    /// Names the client in logs and listings.
+    pub(crate) label: Arc<str>,
+}

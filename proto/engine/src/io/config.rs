@@ -1,0 +1,72 @@
+//! The settings that an engine starts with.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use waypost_api::{Host, MachineName, Period, QueueName, QueueSettings, Timestamp, limits};
+use waypost_storage::Tuning;
+
+use super::capabilities::Capabilities;
+use super::peers::Revocation;
+
+/// What an engine is told when it starts.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The name in the node's certificate.
+    pub name: MachineName,
+    /// The operating system's name for this machine, which programs put into local addresses.
+    pub host_name: Option<MachineName>,
+    /// The machine that invited this one, and its address. The node stays connected to it.
+    pub inviter: Option<(MachineName, Host)>,
+    /// The proof that this node holds a key of its own. The node shows it to its inviter for as long
+    /// as it links with an invitation's key.
+    pub claim: Option<Bytes>,
+    /// Whether the node passes streams between other members.
+    pub relays: bool,
+    /// The capabilities that the node announces on each link. Only a test takes any away.
+    pub capabilities: Capabilities,
+    /// The known revocations, whose signatures have been checked.
+    pub revocations: Vec<Revocation>,
+    /// When the node's certificate expires. Only certificates that a site issues itself do.
+    pub certificate_end: Option<Timestamp>,
+    /// The port that the node listens on. Peers are told, so that they can call back.
+    pub listen_port: u16,
+    /// Fresh randomness for each start.
+    pub seed: u64,
+    /// The queues that are created at the start, or given these settings.
+    pub queues: BTreeMap<QueueName, QueueSettings>,
+    /// The largest body that the node takes.
+    pub max_message_bytes: u64,
+    /// The limit for all stored messages together.
+    pub max_store_bytes: Option<u64>,
+    /// The limit for all messages that wait for any one machine.
+    pub max_outgoing_bytes: Option<u64>,
+    /// How long an idempotency key is remembered.
+    pub key_window: Period,
+    /// Sizes that only tests change.
+    pub tuning: Tuning,
+}
+
+impl Config {
+    /// The default settings.
+    pub fn new(name: MachineName, seed: u64) -> Self {
+        Self {
+            name,
+            host_name: None,
+            inviter: None,
+            claim: None,
+            relays: true,
+            capabilities: Capabilities::ALL,
+            revocations: Vec::new(),
+            certificate_end: None,
+            listen_port: waypost_api::PEER_PORT,
+            seed,
+            queues: BTreeMap::new(),
+            max_message_bytes: limits::MESSAGE_BYTES,
+            max_store_bytes: None,
+            max_outgoing_bytes: None,
+            key_window: Period::seconds(86_400),
+            tuning: Tuning::default(),
+        }
+    }
+}

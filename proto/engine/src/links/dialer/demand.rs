@@ -1,0 +1,88 @@
+//! Whether a peer is worth dialling, and how urgently.
+
+use std::collections::BTreeMap;
+
+use waypost_api::{Host, MachineName, Period, Transport};
+use waypost_storage::backlog::BacklogId;
+use waypost_storage::state::State;
+
+use super::backoff::IDLE_PAUSE;
+use crate::cx::Cx;
+use crate::directory;
+use crate::links::connections::Connections;
+use crate::links::peer_records::{has_set_address, is_blocked, is_inviter};
+
+/// The longest pause between tries while something waits for the peer.
+const EAGER_PAUSE: Period = Period::seconds(4);
+/// The longest pause is at least this for each peer without a connection, so that a thousand dead
+/// peers cost little. One that comes back dials in by itself.
+const PAUSE_PER_DEAD_PEER: Period = Period(250);
+
+/// The reasons to dial that the stored state does not show.
+///
+/// Invariant: every count in `open_calls` is above zero.
+#[derive(Default)]
+pub(in crate::links) struct Demand {
+    /// How many remote calls to each peer are unanswered.
+    open_calls: BTreeMap<MachineName, usize>,
+}
+
+impl Demand {
+    pub(in crate::links) fn on_call_opened(&mut self, name: &MachineName) {
+        *self.open_calls.entry(name.clone()).or_default() += 1;
+    }
+
+    pub(in crate::links) fn on_call_ended(&mut self, name: &MachineName) {
+        let count = self.open_calls.get_mut(name).expect("a call ends once, after it has opened");
+        *count -= 1;
+        if *count == 0 {
+            self.open_calls.remove(name);
+        }
+    }
+
+    /// The longest pause between tries, or `None` if there is no reason to dial the peer.
+    /// `known_peers` counts all the peers that the dialer looks after.
+    pub(super) fn longest_pause(
+        &self,
+        name: &MachineName,
+        likely_lane: Option<BacklogId>,
+        known_peers: usize,
+        connections: &Connections,
+        cx: &Cx,
+    ) -> Option<Period> {
+        let state = cx.state();
+        if is_blocked(name, state) {
+            return None;
+        }
+        if let Some(link) = connections.link_to(name) {
+            let opened = &connections[link].opened;
+            let seeks_better = match opened.transport {
+                Transport::Quic => false,
+                Transport::Tcp => opened.dial.is_some(),
+                Transport::Relay => true,
+            };
+            return seeks_better.then_some(IDLE_PAUSE);
+        }
+        let dead_peers = known_peers.saturating_sub(connections.count()) as u64;
+        let crowd_pause = Period(PAUSE_PER_DEAD_PEER.0 * dead_peers);
+        if is_inviter(name, state)
+            || self.open_calls.contains_key(name)
+            || has_messages_for(name, likely_lane, state)
+        {
+            return Some(EAGER_PAUSE.max(crowd_pause));
+        }
+        // The peer may have messages for this machine, and no way to dial it.
+        has_set_address(name, state).then_some(IDLE_PAUSE.max(crowd_pause))
+    }
+}
+
+/// Whether any lane to the peer wants to send. `likely_lane` is looked at first, since a peer can
+/// have very many idle or paused lanes.
+fn has_messages_for(name: &MachineName, likely_lane: Option<BacklogId>, state: &State) -> bool {
+    let host = Host::from(name.clone());
+    let likely_lane =
+        likely_lane.filter(|lane| state.lane_key(*lane).is_some_and(|key| key.host == host));
+    let queues = state.derived.lanes.get(&host).into_iter();
+    let all = queues.flat_map(|lanes| lanes.values().flatten()).map(|(_, lane)| *lane);
+    likely_lane.into_iter().chain(all).any(|lane| directory::wants_to_send(lane, state))
+}

@@ -1,0 +1,133 @@
+//! What each received frame does, depending on its connection's phase.
+
+use bytes::Bytes;
+use waypost_api::text::one_line;
+use waypost_api::wire::malformed;
+use waypost_api::{Error, QueueName};
+use waypost_storage::Epoch;
+use waypost_storage::backlog::BacklogId;
+use waypost_storage::state::Mark;
+
+use super::connection::{Close, Phase};
+use super::dialer::answer_where;
+use super::handshake::{Handshake, judge_at_first_frame};
+use super::mux::Part;
+use super::network::Network;
+use crate::cx::{Cx, Task};
+use crate::io::{LinkId, TunnelId};
+use crate::wire::link::{Answer, Frame, Need};
+
+/// A frame that concerns another part of the engine. [`Frame`] describes the fields.
+pub(crate) enum RoutedFrame {
+    /// For `Receivers`: the peer opens one of its lanes.
+    Open { lane: u32, round: u32, queue: QueueName, epochs: Vec<Epoch>, need: Need },
+    /// For `Receivers`: the peer closes one of its lanes.
+    Close { lane: u32 },
+    /// For `Senders`: the peer answers an `Open`.
+    Opened { lane: BacklogId, round: u32, marks: Vec<Mark>, answer: Answer },
+    /// For `Senders`: the peer has a batch on its disk.
+    Stored { lane: BacklogId, round: u32, credit: u64 },
+    /// For `Senders`: the peer has refused a batch.
+    Reopen { lane: BacklogId, round: u32 },
+    /// To be handed back, with the size limit that its lane or the remote calls allow.
+    Part(Part),
+}
+
+/// Decodes and handles a frame. An error means that the peer has broken the protocol.
+pub(super) fn receive(
+    id: LinkId,
+    bytes: Bytes,
+    handshake: &mut Handshake,
+    network: &mut Network,
+    cx: &mut Cx,
+) -> Result<Option<RoutedFrame>, Error> {
+    let Some(connection) = network.connections.get_mut(id) else { return Ok(None) };
+    let now = cx.env.now.steady;
+    connection.liveness.on_heard(now);
+    // An empty frame only says that the bytes of a long one are arriving.
+    if bytes.is_empty() {
+        return Ok(None);
+    }
+    let (frame, rest): (Frame, _) = postcard::take_from_bytes(&bytes).map_err(malformed)?;
+    if !rest.is_empty() && !matches!(frame, Frame::Part { .. }) {
+        return Err(malformed("bytes follow its end"));
+    }
+    judge_at_first_frame(id, &frame, connection, &network.revocations, cx);
+
+    match (frame, &mut connection.phase) {
+        // The frames of the handshake, and those that keep any connection alive.
+        (Frame::Goodbye { refused, reason }, _) => {
+            let reason = one_line(&reason);
+            let close = if refused { Close::Refused(reason) } else { Close::Ended(reason) };
+            network.close_transport(id, cx);
+            handshake.on_closed(id, close.into(), network, cx);
+        }
+        (Frame::Hello(hello), Phase::Greeting) if !hello.runs.is_empty() => {
+            handshake.on_hello(id, hello, network, cx);
+        }
+        (Frame::Hello(_), _) | (_, Phase::Greeting) => {
+            return Err(malformed("a link begins with one hello"));
+        }
+        (Frame::Enrolment(step), _) => handshake.on_enrolment_frame(id, step, network, cx)?,
+        (Frame::Ping(sent_at), _) => network.connections.send(id, &Frame::Pong(sent_at)),
+        // A pong that was held back would give a false round trip, so it is dropped.
+        (Frame::Pong(_), Phase::Applying(..)) => {}
+        (Frame::Pong(sent_at), Phase::Waiting(..)) => {
+            handshake.on_candidate_pong(id, sent_at, network, cx);
+        }
+        (Frame::Pong(sent_at), Phase::Linked(_)) => {
+            connection.liveness.on_round_trip(now.since(sent_at));
+            handshake.on_link_pong(id, sent_at, network, cx);
+        }
+
+        // Every other frame waits until the connection is the link.
+        (_, Phase::Applying(candidate, _) | Phase::Waiting(candidate, _)) => {
+            candidate.hold(bytes)?;
+        }
+        (Frame::Clock(theirs), Phase::Linked(link)) => {
+            link.mux.inbox.on_clock(theirs, cx.storage.clock());
+        }
+        (Frame::Received(total), Phase::Linked(link)) => {
+            let round_trip = connection.liveness.round_trip().unwrap_or_default();
+            if link.mux.outbox.on_ack(total, round_trip, now) {
+                cx.env.schedule.now(Task::Transmit(id));
+            }
+        }
+        (Frame::Tunnel { number, to }, _) => {
+            let tunnel = TunnelId { link: id, number };
+            network.relay.on_tunnel(tunnel, to, &mut network.connections, cx)?;
+        }
+        (Frame::Piece { number, piece }, _) => {
+            let tunnel = TunnelId { link: id, number };
+            network.relay.on_piece(tunnel, piece, &mut network.connections, &mut cx.env)?;
+        }
+        (Frame::Where(name), _) => answer_where(id, name, &mut network.connections, cx.state()),
+        (Frame::There { name, address }, _) => {
+            network.dialer.on_there(&connection.opened.peer, &name, address, cx);
+        }
+        (Frame::RevokedDigest(digest), _) => {
+            network.revocations.on_digest(id, digest, &mut network.connections);
+        }
+        (Frame::Revoked(entries), _) => network.revocations.on_unverified(entries, &mut cx.env),
+
+        // The frames that the engine routes.
+        (Frame::Part { channel, last }, _) => {
+            let part = Part { channel, last, bytes: bytes.slice_ref(rest) };
+            return Ok(Some(RoutedFrame::Part(part)));
+        }
+        (Frame::Open { lane, round, queue, epochs, need }, _) => {
+            return Ok(Some(RoutedFrame::Open { lane, round, queue, epochs, need }));
+        }
+        (Frame::Close { lane }, _) => return Ok(Some(RoutedFrame::Close { lane })),
+        (Frame::Opened { lane, round, marks, answer }, _) => {
+            return Ok(Some(RoutedFrame::Opened { lane: BacklogId(lane), round, marks, answer }));
+        }
+        (Frame::Stored { lane, round, credit }, _) => {
+            return Ok(Some(RoutedFrame::Stored { lane: BacklogId(lane), round, credit }));
+        }
+        (Frame::Reopen { lane, round }, _) => {
+            return Ok(Some(RoutedFrame::Reopen { lane: BacklogId(lane), round }));
+        }
+    }
+    Ok(None)
+}

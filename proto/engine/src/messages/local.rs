@@ -1,0 +1,90 @@
+//! Storing the messages that programs on this machine send, once they are admitted.
+
+use std::collections::BTreeMap;
+
+use waypost_api::{Message, MessageId};
+use waypost_storage::backlog::BacklogId;
+use waypost_storage::record::envelope;
+use waypost_storage::state::Sender;
+use waypost_storage::{ClockShift, Few, Position};
+
+use super::backlogs::{Timing, open_target};
+use super::enqueue::{EnvelopeRange, enqueue_range};
+use super::journals::journal_sent;
+use super::receipts::report_arrival;
+use crate::cx::Cx;
+use crate::directory::Target;
+
+/// Where one transaction's messages begin on each lane. A lane forwards a transaction as a whole.
+pub(crate) type TransactionStarts = BTreeMap<BacklogId, Position>;
+
+/// Where the messages of one [`store_local`] went for one target. Their positions are consecutive.
+#[derive(Clone, Copy)]
+pub(crate) struct Placement {
+    pub(crate) backlog: BacklogId,
+    pub(crate) first: Position,
+}
+
+/// What `message` counts against quotas and size limits.
+pub(crate) fn stored_bytes(message: &Message) -> u64 {
+    (message.weight() + envelope::OVERHEAD_BYTES) as u64
+}
+
+/// Writes `messages` to the log once, and adds them to every target. Returns one placement for each
+/// target.
+///
+/// There must be at least one message. All must have one priority, and all or none a delay.
+pub(crate) fn store_local(
+    messages: &[(MessageId, &Message)],
+    targets: &[Target],
+    mut transaction: Option<&mut TransactionStarts>,
+    cx: &mut Cx,
+) -> Few<Placement> {
+    let (_, sample) = messages.first().expect("there is a message to store");
+    let priority = sample.properties().priority;
+    let timing =
+        if sample.properties().delay.is_some() { Timing::Delayed } else { Timing::Immediate };
+    let sent_at = cx.env.now.wall;
+    let clock = cx.storage.clock();
+    let span = cx.storage.append_data(|buffer| {
+        buffer.reserve(messages.iter().map(|(_, message)| stored_bytes(message) as usize).sum());
+        for (id, message) in messages {
+            envelope::seal(buffer, *id, sent_at, clock, message);
+        }
+    });
+    let mut placements = Few::new();
+    for target in targets {
+        let backlog = open_target(target, priority, timing, cx);
+        let is_lane = matches!(target, Target::Lane { .. });
+        let transaction_start = transaction.as_mut().filter(|_| is_lane).map(|starts| {
+            *starts.entry(backlog).or_insert(cx.state().backlogs[&backlog].next_position(priority))
+        });
+        let from = Sender::LOCAL;
+        let range =
+            EnvelopeRange { span, priority, from, shift: ClockShift::NONE, transaction_start };
+        let placement = Placement { backlog, first: enqueue_range(backlog, range, cx) };
+        if !is_lane {
+            report_arrivals(messages, target, placement, cx);
+        }
+        placements.push(placement);
+    }
+    placements
+}
+
+/// A message for a local queue has arrived as soon as it is stored, so its copy in the source
+/// journal and its receipt are due at once.
+fn report_arrivals(
+    messages: &[(MessageId, &Message)],
+    target: &Target,
+    placement: Placement,
+    cx: &mut Cx,
+) {
+    for ((id, message), offset) in messages.iter().zip(0..) {
+        let Some(properties) = &message.properties else { continue };
+        if properties.journal {
+            let destination = target.address_on(cx.state().name());
+            journal_sent(placement.backlog, placement.first + offset, destination, cx);
+        }
+        report_arrival(*id, message, Sender::LOCAL, cx);
+    }
+}

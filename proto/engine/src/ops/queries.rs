@@ -1,0 +1,97 @@
+//! The commands that only look: listings, the status, traces and pings.
+
+use waypost_api::{Caller, Command, LaneState, Pong, QueueName, Reply, Source};
+use waypost_storage::Step;
+
+use super::status::Status;
+use super::{outgoing, peers, trace};
+use crate::clients::tokens;
+use crate::cx::Cx;
+use crate::links::Links;
+use crate::queues::{self, Queues};
+use crate::senders::Senders;
+use crate::wire::link::{Answer, Need};
+use crate::{access, directory, messages};
+
+/// Read-only access to the parts that have something to show.
+pub(crate) struct Inspector<'a> {
+    pub(crate) client_count: usize,
+    pub(crate) queues: &'a Queues,
+    pub(crate) senders: &'a Senders,
+    pub(crate) links: &'a Links,
+    pub(crate) status: &'a Status,
+}
+
+impl Inspector<'_> {
+    /// The answer to `command`, or `None` if the command would change something. The context is
+    /// mutable because an answer may need pages from the disk.
+    pub(crate) fn answer(
+        &self,
+        caller: &Caller,
+        command: &mut Command,
+        cx: &mut Cx,
+    ) -> Step<Option<Reply>> {
+        let Self { client_count, queues, senders, links, status } = *self;
+        Ok(Some(match command {
+            Command::Peek(peek) if let Source::Outgoing(source) = &peek.source => {
+                let lanes = outgoing::lanes_of(source, cx);
+                Reply::Messages(messages::peek(&lanes, peek, cx)?)
+            }
+            Command::ShowQueue(name) => Reply::Queues(vec![queues.show_queue(caller, name, cx)?]),
+            Command::ListQueues => Reply::Queues(queues.list_queues(caller, cx)),
+            Command::ReadContract(address) => {
+                Reply::Contract(queues::contract(&address.queue.name, cx)?)
+            }
+            Command::ShowOutgoing(source) => {
+                Reply::Outgoing(outgoing::show(source, senders, links, cx))
+            }
+            Command::ListOutgoing => {
+                let reports = outgoing::list(caller, senders, links, cx);
+                Reply::Outgoing(reports.into_iter().map(|(view, _)| view).collect())
+            }
+            Command::OutgoingReport => {
+                Reply::OutgoingReport(outgoing::list(caller, senders, links, cx))
+            }
+            Command::Trace(id) => {
+                Reply::Trace(trace::trace(caller, *id, queues, senders, links, cx)?)
+            }
+            Command::ListPeers => Reply::Peers(peers::list(links, cx)),
+            Command::ListGroups => Reply::Groups(directory::list_groups(cx.state())),
+            Command::Ping { queue, .. } => Reply::Pong(pong(caller, queue.as_ref(), cx)?),
+            Command::IsHere(host) => Reply::Count(directory::is_here(host, cx).into()),
+            Command::ListTokens => Reply::Tokens(tokens::list(cx.state())),
+            Command::WhoAmI => {
+                Reply::Tokens(access::token_of(caller, cx.state()).into_iter().cloned().collect())
+            }
+            Command::Status => {
+                let (view, _) = status.report(client_count, queues, senders, links, cx);
+                Reply::Status(Box::new(view))
+            }
+            Command::StatusReport => Reply::StatusReport(Box::new(status.report(
+                client_count,
+                queues,
+                senders,
+                links,
+                cx,
+            ))),
+            _ => return Ok(None),
+        }))
+    }
+}
+
+/// Says who this node is, and whether `queue` would take the caller's messages now.
+fn pong(caller: &Caller, queue: Option<&QueueName>, cx: &mut Cx) -> Step<Pong> {
+    let name = cx.state().name().clone();
+    let sender = match caller {
+        Caller::Machine(machine) => machine,
+        Caller::Local(_) | Caller::Token(_) => &name,
+    };
+    let admit = |queue| messages::admit_forwarded(sender, queue, Need::default(), cx);
+    let obstacle = match queue.map(admit).transpose()? {
+        // A queue's list of senders applies only to other machines.
+        Some(Answer::Wait { state: LaneState::Forbidden, .. }) if *sender == name => None,
+        Some(Answer::Wait { state, reason }) => Some((state, reason)),
+        _ => None,
+    };
+    Ok(Pong { name, version: env!("CARGO_PKG_VERSION").into(), now: cx.env.now.wall, obstacle })
+}

@@ -1,0 +1,130 @@
+//! The node's health: the problems that hold messages up now, and the incidents that have happened
+//! and that a person should know about.
+
+use std::collections::BTreeMap;
+
+use waypost_api::{Problem, ProblemKinds, QueuePath, Reply, StatusView, Subqueue, Timestamp};
+use waypost_storage::record::Change;
+
+use super::{outgoing, peers};
+use crate::cx::Cx;
+use crate::directory;
+use crate::links::Links;
+use crate::queues::Queues;
+use crate::senders::Senders;
+
+const SHOWN_PROBLEMS: usize = 50;
+
+/// Puts the node's status together from all parts.
+#[derive(Default)]
+pub(crate) struct Status {
+    /// The problems that the node around the engine has reported, by topic.
+    reported: BTreeMap<&'static str, String>,
+}
+
+impl Status {
+    /// Sets the node's problem under `topic`. Without a text, that problem has ended.
+    pub(crate) fn set_problem(&mut self, topic: &'static str, text: Option<String>) {
+        match text {
+            Some(text) => self.reported.insert(topic, text),
+            None => self.reported.remove(topic),
+        };
+    }
+
+    /// The status, and its problems by kind.
+    pub(crate) fn report(
+        &self,
+        client_count: usize,
+        queues: &Queues,
+        senders: &Senders,
+        links: &Links,
+        cx: &Cx,
+    ) -> (StatusView, ProblemKinds) {
+        let state = cx.state();
+        let mut queued = 0;
+        let mut outgoing = 0;
+        for backlog in state.backlogs.values() {
+            match backlog.path() {
+                None => outgoing += backlog.count,
+                Some(path)
+                    if path.name.is_system() || backlog.is_subqueue(&Subqueue::journal()) => {}
+                Some(_) => queued += backlog.count,
+            }
+        }
+        let dead_letters = state.backlog_at(&QueuePath::dead_letter());
+        let (problems, kinds) = summarize(&self.problems(queues, senders, links, cx));
+        let status = StatusView {
+            name: state.name().clone(),
+            aliases: directory::aliases_of(state.name(), state),
+            version: env!("CARGO_PKG_VERSION").into(),
+            started_at: cx.env.started_at,
+            now: cx.env.now.wall,
+            // The system queue is not counted.
+            queues: state.queues.len() as u64 - 1,
+            queued,
+            outgoing,
+            dead_letters: dead_letters.map_or(0, |backlog| backlog.count),
+            message_bytes: state.derived.message_bytes,
+            disk_bytes: cx.storage.disk_bytes(),
+            clients: client_count as u64,
+            peers: peers::list(links, cx),
+            problems,
+            incidents: state.incidents.iter().cloned().collect(),
+            totals: cx.env.totals,
+        };
+        (status, kinds)
+    }
+
+    /// Every problem, with those of the whole node first.
+    fn problems(&self, queues: &Queues, senders: &Senders, links: &Links, cx: &Cx) -> Vec<Problem> {
+        let mut problems = cx.storage.problems();
+        let reported = self.reported.iter();
+        problems.extend(reported.map(|(topic, text)| Problem::Node { topic, text: text.clone() }));
+        problems.extend(peers::problems(links, cx));
+        problems.extend(queues.problems(cx));
+        problems.extend(outgoing::problems(senders, links, cx));
+        problems
+    }
+}
+
+/// Forgets the incidents up to the time `through`, and answers with their number.
+pub(crate) fn dismiss_incidents(through: Timestamp, cx: &mut Cx) -> Reply {
+    let (seen, later): (Vec<_>, Vec<_>) =
+        cx.state().incidents.iter().cloned().partition(|incident| incident.at <= through);
+    // The log can only dismiss all incidents, so those that came since are recorded again.
+    cx.storage.record(Change::IncidentsDismissed);
+    for incident in later {
+        cx.storage.record(Change::Incident(incident));
+    }
+    Reply::Count(seen.len() as u64)
+}
+
+/// The first problems as sentences and as details, and all of them counted by kind.
+fn summarize(problems: &[Problem]) -> (Vec<String>, ProblemKinds) {
+    let problem_details: Vec<_> = problems.iter().take(SHOWN_PROBLEMS).map(Problem::view).collect();
+    let mut sentences: Vec<String> = problem_details.iter().map(|view| view.text.clone()).collect();
+    if problems.len() > SHOWN_PROBLEMS {
+        let more = problems.len() - SHOWN_PROBLEMS;
+        sentences.push(format!("and {more} more; see `waypost outgoing` and `waypost queue list`"));
+    }
+    let mut problem_counts = BTreeMap::new();
+    for problem in problems {
+        *problem_counts.entry(problem.kind().to_owned()).or_default() += 1;
+    }
+    (sentences, ProblemKinds { problem_details, problem_counts })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn problems_beyond_those_shown_are_still_counted() {
+        let problem = |number| Problem::Node { topic: "listener", text: format!("port {number}") };
+        let (sentences, kinds) =
+            summarize(&(0..SHOWN_PROBLEMS + 3).map(problem).collect::<Vec<_>>());
+        assert_eq!(kinds.problem_details.len(), SHOWN_PROBLEMS);
+        assert_eq!(kinds.problem_counts["listener"], SHOWN_PROBLEMS as u64 + 3);
+        assert!(sentences[SHOWN_PROBLEMS].starts_with("and 3 more"), "{sentences:?}");
+    }
+}

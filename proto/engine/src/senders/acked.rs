@@ -1,0 +1,118 @@
+//! Removing the messages that the receiver has stored. This is the only place where a message
+//! leaves its lane as delivered.
+
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+
+use waypost_api::Timestamp;
+use waypost_storage::backlog::BacklogId;
+use waypost_storage::record::Change;
+use waypost_storage::state::{Mark, Progress};
+use waypost_storage::{Position, Step};
+
+use crate::cx::Cx;
+use crate::{directory, messages};
+
+/// One lane's positions that are on the receiver's disk, and whose messages are still to be removed
+/// here. Removal can lag behind the ack, because an index page may have to be read first.
+pub(super) struct Acked {
+    lane: BacklogId,
+    /// Oldest first.
+    ranges: VecDeque<RangeInclusive<Position>>,
+    delivered_total: u64,
+    last_progress: Option<Timestamp>,
+}
+
+impl Acked {
+    pub(super) fn new(lane: BacklogId) -> Self {
+        Self { lane, ranges: VecDeque::new(), delivered_total: 0, last_progress: None }
+    }
+
+    /// Adds the positions of a batch that has been acked.
+    pub(super) fn add(&mut self, positions: RangeInclusive<Position>) {
+        self.ranges.push_back(positions);
+    }
+
+    /// Starts over from what a new round's marks cover, which replaces all earlier news.
+    pub(super) fn replace(&mut self, ranges: impl Iterator<Item = RangeInclusive<Position>>) {
+        self.ranges = ranges.collect();
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.ranges.is_empty()
+    }
+
+    pub(super) fn contains(&self, position: Position) -> bool {
+        self.ranges.iter().any(|range| range.contains(&position))
+    }
+
+    pub(super) fn delivered_total(&self) -> u64 {
+        self.delivered_total
+    }
+
+    pub(super) fn last_progress(&self) -> Option<Timestamp> {
+        self.last_progress
+    }
+
+    /// Records the receiver's mark, which covers the messages from `first` on. A later mark that is
+    /// lower then shows that the receiver has lost data.
+    ///
+    /// Also forgets the epochs that lie wholly before the lane's messages. An epoch with a message
+    /// left must stay, since only its mark can say whether that message has arrived.
+    pub(super) fn record_mark(&self, mark: Mark, first: Position, cx: &mut Cx) {
+        let first_page = cx.state().backlogs[&self.lane].pages.keys().next();
+        let held_from = first_page.map_or(first, |key| first.min(*key));
+        let update = |progress: &mut Progress| {
+            progress.acked = Some((mark.epoch, mark.position));
+            let finished_epochs = progress
+                .ranges()
+                .take_while(|(epoch, range)| *epoch != mark.epoch && range.end <= held_from)
+                .count();
+            progress.epochs.drain(..finished_epochs);
+        };
+        messages::change_progress(self.lane, update, cx);
+    }
+
+    /// Removes the acked messages, an index page at a time. Safe to repeat after a wait.
+    pub(super) fn remove_messages(&mut self, cx: &mut Cx) -> Step<()> {
+        while let Some(range) = self.ranges.front().cloned() {
+            let last_removed = self.remove_from_first_page(&range, cx)?;
+            if last_removed.is_none_or(|last| last == *range.end()) {
+                self.ranges.pop_front();
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the last position that was removed, or `None` if no message is left in `range`.
+    fn remove_from_first_page(
+        &mut self,
+        range: &RangeInclusive<Position>,
+        cx: &mut Cx,
+    ) -> Step<Option<Position>> {
+        let lane = self.lane;
+        let first = *range.start();
+        let Some(key) = cx.storage.load_from(lane, first)? else { return Ok(None) };
+        let entries = cx.state().backlogs[&lane].pages[&key].entries_from(first);
+        let mut count = 0;
+        let mut last = None;
+        let mut to_journal = Vec::new();
+        for entry in entries.take_while(|entry| entry.position <= *range.end()) {
+            count += 1;
+            last = Some(entry.position);
+            if entry.extra().journal {
+                to_journal.push(entry.position);
+            }
+        }
+        let Some(last) = last else { return Ok(None) };
+        for position in to_journal {
+            let destination = directory::lane_key(lane, cx.state()).address();
+            messages::journal_sent(lane, position, destination, cx);
+        }
+        cx.storage.record(Change::Remove { backlog: lane, first, last });
+        cx.env.totals.forwarded += count;
+        self.delivered_total += count;
+        self.last_progress = Some(cx.env.now.wall);
+        Ok(Some(last))
+    }
+}

@@ -1,0 +1,400 @@
+//! One outgoing lane's state machine.
+//!
+//! ```text
+//! Closed --Open--> Opening --Opened--> Answered --Go--> Flowing
+//!    ^                                  ^    |
+//!    |                           Opened |    | Wait
+//!    |                                  |    v
+//!    +---------- BackingOff <---------- Parked
+//! ```
+//!
+//! Ending the round leads from any phase to `Closed`. Damage in this node's store leads from any
+//! phase to `Failed`, and after a pause to `Closed`.
+
+use waypost_api::wire::Pieces;
+use waypost_api::{Error, LaneState, Period, Timestamp, WaitReason};
+use waypost_storage::backlog::BacklogId;
+use waypost_storage::state::{Mark, MaybeSent, State};
+use waypost_storage::{LogOffset, SteadyTime, Step};
+
+use super::acked::Acked;
+use super::coalesce::{Coalescer, Traffic};
+use super::flow::Flow;
+use super::peer_links::PeerLinks;
+use super::plan::{self, Bounds, Plan};
+use super::receipt_routes::ReceiptRoutes;
+use super::unit::Unit;
+use super::wake::{wake, wake_siblings};
+use super::window::Window;
+use crate::cx::{Cx, Env, Event, Task};
+use crate::io::LinkId;
+use crate::wire::link::{Answer, BatchLimit, Frame};
+use crate::{directory, messages};
+
+/// How long a lane that has met damage waits before it tries again.
+const PAUSE_AFTER_FAILURE: Period = Period(2000);
+
+/// One opening of a lane.
+#[derive(Clone, Copy)]
+pub(super) struct Round {
+    pub(super) link: LinkId,
+    /// Every frame of the round carries this, so that frames of earlier rounds can be ignored.
+    pub(super) number: u32,
+    /// The unit for which the round was opened, because it is too large to send unasked. It is
+    /// cleared once the unit is in a batch.
+    pub(super) announced: Option<Unit>,
+}
+
+/// Why the receiver has told a lane to wait.
+#[derive(Clone)]
+pub(super) struct Refusal {
+    pub(super) state: LaneState,
+    pub(super) text: String,
+}
+
+/// Where a lane stands. Leaving a phase drops all that belongs to it.
+pub(super) enum Phase {
+    /// No round is open. A lane that has just backed off goes last in the line for a slot.
+    Closed { has_backed_off: bool },
+    /// `Open` has been sent.
+    Opening(Round),
+    /// The receiver has answered, and its marks are being checked.
+    Answered(Round, Vec<Mark>, Answer),
+    /// The receiver has said to wait, and will answer again when that changes.
+    Parked(Round, Refusal),
+    /// The receiver takes batches. Boxed, since a node can have very many closed lanes.
+    Flowing(Round, Box<Flow>),
+    /// The lane was parked, and had to give its slot to another. It still shows why it waits.
+    BackingOff { refusal: Refusal, until: SteadyTime },
+    /// This node cannot read the lane's messages.
+    Failed { error: Error, until: SteadyTime },
+}
+
+impl Phase {
+    const CLOSED: Self = Self::Closed { has_backed_off: false };
+
+    /// The open round, if there is one.
+    pub(super) fn round(&self) -> Option<Round> {
+        match self {
+            Self::Opening(round)
+            | Self::Answered(round, ..)
+            | Self::Parked(round, _)
+            | Self::Flowing(round, _) => Some(*round),
+            Self::Closed { .. } | Self::BackingOff { .. } | Self::Failed { .. } => None,
+        }
+    }
+
+    /// The reason to wait that this phase stands for, if any.
+    pub(super) fn obstacle(&self) -> Option<WaitReason> {
+        match self {
+            Self::Parked(_, refusal) | Self::BackingOff { refusal, .. } => {
+                Some(WaitReason::Refused { state: refusal.state, text: refusal.text.clone() })
+            }
+            Self::Failed { error, .. } => {
+                Some(WaitReason::Damaged { cause: error.message.clone() })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// What a lane has done in this run, for listings.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LaneActivity {
+    /// When the lane last began to flow, was told to wait, or failed.
+    pub(crate) since: Option<Timestamp>,
+    /// When a delivered message last left the lane.
+    pub(crate) last_progress: Option<Timestamp>,
+    /// When an undelivered message last left the lane.
+    pub(crate) last_given_up: Option<Timestamp>,
+    /// How many messages the lane has delivered.
+    pub(crate) delivered_total: u64,
+}
+
+/// One outgoing lane.
+///
+/// Invariant: the lane's stored `maybe_sent` is [`MaybeSent::All`] exactly while it is `Flowing`.
+/// That spares an fsync for each batch: whatever a crash interrupts, the next run already knows
+/// that any of the messages may have left.
+pub(super) struct LaneSender {
+    id: BacklogId,
+    phase: Phase,
+    latest_round: u32,
+    /// Outlives the round, since an ack stays true when the link fails.
+    acked: Acked,
+    coalescer: Coalescer,
+    /// Where the log ended after the latest removal from the lane.
+    last_removal: LogOffset,
+    /// How many bulk jobs keep the lane from sending.
+    holds: u32,
+    since: Option<Timestamp>,
+    last_given_up: Option<Timestamp>,
+}
+
+impl LaneSender {
+    pub(super) fn new(id: BacklogId) -> Self {
+        Self {
+            id,
+            phase: Phase::CLOSED,
+            latest_round: 0,
+            acked: Acked::new(id),
+            coalescer: Coalescer::default(),
+            last_removal: LogOffset::MIN,
+            holds: 0,
+            since: None,
+            last_given_up: None,
+        }
+    }
+
+    pub(super) fn id(&self) -> BacklogId {
+        self.id
+    }
+
+    pub(super) fn phase(&self) -> &Phase {
+        &self.phase
+    }
+
+    pub(super) fn acked(&self) -> &Acked {
+        &self.acked
+    }
+
+    pub(super) fn acked_mut(&mut self) -> &mut Acked {
+        &mut self.acked
+    }
+
+    /// Ends the current round, if any, and asks the receiver for its marks.
+    pub(super) fn open(
+        &mut self,
+        link: LinkId,
+        announced: Option<Unit>,
+        links: &mut PeerLinks,
+        cx: &mut Cx,
+    ) {
+        self.end_round(links, cx);
+        self.latest_round = self.latest_round.wrapping_add(1);
+        self.phase = Phase::Opening(Round { link, number: self.latest_round, announced });
+        let state = cx.state();
+        let frame = Frame::Open {
+            lane: self.id.0,
+            round: self.latest_round,
+            queue: directory::lane_key(self.id, state).queue.clone(),
+            epochs: state.progress[&self.id].epochs.iter().map(|(epoch, _)| *epoch).collect(),
+            need: announced.map(|unit| unit.need).unwrap_or_default(),
+        };
+        cx.env.send_frame(link, frame);
+        links.on_opening(link, self.id, &mut cx.env);
+    }
+
+    /// Keeps the receiver's answer for the lane's task. `Go` is final, so a flowing lane ignores it.
+    pub(super) fn on_opened(
+        &mut self,
+        marks: Vec<Mark>,
+        answer: Answer,
+        links: &mut PeerLinks,
+        env: &mut Env,
+    ) {
+        if let Phase::Opening(round) | Phase::Answered(round, ..) | Phase::Parked(round, _) =
+            self.phase
+        {
+            self.phase = Phase::Answered(round, marks, answer);
+            wake(self.id, env);
+            links.on_answered(round.link, self.id, env);
+        }
+    }
+
+    /// Follows a `Go`. The first batch waits until the log says that messages may have been sent.
+    /// Otherwise a run after a crash could report a delivered message as certainly not delivered.
+    pub(super) fn start_flowing(&mut self, window: Window, cx: &mut Cx) {
+        let Phase::Answered(round, ..) = self.phase else { panic!("only an answer starts a flow") };
+        messages::change_progress(self.id, |progress| progress.maybe_sent = MaybeSent::All, cx);
+        self.phase = Phase::Flowing(round, Box::new(Flow::new(window, cx.storage.head())));
+        self.since = Some(cx.env.now.wall);
+        cx.storage.after_sync(Event::Run(Task::Lane(self.id)));
+    }
+
+    /// Follows a `Wait`.
+    pub(super) fn park(&mut self, refusal: Refusal, now: Timestamp) {
+        let Phase::Answered(round, ..) = self.phase else { panic!("only an answer parks a lane") };
+        self.phase = Phase::Parked(round, refusal);
+        self.since = Some(now);
+    }
+
+    /// Chooses the messages of the next batch, if the lane is flowing and has none in the making.
+    pub(super) fn plan_batch(
+        &mut self,
+        limit: BatchLimit,
+        links: &mut PeerLinks,
+        cx: &mut Cx,
+    ) -> Step<()> {
+        let Phase::Flowing(round, flow) = &mut self.phase else { return Ok(()) };
+        let synced = cx.storage.synced();
+        if flow.is_building() || !flow.may_send(synced) {
+            return Ok(());
+        }
+        let window = flow.window();
+        let traffic = Traffic::of(self.id, window, cx.state());
+        if let Some(until) = self.coalescer.wait_until(traffic, cx.env.now.steady) {
+            cx.env.schedule.at(until, Task::Lane(self.id));
+            return Ok(());
+        }
+        let from = window.next_to_send();
+        let bounds = Bounds {
+            limit,
+            credit_left: window.credit_left(),
+            largest_body: window.largest_body(),
+            announced: round.announced,
+            clock: cx.storage.clock(),
+        };
+        match plan::next_batch(self.id, from, bounds, &mut cx.storage)? {
+            Plan::Nothing => {}
+            // Announcing takes a new round, which would put the batches in flight in doubt. And
+            // their acks may yet bring enough credit.
+            Plan::Announce(_) if !window.is_empty() || !self.acked.is_empty() => {}
+            Plan::Announce(unit) => {
+                let link = round.link;
+                self.open(link, Some(unit), links, cx);
+            }
+            // The batch skips positions whose messages have expired or been purged, so the
+            // receiver's mark will pass them. If a power cut then undid their removal, the next
+            // round would take them for delivered. The removal must be on disk first.
+            Plan::Send(batch) if batch.units.leaves_gaps(from) && self.last_removal > synced => {
+                cx.storage.after_sync(Event::Run(Task::Lane(self.id)));
+            }
+            Plan::Send(batch) => {
+                round.announced = None;
+                flow.begin_batch(self.id, batch);
+                wake_siblings(self.id, cx);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the planned batch, if there is one, and returns its parcel.
+    pub(super) fn finish_batch(
+        &mut self,
+        routes: &mut ReceiptRoutes,
+        cx: &mut Cx,
+    ) -> Step<Option<Pieces>> {
+        let Phase::Flowing(round, flow) = &mut self.phase else { return Ok(None) };
+        flow.finish_batch(round.number, routes, cx)
+    }
+
+    /// Takes the ack of the oldest batch in flight. The lane's task then removes its messages.
+    pub(super) fn on_stored(&mut self, credit: u64, cx: &mut Cx) {
+        let Phase::Flowing(_, flow) = &mut self.phase else { return };
+        let Some(batch) = flow.on_ack(credit) else { return };
+        self.acked.add(batch.first..=batch.mark.position);
+        // Losing this record costs nothing, because the next round's marks say the same.
+        cx.with_lazy_sync(|cx| self.acked.record_mark(batch.mark, batch.first, cx));
+        wake(self.id, &mut cx.env);
+    }
+
+    /// Closes the lane. Batches in flight are in doubt until the next round's marks come.
+    pub(super) fn end_round(&mut self, links: &mut PeerLinks, cx: &mut Cx) {
+        let has_backed_off =
+            matches!(self.phase, Phase::BackingOff { .. } | Phase::Closed { has_backed_off: true });
+        let ended = std::mem::replace(&mut self.phase, Phase::Closed { has_backed_off });
+        if let Phase::Flowing(_, flow) = &ended {
+            let maybe_sent = MaybeSent::Below(flow.window().next_to_send());
+            messages::change_progress(self.id, |progress| progress.maybe_sent = maybe_sent, cx);
+        }
+        if let Some(round) = ended.round() {
+            links.close_lane(round.link, self.id, &mut cx.env);
+        }
+    }
+
+    /// Ends the round, and tries again after a pause.
+    pub(super) fn fail(&mut self, error: Error, links: &mut PeerLinks, cx: &mut Cx) {
+        self.end_round(links, cx);
+        let until = cx.env.now.steady + PAUSE_AFTER_FAILURE;
+        self.phase = Phase::Failed { error, until };
+        self.since = Some(cx.env.now.wall);
+        cx.env.schedule.at(until, Task::Lane(self.id));
+    }
+
+    /// Gives up the slot of a parked lane, which asks for one again at `until`.
+    pub(super) fn back_off(&mut self, until: SteadyTime, links: &mut PeerLinks, cx: &mut Cx) {
+        let Phase::Parked(_, refusal) = &self.phase else { panic!("only a parked lane backs off") };
+        let refusal = refusal.clone();
+        self.end_round(links, cx);
+        self.phase = Phase::BackingOff { refusal, until };
+        cx.env.schedule.at(until, Task::Lane(self.id));
+    }
+
+    /// Whether the lane must still wait after failing or giving up its slot. Sets the alarm if so,
+    /// and closes the lane once the wait is over.
+    pub(super) fn keeps_backing_off(&mut self, env: &mut Env) -> bool {
+        let (Phase::BackingOff { until, .. } | Phase::Failed { until, .. }) = self.phase else {
+            return false;
+        };
+        if env.now.steady < until {
+            env.schedule.at(until, Task::Lane(self.id));
+            return true;
+        }
+        let has_backed_off = matches!(self.phase, Phase::BackingOff { .. });
+        self.phase = Phase::Closed { has_backed_off };
+        false
+    }
+
+    pub(super) fn cut_back_off_short(&mut self) {
+        if let Phase::BackingOff { until, .. } = &mut self.phase {
+            *until = SteadyTime::MIN;
+        }
+    }
+
+    /// Whether the lane is closed after a back-off. A back-off counts for one request for a slot.
+    pub(super) fn take_has_backed_off(&mut self) -> bool {
+        match &mut self.phase {
+            Phase::Closed { has_backed_off } => std::mem::take(has_backed_off),
+            _ => false,
+        }
+    }
+
+    /// Whether an answer from the receiver is outstanding, or has yet to be acted on.
+    pub(super) fn has_batches_in_flight(&self) -> bool {
+        match &self.phase {
+            Phase::Opening(_) | Phase::Answered(..) => true,
+            Phase::Failed { .. } => false,
+            Phase::Flowing(_, flow) if flow.is_building() || !flow.window().is_empty() => true,
+            _ => !self.acked.is_empty(),
+        }
+    }
+
+    pub(super) fn hold(&mut self) {
+        self.holds += 1;
+    }
+
+    pub(super) fn release(&mut self) {
+        self.holds = self.holds.checked_sub(1).expect("only a held lane is released");
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        self.holds > 0
+    }
+
+    pub(super) fn note_removal(&mut self, log_head: LogOffset) {
+        self.last_removal = log_head;
+    }
+
+    pub(super) fn note_given_up(&mut self, now: Timestamp) {
+        self.last_given_up = Some(now);
+    }
+
+    pub(super) fn activity(&self) -> LaneActivity {
+        LaneActivity {
+            since: self.since,
+            last_progress: self.acked.last_progress(),
+            last_given_up: self.last_given_up,
+            delivered_total: self.acked.delivered_total(),
+        }
+    }
+
+    pub(super) fn check_invariants(&self, state: &State) {
+        let maybe_sent = state.progress.get(&self.id).map(|progress| progress.maybe_sent);
+        assert_eq!(
+            matches!(self.phase, Phase::Flowing(..)),
+            maybe_sent == Some(MaybeSent::All),
+            "all of a lane's messages count as maybe sent exactly while it flows"
+        );
+    }
+}

@@ -1,0 +1,78 @@
+//! What the senders know about the links: which one leads to each peer, and its slots.
+
+use waypost_api::MachineName;
+use waypost_storage::Map;
+use waypost_storage::backlog::BacklogId;
+
+use super::slots::Slots;
+use crate::cx::{Env, Event, Task};
+use crate::io::LinkId;
+use crate::wire::link::Frame;
+
+/// The links that are up, as `Event::LinkUp` and `Event::LinkDown` have told.
+///
+/// Invariant: each link in `by_peer` has its slots.
+#[derive(Default)]
+pub(super) struct PeerLinks {
+    by_peer: Map<MachineName, LinkId>,
+    slots: Map<LinkId, Slots>,
+}
+
+impl PeerLinks {
+    pub(super) fn add(&mut self, peer: MachineName, link: LinkId) {
+        let replaced = self.by_peer.insert(peer, link);
+        assert!(replaced.is_none(), "a peer's link goes down before its next comes up");
+        self.slots.insert(link, Slots::default());
+    }
+
+    /// Forgets a link, and returns the lanes that were open on it.
+    pub(super) fn remove(&mut self, peer: &MachineName, link: LinkId) -> Vec<BacklogId> {
+        let removed = self.by_peer.swap_remove(peer);
+        assert_eq!(removed, Some(link), "only a link that is up goes down");
+        let slots = self.slots.swap_remove(&link).expect("a link that is up has slots");
+        slots.open_lanes().collect()
+    }
+
+    pub(super) fn link_to(&self, peer: &MachineName) -> Option<LinkId> {
+        self.by_peer.get(peer).copied()
+    }
+
+    /// `None` if the link has gone down.
+    pub(super) fn slots(&mut self, link: LinkId) -> Option<&mut Slots> {
+        self.slots.get_mut(&link)
+    }
+
+    pub(super) fn on_opening(&mut self, link: LinkId, lane: BacklogId, env: &mut Env) {
+        self.change_slots(link, |slots| slots.on_opening(lane), env);
+    }
+
+    pub(super) fn on_answered(&mut self, link: LinkId, lane: BacklogId, env: &mut Env) {
+        self.change_slots(link, |slots| slots.on_answered(lane), env);
+    }
+
+    /// Frees the lane's slot, and tells the link and the receiver, unless the link has gone down.
+    pub(super) fn close_lane(&mut self, link: LinkId, lane: BacklogId, env: &mut Env) {
+        if self.slots.contains_key(&link) {
+            env.emit(Event::LaneClosed { link, lane });
+            self.change_slots(link, |slots| slots.on_closed(lane), env);
+            env.send_frame(link, Frame::Close { lane: lane.0 });
+        }
+    }
+
+    /// Any change may let the next lane in line open.
+    fn change_slots(&mut self, link: LinkId, change: impl FnOnce(&mut Slots), env: &mut Env) {
+        let slots = self.slots(link).expect("a lane's round ends when its link goes down");
+        change(slots);
+        if slots.has_line() {
+            env.schedule.now(Task::Slots(link));
+        }
+    }
+
+    pub(super) fn has_slot(&self, link: LinkId, lane: BacklogId) -> bool {
+        self.slots.get(&link).is_some_and(|slots| slots.is_open(lane))
+    }
+
+    pub(super) fn slots_in_use(&self) -> usize {
+        self.slots.values().map(Slots::open_count).sum()
+    }
+}

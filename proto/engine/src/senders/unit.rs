@@ -1,0 +1,104 @@
+//! Units: the messages that one transaction put on a lane, or a single message. A batch never splits
+//! a unit, so the receiver stores a transaction whole or not at all.
+
+use std::ops::ControlFlow;
+
+use waypost_storage::backlog::{BacklogId, Entry};
+use waypost_storage::{Position, Step, TimerTime};
+
+use crate::cx::Storage;
+use crate::wire::link::Need;
+
+/// A summary of one unit, or of several neighbours that have been joined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Unit {
+    pub(super) first: Position,
+    pub(super) last: Position,
+    /// The room that the messages take at the receiver.
+    pub(super) need: Need,
+    pub(super) count: u64,
+    /// The digest of the last message's id, which goes into the mark.
+    pub(super) last_id_digest: u32,
+    /// When the first of the messages expires, or the clock's maximum if none does.
+    pub(super) expires: TimerTime,
+}
+
+impl Unit {
+    fn of(entry: &Entry) -> Self {
+        let bytes = entry.spans().map(|span| u64::from(span.len)).sum();
+        Self {
+            first: entry.position,
+            last: entry.position,
+            need: Need { bytes, largest_body: entry.body_len.into() },
+            count: 1,
+            last_id_digest: entry.id_digest,
+            expires: entry.extra().expires.unwrap_or(TimerTime::MAX),
+        }
+    }
+
+    /// These messages together with the `next` ones.
+    pub(super) fn joined(self, next: Self) -> Self {
+        Self {
+            first: self.first,
+            last: next.last,
+            need: Need {
+                bytes: self.need.bytes + next.need.bytes,
+                largest_body: self.need.largest_body.max(next.need.largest_body),
+            },
+            count: self.count + next.count,
+            last_id_digest: next.last_id_digest,
+            expires: self.expires.min(next.expires),
+        }
+    }
+
+    /// Whether any position between `from` and the last message has no message here.
+    pub(super) fn leaves_gaps(&self, from: Position) -> bool {
+        self.last + 1 - from != self.count
+    }
+}
+
+/// Shows `visit` each unit from `position` on, until it breaks. Only units that are wholly on disk
+/// are shown: a crash could undo any other, and give its positions to new messages.
+pub(super) fn visit_from(
+    lane: BacklogId,
+    mut position: Position,
+    storage: &mut Storage,
+    mut visit: impl FnMut(Unit) -> ControlFlow<()>,
+) -> Step<()> {
+    // The unit being summed up, with its id. Only the next entry shows whether it is complete.
+    let mut current = None;
+    'pages: while let Some(key) = storage.load_from(lane, position)? {
+        let backlog = &storage.state().backlogs[&lane];
+        let page = &backlog.pages[&key];
+        for entry in page.entries_from(position) {
+            if !backlog.is_visible(entry.position) {
+                current = current.filter(|(id, _)| *id != entry.unit());
+                break 'pages;
+            }
+            let mut unit = Unit::of(entry);
+            if let Some((id, before)) = current {
+                if id == entry.unit() {
+                    unit = Unit::joined(before, unit);
+                } else if visit(before).is_break() {
+                    return Ok(());
+                }
+            }
+            current = Some((entry.unit(), unit));
+        }
+        position = page.last + 1;
+    }
+    if let Some((_, last)) = current {
+        _ = visit(last);
+    }
+    Ok(())
+}
+
+/// The lane's first unit, if that is on disk.
+pub(super) fn first_of(lane: BacklogId, storage: &mut Storage) -> Step<Option<Unit>> {
+    let mut first = None;
+    visit_from(lane, Position::MIN, storage, |unit| {
+        first = Some(unit);
+        ControlFlow::Break(())
+    })?;
+    Ok(first)
+}
