@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use waypost_api::wire::client::Welcome;
-use waypost_api::{Commit, CommitMode, Sending, Settle, limits};
+use waypost_api::{Commit, CommitMode, Confirm, Sending, Settle, limits};
 
 use crate::answer::{Answer, PendingSend, Waiter};
 use crate::request::Call;
@@ -37,8 +37,8 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub(crate) fn new(mode: CommitMode, express: bool) -> Self {
-        Self { commit: Commit { mode, express, ..Commit::default() }, ..Self::default() }
+    pub(crate) fn new(mode: CommitMode, confirm: Confirm) -> Self {
+        Self { commit: Commit { mode, confirm, ..Commit::default() }, ..Self::default() }
     }
 
     /// Returns the message's index in the commit.
@@ -130,7 +130,7 @@ pub(crate) struct Outbox {
     /// An entry was added, and the driver has not been woken for it.
     pub(crate) grown: bool,
     mode: CommitMode,
-    express: bool,
+    confirm: Confirm,
 }
 
 impl Outbox {
@@ -145,7 +145,7 @@ impl Outbox {
             closed: false,
             grown: false,
             mode: if options.in_order { CommitMode::InOrder } else { CommitMode::Each },
-            express: options.express,
+            confirm: Confirm::with_express(options.express),
         }
     }
 
@@ -238,7 +238,7 @@ impl Outbox {
             self.unanswered_bytes += batch.draft.bytes - before;
             return (batch.answer.clone(), added);
         }
-        let mut draft = Draft::new(self.mode, self.express);
+        let mut draft = Draft::new(self.mode, self.confirm);
         let added = add(&mut draft);
         let answer = Arc::<Answer>::default();
         self.push_batch(Batch { draft, answer: answer.clone() });

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use waypost_api::{CommitMode, Settle, limits};
+use waypost_api::{CommitMode, Confirm, Settle, limits};
 
 use crate::answer::Waiter;
 use crate::outbox::Draft;
@@ -25,7 +25,8 @@ pub struct Transaction {
 impl Client {
     /// Begins a transaction. The node hears nothing of it until it is committed.
     pub fn transaction(&self) -> Transaction {
-        let draft = Draft::new(CommitMode::Transaction, self.shared.options.express);
+        let confirm = Confirm::with_express(self.shared.options.express);
+        let draft = Draft::new(CommitMode::Transaction, confirm);
         Transaction { client: self.clone(), draft: Ok(draft), leases: Vec::new() }
     }
 }

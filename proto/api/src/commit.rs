@@ -14,10 +14,8 @@ pub struct Commit {
     pub numbering: Option<Numbering>,
     /// Whether a refusal of one item affects the others.
     pub mode: CommitMode,
-    /// Answer before the sync. A power cut can then lose what was confirmed.
-    pub express: bool,
-    /// Nobody waits for the answer, so the commit may wait a moment to share a sync.
-    pub unawaited: bool,
+    /// When the node answers, and how soon it syncs.
+    pub confirm: Confirm,
     /// The messages to send, in order.
     pub sends: Vec<Sending>,
     /// The verdicts on received messages.
@@ -30,6 +28,56 @@ pub struct Commit {
     /// message's delay ends. Like `first_id`, this does not cross a socket or a link.
     #[serde(skip)]
     pub delivery_times: BTreeMap<usize, u64>,
+}
+
+/// When a commit is answered, in relation to the fsync that makes it durable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "ConfirmFlags", into = "ConfirmFlags")]
+pub enum Confirm {
+    /// At once, which users know as "express". A power cut can then lose what was confirmed.
+    BeforeSync,
+    /// After an fsync that starts as soon as it can.
+    #[default]
+    AfterSync,
+    /// After an fsync that may wait a moment for other writes, because nobody awaits the answer.
+    AfterLazySync,
+}
+
+impl Confirm {
+    /// For a commit that somebody awaits, by the user's `express` option.
+    pub fn with_express(express: bool) -> Self {
+        if express { Self::BeforeSync } else { Self::AfterSync }
+    }
+
+    /// For a commit that turns out to be unawaited. An express commit stays express, because a
+    /// client passes answers on in order, and later commits would wait for this one's fsync.
+    #[must_use]
+    pub fn unawaited(self) -> Self {
+        if self == Self::BeforeSync { self } else { Self::AfterLazySync }
+    }
+}
+
+/// How a [`Confirm`] is laid out on a socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct ConfirmFlags {
+    express: bool,
+    unawaited: bool,
+}
+
+impl From<Confirm> for ConfirmFlags {
+    fn from(confirm: Confirm) -> Self {
+        Self {
+            express: confirm == Confirm::BeforeSync,
+            unawaited: confirm == Confirm::AfterLazySync,
+        }
+    }
+}
+
+impl From<ConfirmFlags> for Confirm {
+    fn from(flags: ConfirmFlags) -> Self {
+        let confirm = Self::with_express(flags.express);
+        if flags.unawaited { confirm.unawaited() } else { confirm }
+    }
 }
 
 /// How the sends and settles of one commit depend on each other.
@@ -212,6 +260,23 @@ fn notice_text(notice: &Exception) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn confirm_travels_as_the_two_released_flags() -> postcard::Result<()> {
+        let layouts = [
+            (Confirm::AfterSync, [0, 0]),
+            (Confirm::BeforeSync, [1, 0]),
+            (Confirm::AfterLazySync, [0, 1]),
+        ];
+        for (confirm, [express, unawaited]) in layouts {
+            let commit = Commit { confirm, ..Commit::default() };
+            let bytes = [0, 0, express, unawaited, 0, 0];
+            assert_eq!(postcard::to_stdvec(&commit)?, bytes);
+            assert_eq!(postcard::from_bytes::<Commit>(&bytes)?, commit);
+        }
+        assert_eq!(postcard::from_bytes::<Confirm>(&[1, 1])?, Confirm::BeforeSync);
+        Ok(())
+    }
 
     #[test]
     fn notices_mark_their_messages_and_refuse_none() {

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use waypost_api::wire::client::Request;
-use waypost_api::{Command, Committed, Numbering, Reply, SessionId};
+use waypost_api::{Command, Committed, Confirm, Numbering, Reply, SessionId};
 
 use crate::answer::Answer;
 use crate::connection::Frames;
@@ -68,7 +68,7 @@ impl CommitsInFlight {
     pub(super) fn has_room_for(&self, batch: &Batch, is_last: bool) -> bool {
         // The node delays the fsync of an unawaited commit, so a batch that somebody awaits must not
         // be held back behind one.
-        let is_urgent = |sent: &SentCommit| !matches!(&sent.request.command, Command::Commit(commit) if commit.unawaited);
+        let is_urgent = |sent: &SentCommit| !matches!(&sent.request.command, Command::Commit(commit) if commit.confirm == Confirm::AfterLazySync);
         let may_wait = self.commits.back().is_some_and(is_urgent) || batch.is_unawaited();
         let can_grow = is_last && batch.draft.is_open();
         let limit = if can_grow && may_wait { FEW_COMMITS } else { MOST_COMMITS };
@@ -78,7 +78,9 @@ impl CommitsInFlight {
     pub(super) fn transmit(&mut self, batch: Batch, frames: &mut Frames) {
         let unawaited = batch.is_unawaited();
         let Batch { draft: Draft { mut commit, bytes, .. }, answer } = batch;
-        commit.unawaited = unawaited;
+        if unawaited {
+            commit.confirm = commit.confirm.unawaited();
+        }
         self.last_number += 1;
         let number = self.last_number;
         let confirmed_below = self.commits.front().map_or(number, SentCommit::number);

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use fe2o3_amqp_types::messaging::DeliveryState;
 use waypost_api::wire::client::Request;
 use waypost_api::{
-    Address, Command, Commit, Destination, LeaseId, Message, Sending, Settle, Take, Verdict,
+    Address, Command, Commit, Confirm, Destination, LeaseId, Message, Sending, Settle, Take,
+    Verdict,
 };
 
 use super::transfers::{Arrival, Departure, LinkId};
@@ -142,8 +143,9 @@ impl Requests {
         }
         let mut commit = std::mem::take(&mut self.commit);
         let batch = std::mem::take(&mut self.batch);
-        commit.unawaited =
-            commit.sends.is_empty() && batch.awaited.is_empty() && batch.removals.is_empty();
+        if commit.sends.is_empty() && batch.awaited.is_empty() && batch.removals.is_empty() {
+            commit.confirm = Confirm::AfterLazySync;
+        }
         self.open_commits += 1;
         self.open_bytes += batch.bytes;
         let id = self.ask(Command::Commit(commit));

@@ -5,8 +5,8 @@ use axum::http::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use waypost_api::{
-    Command, Commit, CommitMode, Committed, Destination, ErrorCode, Exception, LaneView, LeaseId,
-    MachineName, MessageId, Numbering, Period, Priority, Sending, Sent, SessionId, limits,
+    Command, Commit, CommitMode, Committed, Confirm, Destination, ErrorCode, Exception, LaneView,
+    LeaseId, MachineName, MessageId, Numbering, Period, Priority, Sending, Sent, SessionId, limits,
 };
 
 use super::asker::{Asker, ask};
@@ -233,7 +233,7 @@ pub(super) async fn commit(asker: Asker, headers: HeaderMap, Json(new): Json<New
     let commit = Commit {
         numbering: new.numbering,
         mode: new.mode.unwrap_or(CommitMode::Transaction),
-        express: new.express,
+        confirm: Confirm::with_express(new.express),
         first_id: new.id_seed.as_deref().map(first_id).transpose()?,
         sends,
         settles: new.settles.into_iter().map(|Settlement(settle)| settle).collect(),

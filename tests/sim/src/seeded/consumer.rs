@@ -1,8 +1,8 @@
 //! Takes messages, holds them a while, and settles them.
 
 use waypost_api::{
-    Command, Commit, CommitMode, Delivery, Error, LeaseId, MachineName, Properties, Reply, Sending,
-    Settle, Subqueue, Take, Verdict,
+    Command, Commit, CommitMode, Confirm, Delivery, Error, LeaseId, MachineName, Properties, Reply,
+    Sending, Settle, Subqueue, Take, Verdict,
 };
 
 use super::ledger::{CopyId, Effects, Tick};
@@ -43,7 +43,8 @@ impl Consumer {
         // Where order counts, a part of a commit must not be refused alone.
         let whole = [FIFO, GROUPED, MONEY].contains(&self.queue);
         let mode = if whole { CommitMode::Transaction } else { CommitMode::Each };
-        let mut commit = Commit { mode, unawaited: scene.random.bool(), ..Commit::default() };
+        let confirm = if scene.random.bool() { Confirm::AfterLazySync } else { Confirm::AfterSync };
+        let mut commit = Commit { mode, confirm, ..Commit::default() };
         let mut effects = Effects { remote: self.host != line.name, ..Effects::default() };
         let mut stopped = false;
         for (lease, copy) in self.held.drain(..) {

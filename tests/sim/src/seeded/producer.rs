@@ -1,7 +1,7 @@
 //! Sends messages with every kind of property, several commits at a time.
 
 use waypost_api::{
-    Address, Commit, CommitMode, Destination, MachineName, Properties, Receipts, Sending,
+    Address, Commit, CommitMode, Confirm, Destination, MachineName, Properties, Receipts, Sending,
 };
 
 use super::ledger::{Effects, Serial};
@@ -49,12 +49,14 @@ impl Producer {
     fn send(&mut self, line: &mut Line, scene: &mut Scene) {
         let transaction = scene.uses(Transactions, 3);
         let mode = if transaction { CommitMode::Transaction } else { CommitMode::Each };
-        let mut commit = Commit { mode, express: scene.uses(Express, 8), ..Commit::default() };
+        let express = scene.uses(Express, 8);
+        let mut commit =
+            Commit { mode, confirm: Confirm::with_express(express), ..Commit::default() };
         let mut letters = Vec::new();
         for _ in 0..scene.random.usize(1..=2) {
             let queue = choose_queue(scene);
             let (to, hosts) = choose_hosts(scene, queue);
-            let may_have_key = !transaction && !commit.express && hosts.len() == 1;
+            let may_have_key = !transaction && !express && hosts.len() == 1;
             let mut messages = Vec::new();
             for _ in 0..pick(&mut scene.random, &[1, 1, 2, 3, 9]) {
                 let mut properties = choose_properties(scene, &line.name, queue);
@@ -72,7 +74,7 @@ impl Producer {
             }
             commit.sends.push(Sending { to, messages });
         }
-        let numbered = !commit.express;
+        let numbered = !express;
         line.commit(scene, commit, Effects { letters, ..Effects::default() }, numbered);
     }
 

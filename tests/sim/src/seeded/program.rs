@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use waypost_api::{Command, Commit, Error, MachineName, Numbering, Reply, SessionId};
+use waypost_api::{Command, Commit, Confirm, Error, MachineName, Numbering, Reply, SessionId};
 
 use super::Scene;
 use super::consumer::Consumer;
@@ -159,7 +159,11 @@ impl Line {
                 repeat: false,
             });
         }
-        let effects = Effects { asked: scene.ledger.tick(), express: commit.express, ..effects };
+        let effects = Effects {
+            asked: scene.ledger.tick(),
+            express: commit.confirm == Confirm::BeforeSync,
+            ..effects
+        };
         let ticket = scene.world.request(client, Command::Commit(commit.clone()));
         self.commits.push_back(OpenCommit { commit, effects, ticket });
     }

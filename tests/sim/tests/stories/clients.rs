@@ -1,7 +1,7 @@
 //! Lost answers, repeated keys, and leases that end.
 
 use waypost_api::{
-    Command, Commit, ErrorCode, Filter, IncidentKind, Machines, Message, Numbering, Peek,
+    Command, Commit, Confirm, ErrorCode, Filter, IncidentKind, Machines, Message, Numbering, Peek,
     Properties, QueueSettings, Reply, Sending, Settle, Source, Take, Verdict,
 };
 use waypost_engine::io::Input;
@@ -197,7 +197,9 @@ fn a_settle_that_nobody_awaits_is_still_confirmed_only_once_it_is_on_disk() {
     world.send(hq, "orders", "A");
     let lease = world.take(hq, "orders").unwrap().lease.unwrap();
     let settles = vec![Settle { lease, verdict: Verdict::Complete }];
-    world.try_commit(hq, Commit { settles, unawaited: true, ..Commit::default() }).unwrap();
+    world
+        .try_commit(hq, Commit { settles, confirm: Confirm::AfterLazySync, ..Commit::default() })
+        .unwrap();
     world.power_cycle(hq);
     assert_eq!(world.queue(hq, "orders").messages, 0);
 }

@@ -19,7 +19,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use waypost_api::{
-    Commit, CommitMode, Committed, Error, ErrorCode, Exception, Numbering, Reply, Settle,
+    Commit, CommitMode, Committed, Confirm, Error, ErrorCode, Exception, Numbering, Reply, Settle,
 };
 use waypost_storage::{Purpose, Stall, Step};
 
@@ -49,7 +49,7 @@ impl Committer<'_> {
     /// Carries out `commit` and arranges its answer, also if that is a refusal. The only error that
     /// this returns is a wait, after which it must be called again.
     pub(crate) fn commit(&mut self, asker: Asker, commit: &mut Commit, cx: &mut Cx) -> Step<()> {
-        if commit.unawaited {
+        if commit.confirm == Confirm::AfterLazySync {
             cx.with_lazy_sync(|cx| self.commit_and_answer(asker, commit, cx))
         } else {
             self.commit_and_answer(asker, commit, cx)
@@ -174,7 +174,7 @@ fn has_refused_send(committed: &Committed) -> bool {
 /// Answers after the next fsync. Only an express commit that succeeded is answered at once.
 fn send_answer(asker: Asker, commit: &Commit, answer: Result<Committed, Error>, cx: &mut Cx) {
     let answer = answer.map(Reply::Committed);
-    if commit.express && answer.is_ok() {
+    if commit.confirm == Confirm::BeforeSync && answer.is_ok() {
         cx.env.reply(asker, answer);
     } else {
         cx.reply_after_sync(asker, answer);

@@ -97,18 +97,18 @@ impl Frozen for Commit {
         Self {
             numbering: None,
             mode: CommitMode::freeze(&live.mode),
-            express: live.express,
-            unawaited: live.unawaited,
+            express: live.confirm == api::Confirm::BeforeSync,
+            unawaited: live.confirm == api::Confirm::AfterLazySync,
             sends: Vec::new(),
             settles: Frozen::freeze(&live.settles),
         }
     }
 
     fn thaw(self) -> api::Commit {
+        let confirm = api::Confirm::with_express(self.express);
         api::Commit {
             mode: self.mode.thaw(),
-            express: self.express,
-            unawaited: self.unawaited,
+            confirm: if self.unawaited { confirm.unawaited() } else { confirm },
             settles: self.settles.thaw(),
             ..api::Commit::default()
         }
