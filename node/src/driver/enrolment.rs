@@ -1,7 +1,7 @@
 //! Carries out the engine's enrolment jobs, which read and write the node's key files.
 
 use waypost_api::IncidentKind;
-use waypost_engine::io::{Admission, EnrolmentEvent, EnrolmentJob, Input};
+use waypost_engine::io::{EnrolmentDecision, EnrolmentEvent, EnrolmentJob, Input};
 
 use super::parts::NodeParts;
 use super::report::{Report, Reports};
@@ -18,7 +18,9 @@ pub(super) fn start_job(parts: &NodeParts, reports: &Reports, job: EnrolmentJob)
             move |decided| {
                 let admission = decided.unwrap_or_else(|cause| {
                     tracing::error!(%cause, "cannot tell whether an invitation has been used");
-                    Admission::Undecided(format!("the hub cannot check invitations: {cause}"))
+                    EnrolmentDecision::Undecided(format!(
+                        "the hub cannot check invitations: {cause}"
+                    ))
                 });
                 Report::Input(Input::Enrolment(EnrolmentEvent::Judged(link, admission)))
             },

@@ -11,7 +11,9 @@ use tokio::sync::mpsc;
 use tokio::time::sleep_until;
 use waypost_api::{DialFailure, Error, Period, Reply};
 use waypost_engine::Engine;
-use waypost_engine::io::{ClientId, DialId, Input, LinkId, LinkOpened, Memory, Now, Output, Piece};
+use waypost_engine::io::{
+    ClientId, DialId, Input, LinkId, LinkOpened, Memory, Now, Output, TunnelPiece,
+};
 use waypost_storage::SteadyTime;
 
 use super::open_store::OpenStore;
@@ -257,7 +259,7 @@ impl<'a> EventLoop<'a> {
                 self.input(Input::LinkClosed { link, cause });
             }
             Report::Tunnel(tunnel, piece) => {
-                if matches!(piece, Piece::End(_)) {
+                if matches!(piece, TunnelPiece::End(_)) {
                     self.tunnels.close(tunnel);
                 }
                 self.input(Input::Tunnel { tunnel, piece });

@@ -2,7 +2,7 @@
 
 use tokio::sync::mpsc;
 use waypost_api::{DialFailure, Error, Reply};
-use waypost_engine::io::{ClientId, DialId, Input, LinkId, Piece, Revocation, TunnelId};
+use waypost_engine::io::{ClientId, DialId, Input, LinkId, Revocation, TunnelId, TunnelPiece};
 use waypost_storage::io::StoreEvent;
 
 use crate::link::Link;
@@ -16,7 +16,7 @@ pub(super) enum Report {
     Store(Result<StoreEvent, StoreError>),
     Dialled(DialId, Result<Box<Link>, DialFailure>),
     Link(LinkId, Arrival),
-    Tunnel(TunnelId, Piece),
+    Tunnel(TunnelId, TunnelPiece),
     Revoked(Vec<Revocation>),
     Input(Input),
     Answer(ClientId, u64, Result<Reply, Error>),

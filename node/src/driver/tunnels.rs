@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use waypost_api::MachineName;
-use waypost_engine::io::{DialId, Piece, TunnelId};
+use waypost_engine::io::{DialId, TunnelId, TunnelPiece};
 
 use super::report::{Report, Reports};
 use crate::link::Links;
@@ -48,7 +48,7 @@ impl Tunnels {
     }
 
     /// Passes on a piece that has come from the far end.
-    pub(super) fn feed(&mut self, id: TunnelId, piece: Piece) {
+    pub(super) fn feed(&mut self, id: TunnelId, piece: TunnelPiece) {
         if self.senders.get(&id).is_some_and(|sender| !sender.send(piece)) {
             self.close(id);
         }

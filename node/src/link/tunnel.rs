@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_rustls::TlsAcceptor;
 use waypost_api::{DialFailure, MachineName, Transport};
-use waypost_engine::io::{Piece, TUNNEL_WINDOW_BYTES};
+use waypost_engine::io::{TUNNEL_WINDOW_BYTES, TunnelPiece};
 
 use super::acceptor::Acceptor;
 use super::dial::Dialer;
@@ -27,11 +27,11 @@ pub(crate) struct TunnelSender {
 impl TunnelSender {
     /// Passes on a piece from the far end, and returns `false` if it was the last. No backpressure is
     /// needed here, because the engine has already checked the piece against the window.
-    pub(crate) fn send(&self, piece: Piece) -> bool {
+    pub(crate) fn send(&self, piece: TunnelPiece) -> bool {
         match piece {
-            Piece::Data(bytes) => drop(self.data.send(bytes)),
-            Piece::Room(bytes) => self.room.add_permits(bytes as usize),
-            Piece::End(cause) => {
+            TunnelPiece::Data(bytes) => drop(self.data.send(bytes)),
+            TunnelPiece::Room(bytes) => self.room.add_permits(bytes as usize),
+            TunnelPiece::End(cause) => {
                 self.ended_by.get_or_init(|| cause);
                 // No room will come any more, and a writer must not wait for it.
                 self.room.close();
@@ -76,7 +76,7 @@ impl TunnelStream {
 
 /// Returns both sides, and the task between them, which gives `send` the pieces for the far end.
 pub(crate) fn open(
-    send: impl Fn(Piece) + Send + Sync,
+    send: impl Fn(TunnelPiece) + Send + Sync,
 ) -> (TunnelSender, TunnelStream, impl Future<Output = ()> + Send) {
     let (stream, pipe) = tokio::io::duplex(PIECE_BYTES);
     let (data, mut arrived) = mpsc::unbounded_channel::<Bytes>();
@@ -91,7 +91,7 @@ pub(crate) fn open(
             while let Some(bytes) = arrived.recv().await {
                 taken += bytes.len();
                 if writer.write_all(&bytes).await.is_ok() && taken >= PIECE_BYTES {
-                    send(Piece::Room(std::mem::take(&mut taken) as u32));
+                    send(TunnelPiece::Room(std::mem::take(&mut taken) as u32));
                 }
             }
         };
@@ -106,14 +106,14 @@ pub(crate) fn open(
                 // Once the tunnel has ended there is nowhere to send to, but more may be unread.
                 if let Ok(permits) = room.acquire_many(length as u32).await {
                     permits.forget();
-                    send(Piece::Data(buffer.split().freeze()));
+                    send(TunnelPiece::Data(buffer.split().freeze()));
                 }
                 buffer.clear();
             }
         };
         tokio::select! {
             () = inward => {}
-            _ = outward => send(Piece::End("the other end closed the connection".into())),
+            _ = outward => send(TunnelPiece::End("the other end closed the connection".into())),
         }
     };
     (sender, TunnelStream { stream, ended_by }, task)

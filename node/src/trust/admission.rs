@@ -2,7 +2,7 @@
 
 use ring::hmac;
 use waypost_api::MachineName;
-use waypost_engine::io::{Admission, Applicant, Revocation, own_key_generation};
+use waypost_engine::io::{Applicant, EnrolmentDecision, Revocation, own_key_generation};
 
 use super::authority::Authority;
 use super::claims::Claims;
@@ -33,7 +33,7 @@ impl<'a> Registry<'a> {
     /// certificate for the member's key. If the network's key is kept elsewhere, it answers with a
     /// voucher instead, by which the member can show later that it was accepted, even to a hub that
     /// has lost its records.
-    pub(crate) fn decide(&mut self, applicant: &Applicant) -> Result<Admission, NodeError> {
+    pub(crate) fn decide(&mut self, applicant: &Applicant) -> Result<EnrolmentDecision, NodeError> {
         let Applicant { name, generation, claim, is_too_late } = applicant;
         let invitation = (name.clone(), *generation);
         let claims = Claims::load(self.folder, self.identity.authority())?;
@@ -41,7 +41,11 @@ impl<'a> Registry<'a> {
         let Some(claim) = claim.as_ref().and_then(|it| Claim::verified(it, name, *generation))
         else {
             // Without a valid claim, as from an older node, only an unclaimed invitation admits.
-            return Ok(if holder.is_none() { Admission::Admit } else { Admission::Refuse });
+            return Ok(if holder.is_none() {
+                EnrolmentDecision::Admit
+            } else {
+                EnrolmentDecision::Refuse
+            });
         };
         let key = self.voucher_key();
         let vouched_for = encode(&(&invitation, &claim.public_key));
@@ -59,7 +63,7 @@ impl<'a> Registry<'a> {
             None if has_voucher || !(*is_too_late || self.is_revoked(name, *generation)?) => {
                 claims.add(self.folder, invitation.clone(), &claim.public_key)
             }
-            _ => return Ok(Admission::Refuse),
+            _ => return Ok(EnrolmentDecision::Refuse),
         };
         let granted = recorded.and_then(|()| {
             let is_certificate = self.identity.holds_authority_key();
@@ -69,16 +73,16 @@ impl<'a> Registry<'a> {
                 let member = Member { name: name.clone(), generation, own_key };
                 Grant::Certificate(Authority::of(self.folder)?.certify(&member)?)
             } else if has_voucher {
-                return Ok(Admission::Admit);
+                return Ok(EnrolmentDecision::Admit);
             } else {
                 Grant::Voucher(hmac::sign(&key, &vouched_for).as_ref().to_vec())
             };
-            Ok(Admission::Grant { grant: encode(&grant), is_certificate })
+            Ok(EnrolmentDecision::Grant { grant: encode(&grant), is_certificate })
         });
         // A hub with a full disk needs its links in order to drain. The next link tries again.
         Ok(granted.unwrap_or_else(|cause| {
             tracing::warn!(%cause, "could not record that {name} has used its invitation");
-            Admission::Admit
+            EnrolmentDecision::Admit
         }))
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use waypost_api::{DialFailure, Error, ErrorCode, IncidentKind, MachineName, Period, Timestamp};
 use waypost_engine::Engine;
-use waypost_engine::io::{Config, Input, Now, Output, Piece};
+use waypost_engine::io::{Config, Input, Now, Output, TunnelPiece};
 use waypost_node::store::{Log, NewStore, StoreError};
 use waypost_storage::{SteadyTime, Tuning};
 
@@ -264,7 +264,7 @@ impl World {
                     let cause = "a simulated node takes no tunnels";
                     let failure = DialFailure::NoAnswer(cause.into());
                     let failed = dial.map(|(dial, _)| Input::DialFailed { dial, failure });
-                    let ended = Input::Tunnel { tunnel, piece: Piece::End(cause.into()) };
+                    let ended = Input::Tunnel { tunnel, piece: TunnelPiece::End(cause.into()) };
                     for input in failed.into_iter().chain([ended]) {
                         self.schedule_on(node, 1, MachineEvent::Input(input));
                     }

@@ -36,7 +36,7 @@ pub struct Applicant {
 #[derive(Debug)]
 pub enum EnrolmentEvent {
     /// The hub has decided about the applicant on this connection.
-    Judged(LinkId, Admission),
+    Judged(LinkId, EnrolmentDecision),
     /// The member has stored what the hub granted, or has failed to.
     GrantHandled {
         /// The claim to show from now on, or `None` if the node now links with its own key.
@@ -46,7 +46,7 @@ pub enum EnrolmentEvent {
 
 /// The hub's decision on an [`Applicant`].
 #[derive(Debug, PartialEq, Eq)]
-pub enum Admission {
+pub enum EnrolmentDecision {
     /// The applicant may link with the invitation's key.
     Admit,
     /// The applicant may link once it has handled this grant.

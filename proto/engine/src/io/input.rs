@@ -8,7 +8,7 @@ use waypost_storage::io::StoreEvent;
 
 use super::enrolment::EnrolmentEvent;
 use super::ids::{ClientId, DialId, LinkId};
-use super::peers::{Piece, Revocation, TunnelId};
+use super::peers::{Revocation, TunnelId, TunnelPiece};
 
 /// Something that has happened outside the engine.
 #[derive(Debug)]
@@ -31,7 +31,7 @@ pub enum Input {
     /// A dial has ended without a connection.
     DialFailed { dial: DialId, failure: DialFailure },
     /// Something to send to the other end of a tunnel.
-    Tunnel { tunnel: TunnelId, piece: Piece },
+    Tunnel { tunnel: TunnelId, piece: TunnelPiece },
     /// Revocations whose signatures have been checked.
     Revocations(Vec<Revocation>),
     /// The result of a job on keys.

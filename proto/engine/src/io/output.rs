@@ -8,7 +8,7 @@ use waypost_storage::io::StoreJob;
 
 use super::enrolment::EnrolmentJob;
 use super::ids::{ClientId, DialId, LinkId};
-use super::peers::{Piece, Revocation, TunnelId};
+use super::peers::{Revocation, TunnelId, TunnelPiece};
 
 /// Something for the node to do.
 #[derive(Debug)]
@@ -29,7 +29,7 @@ pub enum Output {
     /// the result as for any dial.
     TunnelOpened { tunnel: TunnelId, relay: SocketAddr, dial: Option<(DialId, MachineName)> },
     /// Something has come from the other end of a tunnel.
-    Tunnel { tunnel: TunnelId, piece: Piece },
+    Tunnel { tunnel: TunnelId, piece: TunnelPiece },
     /// Check these signatures, store the revocations that hold, and give those back as an input.
     CheckRevocations(Vec<Revocation>),
     /// Do a job on keys.

@@ -18,7 +18,7 @@ pub struct TunnelId {
 
 /// What one end of a tunnel says to the other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Piece {
+pub enum TunnelPiece {
     /// Bytes of the stream: never none, and at most 64 KiB.
     Data(Bytes),
     /// Flow-control credit: this many bytes have been consumed, so as many more may be sent.

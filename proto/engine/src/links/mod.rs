@@ -49,7 +49,8 @@ use waypost_storage::state::State;
 use crate::cx::{Cx, Task};
 use crate::directory;
 use crate::io::{
-    Capability, Config, DialId, EnrolmentEvent, LinkId, LinkOpened, Piece, Revocation, TunnelId,
+    Capability, Config, DialId, EnrolmentEvent, LinkId, LinkOpened, Revocation, TunnelId,
+    TunnelPiece,
 };
 use crate::wire::link::{BatchLimit, Frame, Parcel};
 
@@ -135,7 +136,7 @@ impl Links {
     }
 
     /// Sends a piece to the other end of a tunnel that ends in this node.
-    pub(crate) fn send_piece(&mut self, tunnel: TunnelId, piece: Piece) {
+    pub(crate) fn send_piece(&mut self, tunnel: TunnelId, piece: TunnelPiece) {
         self.network.relay.send_piece(tunnel, piece, &mut self.network.connections);
     }
 

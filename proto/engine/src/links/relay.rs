@@ -1,7 +1,7 @@
 //! Tunnels: a stream between two members that runs inside their links to a third.
 //!
 //! The two ends run TLS through the tunnel and use it like any other connection, so the relay sees
-//! only ciphertext and stores nothing. Each end returns credit (`Piece::Room`) for the bytes that it
+//! only ciphertext and stores nothing. Each end returns credit (`TunnelPiece::Room`) for the bytes that it
 //! has consumed. The relay holds both ends to that credit, which bounds what a slow end can make it
 //! buffer.
 
@@ -14,7 +14,7 @@ use waypost_storage::state::State;
 
 use super::connections::Connections;
 use crate::cx::{Cx, Env};
-use crate::io::{DialId, LinkId, Output, Piece, TUNNEL_WINDOW_BYTES, TunnelId};
+use crate::io::{DialId, LinkId, Output, TUNNEL_WINDOW_BYTES, TunnelId, TunnelPiece};
 use crate::wire::link::Frame;
 
 const TUNNELS_PER_LINK: usize = 1024;
@@ -91,35 +91,36 @@ impl Relay {
                 return Ok(());
             }
         };
-        connections.send(id.link, &Frame::Piece { number: id.number, piece: Piece::End(refusal) });
+        connections
+            .send(id.link, &Frame::Piece { number: id.number, piece: TunnelPiece::End(refusal) });
         Ok(())
     }
 
-    /// Handles a `Piece` frame: checks it against the tunnel's credit, and passes it on.
+    /// Handles a `TunnelPiece` frame: checks it against the tunnel's credit, and passes it on.
     pub(super) fn on_piece(
         &mut self,
         id: TunnelId,
-        piece: Piece,
+        piece: TunnelPiece,
         connections: &mut Connections,
         env: &mut Env,
     ) -> Result<(), Error> {
         // The piece may have crossed this node's `End` on the way.
         let Some(tunnel) = self.tunnels.get_mut(&id) else { return Ok(()) };
         match &piece {
-            Piece::Data(bytes) => {
+            TunnelPiece::Data(bytes) => {
                 tunnel.unacked_in += bytes.len() as u64;
                 if bytes.is_empty() || tunnel.unacked_in > TUNNEL_WINDOW_BYTES as u64 {
                     return Err(malformed("a tunnel's data is empty or beyond its window"));
                 }
             }
-            Piece::Room(bytes) => {
+            TunnelPiece::Room(bytes) => {
                 let bytes = u64::from(*bytes);
                 if bytes == 0 || bytes > tunnel.unacked_out {
                     return Err(malformed("room for bytes that were not sent"));
                 }
                 tunnel.unacked_out -= bytes;
             }
-            Piece::End(cause) => {
+            TunnelPiece::End(cause) => {
                 self.end(id, cause, connections, env);
                 return Ok(());
             }
@@ -130,14 +131,19 @@ impl Relay {
     }
 
     /// Sends a piece over the tunnel's link, unless the tunnel has ended.
-    pub(super) fn send_piece(&mut self, id: TunnelId, piece: Piece, connections: &mut Connections) {
+    pub(super) fn send_piece(
+        &mut self,
+        id: TunnelId,
+        piece: TunnelPiece,
+        connections: &mut Connections,
+    ) {
         let Some(tunnel) = self.tunnels.get_mut(&id) else { return };
         match &piece {
-            Piece::Data(bytes) => tunnel.unacked_out += bytes.len() as u64,
-            Piece::Room(bytes) => {
+            TunnelPiece::Data(bytes) => tunnel.unacked_out += bytes.len() as u64,
+            TunnelPiece::Room(bytes) => {
                 tunnel.unacked_in = tunnel.unacked_in.saturating_sub(u64::from(*bytes));
             }
-            Piece::End(_) => {
+            TunnelPiece::End(_) => {
                 self.tunnels.remove(&id);
             }
         }
@@ -178,7 +184,7 @@ impl Relay {
     /// Forgets a tunnel that has ended on the side of its link, and tells the other side.
     fn end(&mut self, id: TunnelId, cause: &str, connections: &mut Connections, env: &mut Env) {
         if let Some(tunnel) = self.tunnels.remove(&id) {
-            self.pass_on(id, tunnel.onward, Piece::End(one_line(cause)), connections, env);
+            self.pass_on(id, tunnel.onward, TunnelPiece::End(one_line(cause)), connections, env);
         }
     }
 
@@ -187,7 +193,7 @@ impl Relay {
         &mut self,
         from: TunnelId,
         onward: Option<TunnelId>,
-        piece: Piece,
+        piece: TunnelPiece,
         connections: &mut Connections,
         env: &mut Env,
     ) {

@@ -11,7 +11,7 @@ use waypost_storage::state::Mark;
 use waypost_storage::{Epoch, Position, SteadyTime, TimerTime};
 
 use super::frozen::{self as format, As, Call};
-use crate::io::{Capabilities, Piece, Revocation};
+use crate::io::{Capabilities, Revocation, TunnelPiece};
 
 /// The channel of requests and responses. Every other channel is a lane.
 pub(crate) const CALLS: u32 = u32::MAX;
@@ -91,8 +91,8 @@ pub(crate) enum Frame {
     },
     Piece {
         number: u64,
-        #[serde(with = "As::<format::Piece>")]
-        piece: Piece,
+        #[serde(with = "As::<format::TunnelPiece>")]
+        piece: TunnelPiece,
     },
     /// Asks for a member's address. If that is not known, there is no answer.
     Where(MachineName),

@@ -34,7 +34,7 @@ use super::network::Network;
 use super::peer_records::is_blocked;
 use super::revocations::key_remedy;
 use crate::cx::{Cx, Task};
-use crate::io::{Admission, Capability, EnrolmentEvent, LinkId, LinkOpened};
+use crate::io::{Capability, EnrolmentDecision, EnrolmentEvent, LinkId, LinkOpened};
 use crate::wire::link::{Enrolment, Frame, Hello, LinkWord};
 
 /// How long a probed link has to answer, on top of three round trips.
@@ -288,14 +288,20 @@ impl Handshake {
         }
     }
 
-    fn on_judged(&mut self, id: LinkId, admission: Admission, network: &mut Network, cx: &mut Cx) {
+    fn on_judged(
+        &mut self,
+        id: LinkId,
+        admission: EnrolmentDecision,
+        network: &mut Network,
+        cx: &mut Cx,
+    ) {
         let Some(connection) = network.connections.get_mut(id) else { return };
         let Phase::Applying(_, awaited @ Application::Judgement) = &mut connection.phase else {
             return;
         };
         match admission {
-            Admission::Admit => self.admit(id, network, cx),
-            Admission::Grant { grant, is_certificate } => {
+            EnrolmentDecision::Admit => self.admit(id, network, cx),
+            EnrolmentDecision::Grant { grant, is_certificate } => {
                 *awaited = if is_certificate {
                     Application::CertificateHandled
                 } else {
@@ -303,7 +309,7 @@ impl Handshake {
                 };
                 network.connections.send(id, &Frame::Enrolment(Enrolment::Grant(grant)));
             }
-            Admission::Refuse => {
+            EnrolmentDecision::Refuse => {
                 let LinkOpened { peer, generation, .. } = &connection.opened;
                 let refusal = network.revocations.key_refusal(peer, *generation, cx.state());
                 let reason = refusal.unwrap_or_else(|| {
@@ -311,7 +317,7 @@ impl Handshake {
                 });
                 self.close(id, Close::Refused(reason), network, cx);
             }
-            Admission::Undecided(cause) => self.close(id, Close::Ended(cause), network, cx),
+            EnrolmentDecision::Undecided(cause) => self.close(id, Close::Ended(cause), network, cx),
         }
     }
 

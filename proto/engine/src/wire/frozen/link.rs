@@ -15,7 +15,7 @@ frozen! {
 }
 
 frozen! {
-    enum Piece for io::Piece { Data(bytes: Bytes), Room(bytes: u32), End(cause: String) }
+    enum TunnelPiece for io::TunnelPiece { Data(bytes: Bytes), Room(bytes: u32), End(cause: String) }
 }
 
 frozen! {
