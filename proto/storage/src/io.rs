@@ -1,8 +1,8 @@
-//! The engine's work for the store, and the store's answers.
+//! The jobs for the store, which does the I/O, and the store's answers.
 //!
-//! The log is one run of bytes, addressed by position and cut into segments of one size. Segment
-//! `n` holds positions `n * segment_bytes..`; frames and messages cross segments freely. The
-//! engine chooses every position, so it knows where a message lies before it is written.
+//! The log is one sequence of bytes, addressed by offset and cut into segments of one size. Segment
+//! `n` holds the offsets from `n * segment_bytes` on. Frames and messages cross segments freely.
+//! The storage chooses every offset, so it knows where a message lies before it is written.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,8 +11,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use waypost_api::{Error, ErrorCode};
 
-use crate::backlog::PageId;
-use crate::{LogOffset, TimerTime};
+use crate::ids::PageId;
+use crate::units::{LogOffset, TimerTime};
 
 /// The store puts a header of this size before each frame's payload.
 pub const FRAME_HEADER_BYTES: u64 = 20;
@@ -22,16 +22,24 @@ pub const FRAME_PAYLOAD_BYTES: u64 = 1 << 30;
 /// A stretch of the log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Span {
+    /// The offset of its first byte.
     pub at: LogOffset,
+    /// Its length in bytes.
     pub len: u32,
 }
 
 impl Span {
+    /// The offset after its last byte.
     pub fn end(self) -> LogOffset {
-        self.at + u64::from(self.len)
+        self.at.saturating_add(self.len.into())
+    }
+
+    pub(crate) fn last_byte(self) -> LogOffset {
+        self.end().saturating_sub(1).max(self.at)
     }
 }
 
+/// Work for the store. Jobs of different kinds may run at the same time.
 #[derive(Clone, Debug)]
 pub enum StoreJob {
     /// Done in order, by the one writer.
@@ -46,29 +54,48 @@ pub enum StoreJob {
     Search(SearchJob),
 }
 
+/// Work for the log's writer.
 #[derive(Clone, Debug)]
 pub enum LogJob {
-    /// One frame, whose header goes at `at`, right after the frame before. Without `sync` it is
-    /// only written. The payload may be empty. If the segments are missing, the writer makes them.
-    Write { at: LogOffset, payload: Bytes, sync: bool },
-    /// Sync, then make the frame at `checkpoint` the place where recovery starts, keeping the
-    /// place before it as a fallback. Answered by [`StoreEvent::Anchored`].
-    Anchor { checkpoint: LogOffset },
+    /// Append one frame. If its segments are missing, the writer makes them.
+    Write {
+        /// Where the header goes, right after the frame before.
+        at: LogOffset,
+        /// Empty for a sync marker.
+        payload: Bytes,
+        /// Whether to fsync, and to answer with [`StoreEvent::Synced`].
+        sync: bool,
+    },
+    /// Fsync, and then have recovery start at a checkpoint, with the one before as a fallback.
+    /// Answered by [`StoreEvent::Anchored`].
+    Anchor {
+        /// The offset of the checkpoint's frame.
+        checkpoint: LogOffset,
+    },
     /// Answered by [`StoreEvent::Written`], without a sync. Several may share one answer.
     ReportWritten,
 }
 
-/// Each is answered by one [`StoreEvent::Space`].
+/// Work on the segment files. Each job is answered by one [`StoreEvent::Space`].
 #[derive(Clone, Debug)]
 pub enum SpaceJob {
-    /// Have segments with their disk space ready for every position below `through`. With
-    /// `prewrite`, the node has time to fill them, which makes later syncs cheaper.
-    Allocate { through: LogOffset, prewrite: bool },
-    /// Nothing needs these segments any more. Put them at the log's end while the capacity is below
-    /// `recycle_through`, and delete the rest.
-    Release { segments: Vec<u64>, recycle_through: LogOffset },
+    /// Make segments and take their disk space.
+    Allocate {
+        /// Every offset below this one needs its segment.
+        through: LogOffset,
+        /// There is time to fill the segments with zeros, which makes later fsyncs cheaper.
+        prewrite: bool,
+    },
+    /// Give up segments that nothing needs any more.
+    Release {
+        /// Their numbers.
+        segments: Vec<u64>,
+        /// They are reused at the log's end while the capacity is below this, and else deleted.
+        recycle_through: LogOffset,
+    },
 }
 
+/// Work on the look-up tables.
 #[derive(Clone, Debug)]
 pub enum TablesJob {
     /// Bring the tables up to a checkpoint. Answered by [`StoreEvent::Indexed`].
@@ -81,7 +108,12 @@ pub enum TablesJob {
 #[derive(Clone, Debug)]
 pub enum SearchJob {
     /// Answered by [`StoreEvent::Found`], with the rows that the tables will have after `index`.
-    LookUp { index: Arc<IndexJob>, queries: Vec<Query> },
+    LookUp {
+        /// The job whose sources are searched.
+        index: Arc<IndexJob>,
+        /// What to search for.
+        queries: Vec<Query>,
+    },
     /// What was learned about the sources is outdated, or no longer needed. Not answered.
     End,
 }
@@ -89,72 +121,89 @@ pub enum SearchJob {
 /// Names one checkpoint of one history of a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
-    /// The log's end when it was taken.
+    /// Where the checkpoint's state lies.
     pub position: LogOffset,
+    /// A random number, since a restored store can reach the same offset with other content.
     pub nonce: u64,
 }
 
-/// Tables whose stamp is in `lineage` need the sources with `since >= stamp.position`. Any other
-/// tables, missing and damaged ones too, are emptied and need them all.
+/// How to bring the look-up tables up to a checkpoint. Tables whose stamp is in `lineage` need the
+/// sources with `since >= stamp.position`. Any other tables, missing and damaged ones too, are
+/// emptied and need all sources.
 #[derive(Debug)]
 pub struct IndexJob {
     /// The latest checkpoints, oldest first. The last is the one to reach.
     pub lineage: Vec<Stamp>,
+    /// All that rows are made from, with the blocks of look-up records oldest first.
     pub sources: Vec<RowSource>,
+    /// The pages that exist. The rows of other pages are stale.
     pub live_pages: BTreeSet<PageId>,
+    /// Look-up records that have expired by this time are stale.
     pub clock: TimerTime,
 }
 
 /// A stretch of the log from which [`RowSource::rows`] makes rows.
 #[derive(Clone, Copy, Debug)]
 pub struct RowSource {
+    /// Where the page or block lies.
     pub span: Span,
-    /// The log position at which it last gained rows.
+    /// The offset at which it was last stored with new rows.
     pub since: LogOffset,
-    /// `None` for a block of facts.
+    /// The page, or `None` for a block of look-up records.
     pub page: Option<PageId>,
 }
 
+/// One row of the look-up tables.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row {
     /// Never empty, so the tables can keep their stamp under the empty key.
     pub key: Vec<u8>,
+    /// A look-up record, or nothing in a row about a page.
     pub value: Vec<u8>,
 }
 
+/// A question to the look-up tables.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Query {
+    /// The row with this key.
     Exact(Vec<u8>),
+    /// All rows whose keys begin with these bytes.
     Prefix(Vec<u8>),
 }
 
+/// The store's answer to a job.
 #[derive(Clone, Debug)]
 pub enum StoreEvent {
-    /// Every frame that ends at or below `through` is on disk. If a write or a sync fails instead,
-    /// the caller drops the engine and recovers a new one.
+    /// Frames are on disk. If a write or an fsync fails instead, the caller drops the storage and
+    /// recovers a new one.
     Synced {
+        /// Every frame that ends at or below this offset.
         through: LogOffset,
     },
-    /// Every frame that ends at or below `through` would survive the end of the process, though not
-    /// a power cut.
+    /// Frames would survive the end of the process, though not a power cut.
     Written {
+        /// Every frame that ends at or below this offset.
         through: LogOffset,
     },
+    /// Recovery now starts at the checkpoint.
     Anchored,
-    /// `capacity` is the end of the last segment in the unbroken row that holds the log's end.
-    /// `failure` says why a job fell short, with the path and the system's cause.
+    /// A [`SpaceJob`] is done, as far as the disk allowed.
     Space {
+        /// The end of the unbroken row of segments that holds the log's end.
         capacity: LogOffset,
+        /// Why the job fell short, with the path and the system's cause.
         failure: Option<String>,
     },
+    /// The bytes of each span.
     Read(Vec<(Span, Result<Bytes, ReadFailure>)>),
-    /// After a failure the engine asks again.
+    /// An index job has ended. After a failure, another one follows.
     Indexed(Result<(), String>),
-    /// The rows for each query. After a failure the tables count as damaged, and the engine sends
-    /// an index job.
+    /// The rows for each query. After a failure the tables count as damaged, and an index job
+    /// follows.
     Found(Result<Vec<(Query, Vec<Row>)>, String>),
 }
 
+/// Why a span could not be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReadFailure {
     /// The file is gone or too short. The text names it.

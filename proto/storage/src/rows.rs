@@ -2,7 +2,7 @@
 //!
 //! | key | value |
 //! |---|---|
-//! | `f`, a fact's key | the fact |
+//! | `f`, a look-up key | its record |
 //! | `i`, a block of ids, a backlog, a page | empty |
 //! | `c`, a correlation id's hash, a backlog, a page | empty |
 //!
@@ -13,17 +13,20 @@ use std::collections::BTreeSet;
 
 use waypost_api::{Error, wire};
 
-use crate::backlog::{BacklogId, PageId, page};
 use crate::format::{self, Frozen};
+use crate::ids::{BacklogId, LookupKey, PageId};
 use crate::io::{IndexJob, Query, Row, RowSource};
-use crate::record::blob;
-use crate::state::{LookupKey, LookupRecord};
-use crate::{Position, TimerTime};
+use crate::record::blob::{self, LookupRecords};
+use crate::record::page;
+use crate::units::{Position, TimerTime};
+use crate::values::LookupRecord;
 
 /// What a message can be found by.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Probe {
+    /// The block of its id, as in [`Entry::id_block`](crate::backlog::Entry::id_block).
     IdBlock(u32),
+    /// The hash of its correlation id.
     Correlation(u32),
 }
 
@@ -37,33 +40,33 @@ impl Probe {
         std::iter::once(kind).chain(numbers).collect()
     }
 
-    pub fn query(self, backlog: Option<BacklogId>) -> Query {
+    pub(crate) fn query(self, backlog: Option<BacklogId>) -> Query {
         Query::Prefix(self.prefix(backlog.map(|id| id.0)))
     }
 }
 
-fn fact_row_key(key: &LookupKey) -> Vec<u8> {
+fn record_row_key(key: &LookupKey) -> Vec<u8> {
     [b"f", &key.0[..]].concat()
 }
 
-pub fn fact_query(key: &LookupKey) -> Query {
-    Query::Exact(fact_row_key(key))
+pub(crate) fn record_query(key: &LookupKey) -> Query {
+    Query::Exact(record_row_key(key))
 }
 
 impl Row {
-    pub fn fact(&self) -> Option<LookupRecord> {
+    pub(crate) fn record(&self) -> Option<LookupRecord> {
         self.key
             .starts_with(b"f")
             .then(|| wire::decode::<format::LookupRecord>(&self.value).ok())?
             .thaw()
     }
 
-    /// On the timer clock, if it is a fact.
+    /// When the row expires, if it holds a look-up record.
     pub fn expires(&self) -> Option<TimerTime> {
-        Some(self.fact()?.expires())
+        Some(self.record()?.expires())
     }
 
-    pub fn page(&self) -> Option<PageId> {
+    pub(crate) fn page(&self) -> Option<PageId> {
         let (backlog, key) =
             self.key.get(5..)?.split_first_chunk().filter(|_| !self.key.starts_with(b"f"))?;
         Some((
@@ -77,12 +80,11 @@ impl RowSource {
     /// `bytes` are those of `span`. Rows of a later source replace those of an earlier one.
     pub fn rows(&self, bytes: &[u8]) -> Result<Vec<Row>, Error> {
         let Some((backlog, key)) = self.page else {
-            let facts: Vec<(LookupKey, LookupRecord)> =
-                blob::open("a block of keys", self.span.at, bytes)?;
-            let rows = facts.iter().map(|(key, fact)| {
+            let records: LookupRecords = blob::open("a block of keys", self.span.at, bytes)?;
+            let rows = records.iter().map(|(key, record)| {
                 let mut value = Vec::with_capacity(40);
-                wire::put(&mut value, &format::LookupRecord::freeze(fact));
-                Row { key: fact_row_key(key), value }
+                wire::put(&mut value, &format::LookupRecord::freeze(record));
+                Row { key: record_row_key(key), value }
             });
             return Ok(rows.collect());
         };

@@ -1,19 +1,25 @@
 //! What is to be done, now or later.
 //!
-//! The engine never waits. Work that lacks something from the store asks for it, changes nothing
-//! that it cannot keep, and returns [`Stall::Wait`]. Its task runs again at the store's next answer.
+//! Nothing ever blocks. Work that lacks something from the store requests it, changes nothing that
+//! it cannot keep, and returns [`Stall::Wait`]. Its task runs again at the store's next answer.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::hash::Hash;
 
-use crate::SteadyTime;
-use crate::{Map, Set};
 use waypost_api::Error;
 
+use crate::units::SteadyTime;
+use crate::{Map, Set};
+
+/// The result of work that may have to wait for the store.
 pub type Step<T> = Result<T, Stall>;
 
+/// Why work has not finished.
 #[derive(Debug)]
 pub enum Stall {
+    /// The work is to be repeated after the store's next answer.
     Wait,
+    /// The work has failed, and whoever asked for it must be told.
     Refused(Error),
 }
 
@@ -24,7 +30,7 @@ impl From<Error> for Stall {
 }
 
 impl Stall {
-    /// Parts a wait, which `?` passes on, from a refusal, which the caller answers.
+    /// Separates a wait, which `?` passes on, from a refusal, which the caller answers.
     pub fn split_refusal<T>(step: Step<T>) -> Step<Result<T, Error>> {
         match step {
             Ok(value) => Ok(Ok(value)),
@@ -34,16 +40,16 @@ impl Stall {
     }
 }
 
+/// The tasks that are due, stalled, or set for a time. A task is in each of the three at most once.
 pub struct Schedule<T> {
     due: VecDeque<T>,
     is_due: Set<T>,
     stalled: Vec<T>,
-    /// Stalled without a share of the reads. They go first next time.
+    /// The tasks that stalled without getting a share of the reads. They go first next time.
     starved: Vec<T>,
     is_stalled: Set<T>,
     alarms: BTreeSet<(SteadyTime, T)>,
     alarm_of: Map<T, SteadyTime>,
-    /// Counts the store's answers, so that a task can tell whether its stalled work may go on.
     store_answers: u64,
 }
 
@@ -62,75 +68,123 @@ impl<T> Default for Schedule<T> {
     }
 }
 
-impl<T: Clone + Ord + std::hash::Hash> Schedule<T> {
-    pub fn store_answers(&self) -> u64 {
-        self.store_answers
-    }
-
+impl<T: Clone + Ord + Hash> Schedule<T> {
+    /// Makes `task` due, after the tasks that are due already.
     pub fn now(&mut self, task: T) {
         if self.is_due.insert(task.clone()) {
             self.due.push_back(task);
         }
     }
 
-    /// Lets inputs and other work in before a long job goes on.
+    /// Makes `task` due in the next turn, which lets inputs in before a long job goes on.
     pub fn next_turn(&mut self, task: T) {
         self.at(SteadyTime::MIN, task);
     }
 
-    /// A task has one alarm, the earliest. When that rings, the task sets its next.
-    pub fn at(&mut self, steady: SteadyTime, task: T) {
-        if self.alarm_of.get(&task).is_some_and(|set| *set <= steady) {
+    /// Makes `task` due at `time`. Only a task's earliest alarm is kept, so a task must set its
+    /// next alarm each time it runs.
+    pub fn at(&mut self, time: SteadyTime, task: T) {
+        if self.alarm_of.get(&task).is_some_and(|set| *set <= time) {
             return;
         }
-        if let Some(later) = self.alarm_of.insert(task.clone(), steady) {
+        if let Some(later) = self.alarm_of.insert(task.clone(), time) {
             self.alarms.remove(&(later, task.clone()));
         }
-        self.alarms.insert((steady, task));
+        self.alarms.insert((time, task));
     }
 
-    pub fn has_stalled(&self) -> bool {
-        !self.is_stalled.is_empty()
-    }
-
-    pub fn is_stalled(&self, task: &T) -> bool {
-        self.is_stalled.contains(task)
-    }
-
-    pub fn wake(&mut self, steady: SteadyTime) {
-        while self.alarms.first().is_some_and(|(at, _)| *at <= steady) {
+    /// Makes the tasks due whose alarms have come.
+    pub fn wake(&mut self, now: SteadyTime) {
+        while self.alarms.first().is_some_and(|(at, _)| *at <= now) {
             let Some((_, task)) = self.alarms.pop_first() else { break };
             self.alarm_of.swap_remove(&task);
             self.now(task);
         }
     }
 
+    /// The task that has been due longest.
     pub fn take(&mut self) -> Option<T> {
         let task = self.due.pop_front()?;
         self.is_due.swap_remove(&task);
         Some(task)
     }
 
-    pub fn stall(&mut self, task: T, starved: bool) {
-        if self.is_stalled.insert(task.clone()) {
-            if starved { &mut self.starved } else { &mut self.stalled }.push(task);
+    /// Keeps `task` until [`resume`](Self::resume). It `is_starved` if the reads were saturated when
+    /// it began to run.
+    pub fn stall(&mut self, task: T, is_starved: bool) {
+        if !self.is_stalled.insert(task.clone()) {
+            return;
+        }
+        if is_starved {
+            self.starved.push(task);
+        } else {
+            self.stalled.push(task);
         }
     }
 
-    /// Runs every stalled task again.
+    /// Makes every stalled task due.
     pub fn resume(&mut self) {
         self.store_answers += 1;
         self.is_stalled.clear();
-        let (starved, stalled) =
-            (std::mem::take(&mut self.starved), std::mem::take(&mut self.stalled));
+        let starved = std::mem::take(&mut self.starved);
+        let stalled = std::mem::take(&mut self.stalled);
         starved.into_iter().chain(stalled).for_each(|task| self.now(task));
     }
 
-    pub fn next_time(&self, steady: SteadyTime) -> Option<SteadyTime> {
+    /// Counts the calls of [`resume`](Self::resume), so that a task can tell whether its stalled
+    /// work may go on.
+    pub fn store_answers(&self) -> u64 {
+        self.store_answers
+    }
+
+    /// Whether any task is stalled.
+    pub fn has_stalled(&self) -> bool {
+        !self.is_stalled.is_empty()
+    }
+
+    /// Whether `task` is stalled.
+    pub fn is_stalled(&self, task: &T) -> bool {
+        self.is_stalled.contains(task)
+    }
+
+    /// When a task is next due, but no earlier than `now`.
+    pub fn next_time(&self, now: SteadyTime) -> Option<SteadyTime> {
         if self.due.is_empty() {
-            self.alarms.first().map(|(at, _)| steady.max(*at))
+            self.alarms.first().map(|(at, _)| now.max(*at))
         } else {
-            Some(steady)
+            Some(now)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn take_all(schedule: &mut Schedule<char>) -> String {
+        std::iter::from_fn(|| schedule.take()).collect()
+    }
+
+    #[test]
+    fn a_task_is_due_once_and_keeps_only_its_earliest_alarm() {
+        let mut schedule = Schedule::default();
+        "aba".chars().for_each(|task| schedule.now(task));
+        assert_eq!(take_all(&mut schedule), "ab");
+        [30, 10, 20].into_iter().for_each(|time| schedule.at(SteadyTime(time), 'a'));
+        assert_eq!(schedule.next_time(SteadyTime(0)), Some(SteadyTime(10)));
+        schedule.wake(SteadyTime(10));
+        assert_eq!(take_all(&mut schedule), "a");
+        assert_eq!(schedule.next_time(SteadyTime(10)), None);
+    }
+
+    #[test]
+    fn starved_tasks_go_first_after_an_answer() {
+        let mut schedule = Schedule::default();
+        for (task, is_starved) in [('a', false), ('b', true)] {
+            schedule.stall(task, is_starved);
+        }
+        assert_eq!(take_all(&mut schedule), "");
+        schedule.resume();
+        assert_eq!(take_all(&mut schedule), "ba");
     }
 }

@@ -17,11 +17,11 @@ pub struct Tuning {
     pub checkpoint_keys: usize,
     /// Bytes that one lane may have unacknowledged.
     pub lane_credit: u64,
-    /// Room that all busy links together are given at a time.
+    /// Flow-control credit that all busy links together are given at a time.
     pub granted_bytes: u64,
     /// Marks of one lane's earlier epochs kept in memory.
     pub remembered_epochs: usize,
-    /// Announced transfers are gathered in memory. Beyond the first, they share this much.
+    /// Memory for the large batches that peers have announced, beyond the first of them.
     pub promised_bytes: u64,
     /// Lanes that a sender keeps open on one link. A receiver takes 100,000.
     pub open_lanes: usize,

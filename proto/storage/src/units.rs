@@ -68,6 +68,16 @@ macro_rules! place_arithmetic {
         }
 
         impl $name {
+            /// The place `count` later, or the highest there is.
+            pub fn saturating_add(self, count: u64) -> Self {
+                Self(self.0.saturating_add(count))
+            }
+
+            /// The place `count` earlier, or the lowest there is.
+            pub fn saturating_sub(self, count: u64) -> Self {
+                Self(self.0.saturating_sub(count))
+            }
+
             /// How far this lies beyond `other`, or 0 if it does not.
             pub fn beyond(self, other: Self) -> u64 {
                 self.0.saturating_sub(other.0)
@@ -109,13 +119,21 @@ number! {
 }
 place_arithmetic!(LogOffset);
 
-impl std::ops::Div<u64> for LogOffset {
-    type Output = u64;
-
-    fn div(self, segment_bytes: u64) -> u64 {
+impl LogOffset {
+    /// The number of the segment that holds this offset.
+    pub fn segment(self, segment_bytes: u64) -> u64 {
         self.0 / segment_bytes
     }
+
+    /// The offset of the first byte of `segment`.
+    pub fn start_of_segment(segment: u64, segment_bytes: u64) -> Self {
+        Self(segment * segment_bytes)
+    }
 }
+
+/// Numbers the batches of reads that the store has answered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ReadBatch(pub(crate) u64);
 
 number! {
     /// Milliseconds on a monotonic clock that starts anywhere. It times leases, waits and back-off,
@@ -149,6 +167,11 @@ impl Position {
     /// The message's priority.
     pub fn priority(self) -> Priority {
         Priority::from_rank(self.rank() as u8)
+    }
+
+    /// This position and all that follow it.
+    pub(crate) fn onwards(self) -> impl Iterator<Item = Self> {
+        (self.0..u64::MAX).map(Self)
     }
 
     /// The position without its rank. On a lane, this is the message's sequence number.
@@ -189,6 +212,12 @@ pub struct Now {
 }
 
 impl Now {
+    /// The time that has really passed since `earlier`, asleep or not.
+    pub(crate) fn since(self, earlier: Self) -> Period {
+        let asleep = self.asleep.0.saturating_sub(earlier.asleep.0);
+        Period(self.steady.since(earlier.steady).0.saturating_add(asleep))
+    }
+
     /// What the wall clock shows when the steady clock reads `steady`, unless it steps first.
     pub fn wall_at(self, steady: SteadyTime) -> Timestamp {
         Timestamp(self.wall.0.saturating_add(steady.0).saturating_sub(self.steady.0))

@@ -1,65 +1,74 @@
 //! One message's place in a backlog, and all that the engine needs without reading the message.
 
-use waypost_api::{Period, Timestamp};
+use waypost_api::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::ids::Sender;
 use crate::io::Span;
-use crate::record::envelope::Envelope;
-use crate::state::Sender;
-use crate::{ClockShift, LogOffset, Position, TimerTime};
+use crate::units::{Position, TimerTime};
 
+/// One message in the index of a backlog.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Entry {
+    /// Its place in the order of delivery.
     pub position: Position,
-    /// Its envelope in the log.
+    /// Where its envelope lies in the log.
     pub message: Span,
+    /// The size of its body.
     pub body_len: u32,
+    /// When it was put into this backlog.
     pub arrived: Timestamp,
+    /// The machine that sent it.
     pub from: Sender,
-    /// Of its id.
+    /// A 32-bit digest of the message id. It detects a different message at the same position.
     pub id_digest: u32,
-    /// Of its id.
+    /// A hash that neighbouring message ids share. The look-up tables find pages by it.
     pub id_block: u32,
-    /// Its sender's number, or a hash of its group with the top bit set. Two groups with one hash
-    /// only wait for each other.
+    /// Its ordering group: the sender's number, or a hash of the group's name with the top bit set.
+    /// Two groups with the same hash only wait for each other.
     pub group: u32,
-    /// On a lane, how far back its transaction begins.
+    /// On a lane, how many positions earlier its transaction begins.
     pub unit_offset: u32,
+    /// A consumer holds it. This is not stored.
     pub leased: bool,
+    /// The fields that a plain message does without.
     pub extra: Option<Box<Extra>>,
 }
 
-/// What a plain message does without.
+/// The fields of an entry that most messages do without.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Extra {
-    /// Its `History` in the log.
+    /// Where its `History` lies in the log.
     pub history: Option<Span>,
-    /// On the timer clock.
+    /// When it expires.
     pub expires: Option<TimerTime>,
     /// When it leaves `;retry` or `;delayed`.
     pub due: Option<TimerTime>,
-    /// Its place in its queue, while it rests in `;retry` and keeps ordered takes from its group.
+    /// Its position in its queue, while it waits in `;retry` and holds back its ordering group.
     pub original_position: Option<Position>,
-    /// Nobody had asked for order when it went to `;retry`. Unless somebody has by the end of its
-    /// rest, it goes to the end of its queue instead of `original_position`.
+    /// No consumer had asked for order when it went to `;retry`. Unless one has by the end of the
+    /// retry delay, it goes to the end of its queue instead of `original_position`.
     pub may_requeue: bool,
     /// A hash of its correlation id.
     pub correlation: Option<u32>,
     /// Failed attempts in all.
     pub attempts: u32,
-    /// Failed attempts in this cycle.
+    /// Failed attempts in this retry cycle.
     pub cycle_attempts: u32,
+    /// How often it has waited in `;retry`.
     pub cycles: u32,
+    /// How often it has been moved to another queue or subqueue.
     pub moves: u32,
-    /// Its sender wants receipts or has its own dead-letter queue, so its fate needs its properties.
+    /// Its sender wants receipts or has its own dead-letter queue, so its properties must be read
+    /// when it is settled or given up.
     pub watched: bool,
     /// Its sender wants a copy in the source journal.
     pub journal: bool,
     /// A dead letter. It causes no further receipt, and is not returned again.
     pub dead: bool,
-    /// A consumer died holding it among others.
+    /// A consumer died while it held this message among others.
     pub suspect: bool,
-    /// It was handed out by itself, and no verdict has come.
+    /// It was delivered alone, and its consumer has not settled it yet.
     pub trying: bool,
     /// It failed every attempt, and stops its queue.
     pub faulted: bool,
@@ -88,84 +97,49 @@ static NO_EXTRA: Extra = Extra {
 };
 
 /// Which of a message's timers run where it is stored.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
+    /// On a lane, where the time to reach the queue runs too.
     Outgoing,
+    /// In `;delayed`, where the delay runs too.
     Delayed,
+    /// In any other queue, where only the time to be received runs.
     Queued,
 }
 
+/// The hash that entries keep of a group's name or a correlation id.
 pub fn text_hash(text: &str) -> u32 {
     xxh3_64(text.as_bytes()) as u32
 }
 
 impl Entry {
-    /// For a message that has just been stored at `at`. Its position and arrival are still to set.
-    pub fn new(
-        envelope: &Envelope,
-        at: LogOffset,
-        from: Sender,
-        stage: Stage,
-        shift: ClockShift,
-    ) -> Self {
-        let mut entry = Self {
-            message: Span { at, len: envelope.len() as u32 },
-            body_len: envelope.body.len() as u32,
-            from,
-            id_digest: envelope.id.tag(),
-            id_block: envelope.id.block(),
-            group: from.0,
-            ..Self::default()
-        };
-        let Some(properties) = &envelope.properties else { return entry };
-        if let Some(group) = &properties.group {
-            entry.group = text_hash(group) | 1 << 31;
-        }
-        let start = shift.apply(envelope.timers_from);
-        let end = |period: Period| start + period;
-        let to_reach = properties.time_to_reach_queue.filter(|_| stage == Stage::Outgoing);
-        let extra = Extra {
-            expires: [to_reach, properties.time_to_be_received]
-                .into_iter()
-                .flatten()
-                .min()
-                .map(end),
-            due: properties.delay.filter(|_| stage == Stage::Delayed).map(end),
-            correlation: properties.correlation_id.as_deref().map(text_hash),
-            watched: properties.admin_queue.is_some() || properties.dead_letter_queue.is_some(),
-            journal: properties.journal && stage == Stage::Outgoing,
-            ..Extra::default()
-        };
-        entry.extra = (extra != NO_EXTRA).then(|| Box::new(extra));
-        entry
-    }
-
+    /// The extra fields, which have their defaults for a plain message.
     pub fn extra(&self) -> &Extra {
         self.extra.as_deref().unwrap_or(&NO_EXTRA)
     }
 
+    /// The extra fields, made if need be.
     pub fn extra_mut(&mut self) -> &mut Extra {
         self.extra.get_or_insert_default()
     }
 
+    /// Makes it a dead letter, which has no timers and causes no receipts or journal copies.
     pub fn mark_dead(&mut self) {
         let extra = self.extra_mut();
-        *extra = Extra {
-            expires: None,
-            due: None,
-            watched: false,
-            journal: false,
-            dead: true,
-            ..extra.clone()
-        };
+        extra.expires = None;
+        extra.due = None;
+        extra.watched = false;
+        extra.journal = false;
+        extra.dead = true;
     }
 
-    /// When one of its timers runs out.
+    /// When the first of its timers runs out.
     pub fn wake(&self) -> Option<TimerTime> {
         let extra = self.extra.as_deref()?;
         [extra.expires, extra.due].into_iter().flatten().min()
     }
 
+    /// Whether its time is up at `clock`.
     pub fn has_expired(&self, clock: TimerTime) -> bool {
         self.extra().expires.is_some_and(|expires| expires <= clock)
     }
@@ -175,48 +149,19 @@ impl Entry {
         std::iter::once(self.message).chain(self.extra().history)
     }
 
-    /// The same for all entries that one transaction put on a lane.
+    /// The position at which its transaction begins on this lane.
     pub fn unit(&self) -> Position {
         Position(self.position.0.wrapping_sub(self.unit_offset.into()))
     }
 
-    pub(super) fn numbers(&self) -> [u64; 10] {
-        let Self {
-            position,
-            message,
-            body_len,
-            arrived,
-            from,
-            id_digest,
-            id_block,
-            group,
-            unit_offset,
-            ..
-        } = *self;
-        let small =
-            [id_digest, message.len, body_len, from.0, id_block, group, unit_offset].map(u64::from);
-        let [a, b, c, d, e, f, g] = small;
-        [position.0, message.at.0, arrived.0, a, b, c, d, e, f, g]
-    }
-
-    pub(super) fn from_numbers(numbers: [u64; 10], extra: Option<Box<Extra>>) -> Self {
-        let [position, at, arrived, small @ ..] = numbers;
-        let [id_digest, len, body_len, from, id_block, group, unit_offset] =
-            small.map(|number| number as u32);
-        let (message, arrived, from) =
-            (Span { at: LogOffset(at), len }, Timestamp(arrived), Sender(from));
-        Self {
-            position: Position(position),
-            message,
-            body_len,
-            arrived,
-            from,
-            id_digest,
-            id_block,
-            group,
-            unit_offset,
-            leased: false,
-            extra,
-        }
+    /// Gives a new entry its place. `unit` is the position at which its transaction begins.
+    pub(crate) fn placed(
+        self,
+        position: Position,
+        arrived: Timestamp,
+        unit: Option<Position>,
+    ) -> Self {
+        let unit_offset = unit.map_or(0, |start| position.0.wrapping_sub(start.0) as u32);
+        Self { position, arrived, unit_offset, ..self }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::io;
 use serde::{Deserialize, Serialize};
 use waypost_api::{Address, Host, MachineName, Period, QueueName, SessionId, Subqueue, Timestamp};
 
@@ -10,13 +9,15 @@ use super::{
     Backlog, Committed, DelayStart, Error, Incident, Mark, PeerRecord, Progress, QueueSettings,
     Span, Token, frozen,
 };
-use crate::backlog::BacklogId;
-use crate::state::{self, Sender};
-use crate::{Epoch, Few};
-use crate::{LogOffset, TimerTime};
+use crate::ids::{BacklogId, Epoch, Sender};
+use crate::units::{LogOffset, TimerTime};
+use crate::{Few, io, values};
 
+/// One part of a checkpoint.
+///
 /// New durable state is a new variant, which a checkpoint leaves out while that state is empty.
 #[derive(Serialize, Deserialize)]
+#[expect(missing_docs, reason = "each variant holds the field of `State` that it is named after")]
 pub enum Section {
     Node { time: LogTime, starts: u64, runs: Vec<Epoch>, next_backlog: u32, era: u32 },
     Senders(Vec<MachineName>),
@@ -25,7 +26,7 @@ pub enum Section {
     Progress(BacklogId, Progress),
     Marks(Sender, u32, Marks),
     Session(SessionId, Session),
-    FactBlocks(Vec<FactBlock>),
+    LookupBlocks(Vec<LookupBlock>),
     Peer(MachineName, PeerRecord),
     Alias(Host, MachineName),
     Paused(Host, Option<QueueName>),
@@ -40,11 +41,11 @@ pub enum Section {
 }
 
 frozen! {
-    struct LogTime for state::LogTime { wall: Timestamp, offset: i64, setback: u64 }
+    struct LogTime for values::LogTime { wall: Timestamp, offset: i64, setback: u64 }
 }
 
 frozen! {
-    struct Queue for state::Queue {
+    struct Queue for values::Queue {
         settings: QueueSettings,
         backlogs: BTreeMap<Option<Subqueue>, BacklogId>,
         contract: Option<String>,
@@ -52,11 +53,11 @@ frozen! {
 }
 
 frozen! {
-    struct Marks for state::Marks { latest: Few<Mark>, spilled: bool }
+    struct Marks for values::Marks { latest: Few<Mark>, spilled: bool }
 }
 
 frozen! {
-    struct Session for state::Session {
+    struct Session for values::Session {
         last: u64,
         halted: bool,
         used: TimerTime,
@@ -65,11 +66,11 @@ frozen! {
 }
 
 frozen! {
-    struct FactBlock for state::FactBlock { span: Span, since: LogOffset, expires: TimerTime }
+    struct LookupBlock for values::LookupBlock { span: Span, since: LogOffset, expires: TimerTime }
 }
 
 frozen! {
-    struct Usage for state::Usage { segment_bytes: u64, live: BTreeMap<u64, u64> }
+    struct Usage for values::Usage { segment_bytes: u64, live: BTreeMap<u64, u64> }
 }
 
 frozen! {
@@ -77,7 +78,7 @@ frozen! {
 }
 
 frozen! {
-    struct OrderedGrant for state::OrderedGrant {
+    struct OrderedGrant for values::OrderedGrant {
         backlog: BacklogId,
         lease: Period,
         reconnects: bool,

@@ -11,16 +11,18 @@ use waypost_api::{
     Subqueue, Timestamp,
 };
 
-use crate::backlog::BacklogId;
-use crate::state::{LookupKey, Sender};
-use crate::{ClockShift, LogOffset, Position, TimerTime};
-use crate::{Epoch, Few};
+use crate::Few;
+use crate::ids::{BacklogId, Epoch, LookupKey, Sender};
+use crate::units::{ClockShift, LogOffset, Position, TimerTime};
 
 /// A type whose bytes never change, and which stands for the live type `Live` on a disk or a link.
 pub trait Frozen: Sized {
+    /// The type that the rest of the program works with.
     type Live;
 
+    /// Converts from the live type.
     fn freeze(live: &Self::Live) -> Self;
+    /// Converts to the live type.
     fn thaw(self) -> Self::Live;
 }
 
@@ -28,10 +30,12 @@ pub trait Frozen: Sized {
 pub struct As<F>(PhantomData<F>);
 
 impl<F: Frozen + Serialize + DeserializeOwned> As<F> {
+    /// Writes `live` as `F`.
     pub fn serialize<S: Serializer>(live: &F::Live, to: S) -> Result<S::Ok, S::Error> {
         F::freeze(live).serialize(to)
     }
 
+    /// Reads an `F`, and converts it.
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<F::Live, D::Error> {
         F::deserialize(from).map(F::thaw)
     }
@@ -49,9 +53,12 @@ macro_rules! frozen {
         struct $name:ident for $live:ty { $($field:ident: $type:ty),* $(,)? }
         $(defaults { $($unstored:ident),* })?
     ) => {
+        #[doc = concat!("The frozen twin of `", stringify!($live), "`.")]
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-        pub struct $name { $(pub $field: $type),* }
+        pub struct $name {
+            $(#[doc = "As in the live type."] pub $field: $type),*
+        }
 
         impl $crate::format::Frozen for $name {
             type Live = $live;
@@ -79,10 +86,16 @@ macro_rules! frozen {
             ),* $(,)?
         }
     ) => {
+        #[doc = concat!("The frozen twin of `", stringify!($live), "`.")]
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
         #[serde(rename_all = "snake_case")]
-        pub enum $name { $($variant $(($item_type))? $({ $($field: $type),* })?),* }
+        pub enum $name {
+            $(
+                #[doc = "As in the live type."]
+                $variant $(($item_type))? $({ $(#[doc = "As in the live type."] $field: $type),* })?
+            ),*
+        }
 
         impl $crate::format::Frozen for $name {
             type Live = $live;

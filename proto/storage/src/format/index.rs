@@ -2,16 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::io;
+use super::convert::Frozen;
+use crate::backlog::{self, Extra};
+use crate::ids::{Epoch, Sender};
+use crate::units::{LogOffset, Position, TimerTime};
+use crate::{Few, frozen, io, values};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use waypost_api::{Host, MessageId, Priority, QueueName, Subqueue, Timestamp};
-
-use super::{Frozen, frozen};
-use crate::backlog::{self, Extra};
-use crate::state::{self, Sender};
-use crate::{Epoch, Few};
-use crate::{LogOffset, Position, TimerTime};
 
 frozen! {
     struct Span for io::Span { at: LogOffset, len: u32 }
@@ -57,11 +55,16 @@ frozen! {
     defaults { cache }
 }
 
-/// The entries of an index page. `backlog::page` explains the numbers.
+/// The entries of an index page. `record::page` explains the numbers.
 #[derive(Serialize, Deserialize)]
 pub enum StoredPage {
-    /// `attributes` has one item for each entry whose mask says that it has some.
-    Steps { numbers: Vec<i64>, attributes: Vec<Attributes> },
+    /// Each entry as the steps from the entry before.
+    Steps {
+        /// For each entry, a mask and the steps that have changed.
+        numbers: Vec<i64>,
+        /// One item for each entry whose mask says that it has some.
+        attributes: Vec<Attributes>,
+    },
 }
 
 frozen! {
@@ -89,10 +92,10 @@ enum Attribute {
     History(Span),
     Expires(TimerTime),
     Due(TimerTime),
-    Home(Position),
+    OriginalPosition(Position),
     Correlation(u32),
     Attempts(u32),
-    Strikes(u32),
+    CycleAttempts(u32),
     Cycles(u32),
     Moves(u32),
     Watched,
@@ -106,7 +109,7 @@ enum Attribute {
 }
 
 impl Attributes {
-    pub fn of(extra: &Extra) -> Self {
+    pub(super) fn of(extra: &Extra) -> Self {
         let Extra {
             history,
             expires,
@@ -130,11 +133,11 @@ impl Attributes {
             history.map(|span| Attribute::History(Span::freeze(&span))),
             expires.map(Attribute::Expires),
             due.map(Attribute::Due),
-            original_position.map(Attribute::Home),
+            original_position.map(Attribute::OriginalPosition),
             may_requeue.then_some(Attribute::MayRequeue),
             correlation.map(Attribute::Correlation),
             (attempts > 0).then_some(Attribute::Attempts(attempts)),
-            (cycle_attempts > 0).then_some(Attribute::Strikes(cycle_attempts)),
+            (cycle_attempts > 0).then_some(Attribute::CycleAttempts(cycle_attempts)),
             (cycles > 0).then_some(Attribute::Cycles(cycles)),
             (moves > 0).then_some(Attribute::Moves(moves)),
             watched.then_some(Attribute::Watched),
@@ -163,11 +166,11 @@ impl Frozen for Attributes {
                 Attribute::History(span) => extra.history = Some(span.thaw()),
                 Attribute::Expires(clock) => extra.expires = Some(clock),
                 Attribute::Due(clock) => extra.due = Some(clock),
-                Attribute::Home(position) => extra.original_position = Some(position),
+                Attribute::OriginalPosition(position) => extra.original_position = Some(position),
                 Attribute::MayRequeue => extra.may_requeue = true,
                 Attribute::Correlation(hash) => extra.correlation = Some(hash),
                 Attribute::Attempts(count) => extra.attempts = count,
-                Attribute::Strikes(count) => extra.cycle_attempts = count,
+                Attribute::CycleAttempts(count) => extra.cycle_attempts = count,
                 Attribute::Cycles(count) => extra.cycles = count,
                 Attribute::Moves(count) => extra.moves = count,
                 Attribute::Watched => extra.watched = true,
@@ -184,7 +187,7 @@ impl Frozen for Attributes {
 }
 
 frozen! {
-    struct Progress for state::Progress {
+    struct Progress for values::Progress {
         epochs: Few<(Epoch, Position)>,
         running: bool,
         acked: Option<(Epoch, Position)>,
@@ -199,33 +202,33 @@ frozen! {
 pub struct MaybeSent(Position);
 
 impl Frozen for MaybeSent {
-    type Live = state::MaybeSent;
+    type Live = values::MaybeSent;
 
-    fn freeze(live: &state::MaybeSent) -> Self {
+    fn freeze(live: &values::MaybeSent) -> Self {
         match live {
-            state::MaybeSent::Below(position) => Self(*position),
-            state::MaybeSent::All => Self(Position::MAX),
+            values::MaybeSent::Below(position) => Self(*position),
+            values::MaybeSent::All => Self(Position::MAX),
         }
     }
 
-    fn thaw(self) -> state::MaybeSent {
+    fn thaw(self) -> values::MaybeSent {
         match self.0 {
-            Position::MAX => state::MaybeSent::All,
-            position => state::MaybeSent::Below(position),
+            Position::MAX => values::MaybeSent::All,
+            position => values::MaybeSent::Below(position),
         }
     }
 }
 
 frozen! {
-    struct Mark for state::Mark { epoch: Epoch, position: Position, id_digest: u32 }
+    struct Mark for values::Mark { epoch: Epoch, position: Position, id_digest: u32 }
 }
 
 frozen! {
-    struct DelayStart for state::DelayStart { at_sender: TimerTime, here: TimerTime }
+    struct DelayStart for values::DelayStart { at_sender: TimerTime, here: TimerTime }
 }
 
 frozen! {
-    enum LookupRecord for state::LookupRecord {
+    enum LookupRecord for values::LookupRecord {
         Key { id: MessageId, content: u64, expires: TimerTime },
         Mark(mark: Mark),
     }

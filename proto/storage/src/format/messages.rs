@@ -8,17 +8,20 @@ use waypost_api as api;
 use waypost_api::{Address, Period, Priority, QueueName, Timestamp};
 
 use super::{Frozen, frozen};
-use crate::TimerTime;
+use crate::units::TimerTime;
 
 /// What an envelope holds between its time of sending and its body. Further properties need a new
 /// variant, which only peers with the capability for it may be sent.
 #[derive(Serialize, Deserialize)]
 #[allow(clippy::large_enum_variant, reason = "it lives only while one envelope is coded")]
 pub enum EnvelopeHead {
+    /// The message has no properties.
     Plain,
-    /// `timers_from` is the reading of the sender's timer clock that the timers count from.
+    /// The message has properties.
     Properties {
+        /// All of them.
         properties: Properties,
+        /// The reading of the sender's timer clock that the timers count from.
         timers_from: TimerTime,
     },
 }

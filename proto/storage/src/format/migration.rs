@@ -11,22 +11,22 @@ use waypost_api::{
 };
 
 use super::{
-    Attributes, Backlog, FactBlock, Frozen, Incident, Machines, Marks, OnError, PeerRecord,
+    Attributes, Backlog, Frozen, Incident, LookupBlock, Machines, Marks, OnError, PeerRecord,
     Progress, Section, Session, Setting, Span, Stamp, StoredPage, Token, Usage,
 };
-use crate::Epoch;
-use crate::backlog::{self, BacklogId};
-use crate::state::Sender;
-use crate::{Position, TimerTime};
+use crate::backlog;
+use crate::ids::{BacklogId, Epoch, Sender};
+
+use crate::units::{Position, TimerTime};
 
 /// The sections that a checkpoint of format 1 amounts to.
-pub fn checkpoint(bytes: &[u8]) -> Result<impl Iterator<Item = Section> + use<>, Error> {
+pub(crate) fn checkpoint(bytes: &[u8]) -> Result<impl Iterator<Item = Section> + use<>, Error> {
     let old: Checkpoint = wire::decode(bytes)?;
     let Checkpoint { time, starts, runs, next_backlog, era, .. } = old;
     let whole = [
         Section::Node { time: time.migrate(), starts, runs, next_backlog, era },
         Section::Senders(old.senders),
-        Section::FactBlocks(old.fact_blocks),
+        Section::LookupBlocks(old.lookup_blocks),
         Section::Usage(old.usage),
         Section::Stamps(old.stamps),
     ];
@@ -47,7 +47,7 @@ pub fn checkpoint(bytes: &[u8]) -> Result<impl Iterator<Item = Section> + use<>,
 
 /// Reads an index page of either format. A page of format 1 begins with the count of its numbers,
 /// which is never 0. One of format 2 begins with a 0, the index of its variant.
-pub fn page(bytes: &[u8]) -> Result<StoredPage, Error> {
+pub(crate) fn page(bytes: &[u8]) -> Result<StoredPage, Error> {
     if bytes.first() == Some(&0) {
         return wire::decode(bytes);
     }
@@ -69,7 +69,7 @@ struct Checkpoint {
     marks: Vec<(Sender, u32, Marks)>,
     sessions: Vec<(SessionId, Session)>,
     era: u32,
-    fact_blocks: Vec<FactBlock>,
+    lookup_blocks: Vec<LookupBlock>,
     peers: Vec<(MachineName, PeerRecord)>,
     aliases: Vec<(Host, MachineName)>,
     paused: Vec<(Host, Option<QueueName>)>,

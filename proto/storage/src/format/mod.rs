@@ -17,7 +17,7 @@ mod checkpoint;
 mod convert;
 mod index;
 mod messages;
-pub mod migration;
+pub(crate) mod migration;
 mod record;
 mod settings;
 

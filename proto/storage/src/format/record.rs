@@ -7,14 +7,13 @@ use super::{
     Committed, DelayStart, Entry, Error, Frozen, Incident, LogTime, LookupRecord, Mark,
     OrderedGrant, PeerRecord, Place, Progress, QueueSettings, Span, Token, migration,
 };
-use crate::Epoch;
-use crate::backlog::BacklogId;
-use crate::record::{Change, CheckpointLayout};
-use crate::state::{LookupKey, Sender};
-use crate::{ClockShift, Position, TimerTime};
+use crate::change::{Change, CheckpointLayout};
+use crate::ids::{BacklogId, Epoch, LookupKey, Sender};
+use crate::units::{ClockShift, Position, TimerTime};
 
 /// [`Change`] says what each variant means. Those named `Format1` are read, and never written.
 #[derive(Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the variants are documented at `Change`")]
 pub enum Record {
     Data(#[serde(with = "postcard::fixint::le")] u32),
     Format1Checkpoint(Span),
@@ -32,7 +31,7 @@ pub enum Record {
     SessionClosed(SessionId),
     SessionsExpired(TimerTime, u32),
     LookupRecord(LookupKey, LookupRecord),
-    FactsMoved(Span, Span),
+    LookupBlockMoved(Span, Span),
     Format1QueueSet(QueueName, migration::QueueSettings),
     QueueDeleted(QueueName),
     Contract(QueueName, String),
@@ -86,8 +85,10 @@ impl Frozen for Record {
             }
             Change::SessionClosed(session) => Self::SessionClosed(*session),
             Change::SessionsExpired { before, era } => Self::SessionsExpired(*before, *era),
-            Change::LookupRecord { key, record: fact } => Self::LookupRecord(*key, freeze(fact)),
-            Change::FactsMoved { from, to } => Self::FactsMoved(freeze(from), freeze(to)),
+            Change::LookupRecord { key, record } => Self::LookupRecord(*key, freeze(record)),
+            Change::LookupBlockMoved { from, to } => {
+                Self::LookupBlockMoved(freeze(from), freeze(to))
+            }
             Change::QueueSet { name, settings } => Self::QueueSet(name.clone(), freeze(settings)),
             Change::QueueDeleted(name) => Self::QueueDeleted(name.clone()),
             Change::Contract { queue, contract } => Self::Contract(queue.clone(), contract.clone()),
@@ -144,8 +145,10 @@ impl Frozen for Record {
             }
             Self::SessionClosed(session) => Change::SessionClosed(session),
             Self::SessionsExpired(before, era) => Change::SessionsExpired { before, era },
-            Self::LookupRecord(key, fact) => Change::LookupRecord { key, record: fact.thaw() },
-            Self::FactsMoved(from, to) => Change::FactsMoved { from: from.thaw(), to: to.thaw() },
+            Self::LookupRecord(key, record) => Change::LookupRecord { key, record: record.thaw() },
+            Self::LookupBlockMoved(from, to) => {
+                Change::LookupBlockMoved { from: from.thaw(), to: to.thaw() }
+            }
             Self::QueueSet(name, settings) => Change::QueueSet { name, settings: settings.thaw() },
             Self::QueueDeleted(name) => Change::QueueDeleted(name),
             Self::Contract(queue, contract) => Change::Contract { queue, contract },

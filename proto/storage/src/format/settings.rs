@@ -5,7 +5,8 @@ use waypost_api as api;
 use waypost_api::{Host, MachineName, Period, QueueName, Timestamp};
 
 use super::{Frozen, frozen};
-use crate::{Epoch, state};
+use crate::ids::Epoch;
+use crate::values;
 
 /// A queue's settings as a list, so that a new setting is a new variant of [`Setting`]. A setting
 /// that the list lacks has its default.
@@ -69,7 +70,9 @@ impl Frozen for QueueSettings {
     }
 }
 
+/// One setting of a queue.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the variants are documented at the live `QueueSettings`")]
 pub enum Setting {
     Label(String),
     Retries(u32),
@@ -107,7 +110,7 @@ frozen! {
 }
 
 frozen! {
-    struct PeerRecord for state::PeerRecord {
+    struct PeerRecord for values::PeerRecord {
         address: Option<Host>,
         seen_at: Option<Host>,
         blocked: bool,

@@ -14,10 +14,13 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
-use waypost_api::{Message, MessageId, Properties, Timestamp, wire};
+use waypost_api::{Message, MessageId, Period, Properties, Timestamp, wire};
 
-use crate::TimerTime;
+use crate::backlog::{Entry, Extra, Stage, text_hash};
 use crate::format::{EnvelopeHead, Frozen};
+use crate::ids::Sender;
+use crate::io::Span;
+use crate::units::{ClockShift, LogOffset, TimerTime};
 
 /// The most that sealing adds to a message's weight.
 pub const OVERHEAD_BYTES: usize = 24;
@@ -25,17 +28,23 @@ pub const OVERHEAD_BYTES: usize = 24;
 /// Properties, and the clock reading that their timers count from.
 type Timed = Option<(Arc<Properties>, TimerTime)>;
 
+/// A message's envelope, as it was read.
 pub struct Envelope {
+    /// The message's id.
     pub id: MessageId,
+    /// When the message was sent.
     pub sent_at: Timestamp,
+    /// `None` for a plain message.
     pub properties: Option<Arc<Properties>>,
     /// The sender's timer clock when the message's timers started.
     pub timers_from: TimerTime,
-    /// Within the envelope's bytes; its end is their length.
+    /// Where the body lies within the envelope's bytes. It ends where they do.
     pub body: Range<usize>,
+    /// Where the bytes begin that the checksum covers.
     checked_from: usize,
 }
 
+/// Appends the envelope of `message`, whose timers start at `clock`.
 pub fn seal(
     buffer: &mut Vec<u8>,
     id: MessageId,
@@ -114,26 +123,77 @@ impl Parser {
 }
 
 impl Envelope {
-    /// Reads one by itself, and checks it.
+    /// Reads the envelope at the start of `bytes`, and verifies its checksum.
     pub fn open(bytes: &[u8]) -> Option<Self> {
         Parser::default().open(bytes)
     }
 
-    pub fn id_of(bytes: &[u8]) -> Option<MessageId> {
+    pub(super) fn id_of(bytes: &[u8]) -> Option<MessageId> {
         let ((_, _, id), _): ((u32, [u8; 4], _), _) = postcard::take_from_bytes(bytes).ok()?;
         Some(id)
     }
 
+    /// Whether this is the whole of the message that `entry` points to.
+    pub(crate) fn belongs_to(&self, entry: &Entry) -> bool {
+        self.id.tag() == entry.id_digest && self.len() == entry.message.len as usize
+    }
+
+    /// The size of the whole envelope.
+    #[expect(clippy::len_without_is_empty, reason = "an envelope is never empty")]
     pub fn len(&self) -> usize {
         self.body.end
     }
 
+    /// The properties, which have their defaults for a plain message.
     pub fn properties(&self) -> &Properties {
         self.properties.as_deref().unwrap_or(Properties::plain())
     }
 
+    /// The message, whose body shares `bytes`, the bytes of this envelope.
     pub fn into_message(self, bytes: &Bytes) -> Message {
         Message { properties: self.properties, body: bytes.slice(self.body) }
+    }
+}
+
+impl Entry {
+    /// The entry for an envelope that lies at `at`. Its position and arrival are still to be set.
+    pub fn new(
+        envelope: &Envelope,
+        at: LogOffset,
+        from: Sender,
+        stage: Stage,
+        shift: ClockShift,
+    ) -> Self {
+        let mut entry = Self {
+            message: Span { at, len: envelope.len() as u32 },
+            body_len: envelope.body.len() as u32,
+            from,
+            id_digest: envelope.id.tag(),
+            id_block: envelope.id.block(),
+            group: from.0,
+            ..Self::default()
+        };
+        let Some(properties) = &envelope.properties else { return entry };
+        if let Some(group) = &properties.group {
+            entry.group = text_hash(group) | 1 << 31;
+        }
+        let start = shift.apply(envelope.timers_from);
+        let end = |period: Period| start + period;
+        let to_reach = properties.time_to_reach_queue.filter(|_| stage == Stage::Outgoing);
+        let extra = Extra {
+            expires: [to_reach, properties.time_to_be_received]
+                .into_iter()
+                .flatten()
+                .min()
+                .map(end),
+            due: properties.delay.filter(|_| stage == Stage::Delayed).map(end),
+            correlation: properties.correlation_id.as_deref().map(text_hash),
+            watched: properties.admin_queue.is_some() || properties.dead_letter_queue.is_some(),
+            journal: properties.journal && stage == Stage::Outgoing,
+            ..Extra::default()
+        };
+        entry.extra = (extra != Extra::default()).then(|| Box::new(extra));
+        entry
     }
 }
 

@@ -2,20 +2,20 @@
 //! what the data before them tells, so that a message sent by itself takes little more than its body.
 
 use serde::{Deserialize, Serialize};
-use waypost_api::{Committed, MessageId, SessionId, wire};
+use waypost_api::{Committed, Error, MessageId, SessionId, wire};
 
 use super::envelope::Envelope;
-use super::{Change, Payload};
-use crate::backlog::BacklogId;
+use super::payload::{Payload, damaged};
+use crate::change::Change;
 use crate::format::{Frozen, Record};
+use crate::ids::{BacklogId, Sender};
 use crate::io::Span;
-use crate::state::Sender;
-use crate::{ClockShift, LogOffset, Position};
+use crate::units::{ClockShift, LogOffset, Position};
 
-/// Variants are stored by their place.
+/// A change as it is written. postcard stores a variant by its index, so their order is fixed.
 #[derive(Serialize, Deserialize)]
 #[allow(clippy::large_enum_variant, reason = "it lives only while one change is coded")]
-pub(super) enum Written {
+enum Written {
     Whole(Record),
     /// An `Add` of all of the frame's latest data.
     Add {
@@ -40,42 +40,61 @@ fn first_id(payload: Payload<'_>, data: Span) -> Option<MessageId> {
     Envelope::id_of(payload.get(data)?)
 }
 
-impl Change {
-    /// Appends it as it is.
-    pub fn put(&self, buffer: &mut Vec<u8>) {
-        wire::put(buffer, &Written::Whole(Record::freeze(self)));
-    }
+/// Appends `change` to a payload that begins at offset `at`, and whose latest data is `data`.
+pub(crate) fn put(change: &Change, data: Span, at: LogOffset, buffer: &mut Vec<u8>) {
+    let written = match *change {
+        Change::Add { backlog, first, messages, from, shift, unit } if messages == data => {
+            let (rank, number) = (first.rank() as u8, first.number());
+            let unit = unit.map(|start| first.0.wrapping_sub(start.0));
+            Written::Add { backlog, rank, number, from, shift, unit }
+        }
+        Change::Answered {
+            session,
+            number,
+            confirmed_below,
+            halts: false,
+            answer: Ok(ref all),
+        } if all.exceptions.is_empty()
+            && all.refused_settles.is_empty()
+            && first_id(Payload { at, bytes: buffer }, data) == Some(all.first_id) =>
+        {
+            let unconfirmed = number.wrapping_sub(confirmed_below);
+            Written::Accepted { session, number, unconfirmed, count: all.count }
+        }
+        _ => Written::Whole(Record::freeze(change)),
+    };
+    wire::put(buffer, &written);
+}
 
-    /// Appends it to a payload that begins at log position `at`, and whose latest data is `data`.
-    pub fn put_after(&self, data: Span, at: LogOffset, buffer: &mut Vec<u8>) {
-        let written = match *self {
-            Self::Add { backlog, first, messages, from, shift, unit } if messages == data => {
-                let (rank, number) = (first.rank() as u8, first.number());
-                let unit = unit.map(|start| first.0.wrapping_sub(start.0));
-                Written::Add { backlog, rank, number, from, shift, unit }
+impl<'a> Payload<'a> {
+    /// The payload's changes. They end after the first that cannot be read.
+    pub(crate) fn changes(self) -> impl Iterator<Item = Result<Change, Error>> + 'a {
+        let mut rest = self.bytes;
+        let mut data = Span::default();
+        std::iter::from_fn(move || {
+            if rest.is_empty() {
+                return None;
             }
-            Self::Answered {
-                session,
-                number,
-                confirmed_below,
-                halts: false,
-                answer: Ok(ref all),
-            } if all.exceptions.is_empty()
-                && all.refused_settles.is_empty()
-                && first_id(Payload { at, bytes: buffer }, data) == Some(all.first_id) =>
-            {
-                let unconfirmed = number.wrapping_sub(confirmed_below);
-                Written::Accepted { session, number, unconfirmed, count: all.count }
-            }
-            _ => Written::Whole(Record::freeze(self)),
-        };
-        wire::put(buffer, &written);
+            let next = postcard::take_from_bytes(std::mem::take(&mut rest)).ok();
+            let change = next.and_then(|(written, after): (Written, &[u8])| {
+                let change = written.into_change(self, data);
+                rest = match change {
+                    Change::Data { len } => {
+                        data = Span { at: self.at + (self.bytes.len() - after.len()) as u64, len };
+                        after.get(len as usize..)?
+                    }
+                    _ => after,
+                };
+                Some(change)
+            });
+            Some(change.ok_or_else(|| damaged("a record", self.at)))
+        })
     }
 }
 
 impl Written {
-    /// `data` is the latest before it in `payload`.
-    pub(super) fn into_change(self, payload: Payload<'_>, data: Span) -> Change {
+    /// `data` is the last data that comes before this change in `payload`.
+    fn into_change(self, payload: Payload<'_>, data: Span) -> Change {
         match self {
             Self::Whole(record) => record.thaw(),
             Self::Add { backlog, rank, number, from, shift, unit } => {

@@ -4,14 +4,15 @@ use std::ops::Range;
 
 use waypost_api::{MachineName, Timestamp};
 
-use super::{Remains, Salvage, pieces};
-use crate::backlog::{Entry, Stage};
+use super::{DamagedLog, Salvage, pieces};
+use crate::backlog::{Backlog, Entry, Stage};
+use crate::change::Change;
+use crate::ids::{Epoch, Sender};
 use crate::io::{FRAME_HEADER_BYTES, Span};
+use crate::record::Payload;
 use crate::record::envelope::Envelope;
-use crate::record::{Change, Payload};
-use crate::state::Sender;
-use crate::{Epoch, Tuning};
-use crate::{LogOffset, Position};
+use crate::tuning::Tuning;
+use crate::units::LogOffset;
 
 /// No node has met more machines; a higher number is damage.
 const MOST_SENDERS: u32 = 1 << 20;
@@ -26,7 +27,7 @@ pub(super) fn entries_of(
 ) -> Vec<Entry> {
     let &Change::Add { first, messages, from, shift, unit, .. } = add else { return Vec::new() };
     let mut rest = payload.get(messages).unwrap_or_default();
-    let entries = (first.0..u64::MAX).map(Position).map_while(|position| {
+    let entries = first.onwards().map_while(|position| {
         let at = messages.end() - rest.len() as u64;
         let entry = match Envelope::open(rest) {
             Some(envelope) => Entry::new(&envelope, at, from, stage, shift),
@@ -42,8 +43,7 @@ pub(super) fn entries_of(
             }
         };
         rest = &rest[entry.message.len as usize..];
-        let unit_offset = unit.map_or(0, |start| position.0.wrapping_sub(start.0) as u32);
-        Some(Entry { position, arrived: now, unit_offset, ..entry })
+        Some(entry.placed(position, now, unit))
     });
     entries.collect()
 }
@@ -56,7 +56,7 @@ impl Salvage {
     }
 
     /// Applies the intact frame whose header is at `at`.
-    pub fn frame(&mut self, at: LogOffset, payload: &[u8], log: &mut dyn Remains) {
+    pub fn frame(&mut self, at: LogOffset, payload: &[u8], log: &mut dyn DamagedLog) {
         let payload = Payload { at: at + FRAME_HEADER_BYTES, bytes: payload };
         for change in payload.changes() {
             let is_checkpoint = matches!(change, Ok(Change::Checkpoint { .. }));
@@ -73,7 +73,7 @@ impl Salvage {
     }
 
     /// Saves what it can from a stretch that begins where a frame should, and holds no intact one.
-    pub fn gap(&mut self, stretch: Range<LogOffset>, log: &mut dyn Remains) {
+    pub fn gap(&mut self, stretch: Range<LogOffset>, log: &mut dyn DamagedLog) {
         let (length, place) = (stretch.end - stretch.start, log.describe(stretch.start));
         let known = Some(self.state.time.wall).filter(|time| *time != Timestamp::default());
         let when = known.map_or(String::new(), |time| format!(", written after {time},"));
@@ -95,8 +95,13 @@ impl Salvage {
         self.gather_loose_between(stretch, log);
     }
 
-    /// Any part of this change may be damaged, so it counts only if it adds something, and fits.
-    fn apply_if_harmless(&mut self, change: Change, payload: Payload<'_>, log: &mut dyn Remains) {
+    /// Any part of `change` may be damaged, so it is applied only if it adds something that fits.
+    fn apply_if_harmless(
+        &mut self,
+        change: Change,
+        payload: Payload<'_>,
+        log: &mut dyn DamagedLog,
+    ) {
         let state = &self.state;
         match &change {
             Change::Started { .. } if state.senders.is_empty() => self.apply(change),
@@ -108,7 +113,7 @@ impl Salvage {
             &Change::Add { backlog, first, from, .. }
                 if (from.0 as usize) < state.senders.len() =>
             {
-                let follows = |known: &&crate::backlog::Backlog| known.next[first.rank()] == first;
+                let follows = |known: &&Backlog| known.next[first.rank()] == first;
                 let Some(known) = state.backlogs.get(&backlog).filter(follows) else { return };
                 for entry in entries_of(&change, payload, known.stage(), state.time.wall) {
                     drop(self.replay(Change::Put { backlog, entry }, payload, log));
@@ -123,7 +128,7 @@ impl Salvage {
         &mut self,
         change: Change,
         payload: Payload<'_>,
-        log: &mut dyn Remains,
+        log: &mut dyn DamagedLog,
     ) -> Result<(), waypost_api::Error> {
         match change {
             Change::Add { backlog, messages: span, from, .. }
@@ -140,9 +145,9 @@ impl Salvage {
         for id in self.state.pages_for(&change) {
             self.load(id, log)?;
         }
-        self.state.apply(change, payload)?;
-        self.state.evict_pages(Tuning::default().cached_pages, u64::MAX);
-        self.state.news = Default::default();
+        self.state.apply(change, payload, &mut self.audit)?;
+        self.state.evict_pages(Tuning::default().cached_pages, None);
+        self.state.discard_events();
         Ok(())
     }
 

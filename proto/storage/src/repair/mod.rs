@@ -1,6 +1,7 @@
 //! Checking a store, and saving all that can be saved of a damaged one.
 //!
-//! In doubt a message is doubled, and that is said; it is dropped only if its own bytes are bad.
+//! In doubt a message is kept and marked as possibly doubled. It is dropped only if its own bytes
+//! are bad.
 //! The result is one new checkpoint, so nothing that is on disk gets overwritten.
 
 mod frames;
@@ -10,41 +11,44 @@ mod verify;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::tail::Tail;
 use bytes::Bytes;
 use serde::Serialize;
 use waypost_api::{
     Event, EventKind, History, Incident, IncidentKind, Priority, QueuePath, Timestamp,
 };
 
-use crate::backlog::{BacklogId, Entry, Place, Stage};
+use crate::audit::Audit;
+use crate::backlog::{Entry, Place, Stage};
+use crate::change::Change;
+use crate::ids::{BacklogId, Sender};
 use crate::io::Span;
+use crate::open_frame::OpenFrame;
+use crate::record::Payload;
 use crate::record::envelope::Envelope;
-use crate::record::{Change, Payload};
-use crate::state::{Recovery, Sender, State};
-use crate::{ClockShift, LogOffset, TimerTime};
+use crate::state::State;
+use crate::units::{ClockShift, LogOffset, TimerTime};
 
 /// A node keeps only so many incidents.
 const REPORTED_FINDINGS: usize = 20;
 
-/// What is left of a log.
-pub trait Remains {
-    /// With zeros in place of what is missing or cannot be read.
+/// What is left of a log, as a repair reads it.
+pub trait DamagedLog {
+    /// The bytes of `span`, with zeros in place of what is missing or cannot be read.
     fn read(&mut self, span: Span) -> Bytes;
-    /// Shows the position and payload of each intact frame that begins below `end`, oldest first.
+    /// Shows the offset and payload of each intact frame that begins below `end`, oldest first.
     fn frames_below(&mut self, end: LogOffset, visit: &mut dyn FnMut(LogOffset, &[u8]));
-    /// A position as a person would look for it.
+    /// An offset as a person would look for it: a file, and a byte in it.
     fn describe(&self, at: LogOffset) -> String;
 }
 
 /// What a check found, which is also what a repair makes of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Findings {
-    /// Intact, and in their places.
+    /// The messages that are intact and in their places.
     pub messages: u64,
-    /// Known to be damaged or gone. A damaged stretch of the log can hide more.
+    /// The messages known to be damaged or gone. A damaged stretch of the log can hide more.
     pub lost: u64,
-    /// Intact, but their places are not known. They become dead letters.
+    /// The messages that are intact, but whose places are not known. They become dead letters.
     pub salvaged: u64,
     /// A line for each piece of damage, with its extent. Empty for a sound store.
     pub damage: Vec<String>,
@@ -53,8 +57,10 @@ pub struct Findings {
 /// Takes a log's frames and damaged stretches in order, from a checkpoint or the beginning.
 pub struct Salvage {
     state: State,
+    /// After a gap, changes that do not fit are expected. In a log without gaps they are damage.
+    audit: Audit,
     findings: Findings,
-    /// Intact messages that no entry may point to, by their positions in the log.
+    /// Intact messages that perhaps no entry points to, by their offsets.
     loose: BTreeMap<LogOffset, Entry>,
     bad_bytes: Vec<Range<LogOffset>>,
     /// Some of the log's changes are lost.
@@ -62,18 +68,19 @@ pub struct Salvage {
 }
 
 impl Salvage {
+    /// Begins with an empty state.
     pub fn new(segment_bytes: u64) -> Self {
-        let (findings, loose, bad_bytes) = Default::default();
         Self {
-            state: Recovery::new(segment_bytes).state,
-            findings,
-            loose,
-            bad_bytes,
+            state: State::new(segment_bytes),
+            audit: Audit::default(),
+            findings: Findings::default(),
+            loose: BTreeMap::new(),
+            bad_bytes: Vec::new(),
             has_gaps: false,
         }
     }
 
-    /// Complete after [`Salvage::verify`].
+    /// What was found. It is complete after [`Salvage::verify`].
     pub fn findings(&self) -> &Findings {
         &self.findings
     }
@@ -96,9 +103,9 @@ impl Salvage {
         random: u64,
         remark: &str,
     ) -> Bytes {
-        let mut tail = Tail::new(at);
+        let mut frame = OpenFrame::new(at);
         self.name_senders_through(Sender::LOCAL);
-        self.make_dead_letters(&mut tail, now);
+        self.make_dead_letters(&mut frame, now);
         if self.has_gaps {
             // The answers to some commits are lost, so no client may be told that one is new.
             self.apply(Change::SessionsExpired { before: TimerTime::MAX, era: random as u32 });
@@ -115,19 +122,19 @@ impl Salvage {
             let text = format!("repaired: {text}");
             self.apply(Change::Incident(Incident { at: now, kind: IncidentKind::Damage, text }));
         }
-        // No earlier state of the look-up tables fits.
-        self.state.stamps.clear();
-        tail.checkpoint(&mut self.state, random);
-        Bytes::copy_from_slice(tail.open().bytes)
+        self.state.forget_checkpoints();
+        frame.append_checkpoint(&mut self.state, random, &mut self.audit);
+        Bytes::copy_from_slice(frame.payload().bytes)
     }
 
-    fn make_dead_letters(&mut self, tail: &mut Tail<()>, now: Timestamp) {
+    fn make_dead_letters(&mut self, frame: &mut OpenFrame, now: Timestamp) {
         if self.loose.is_empty() {
             return;
         }
         let text = "a repair found it outside any queue; it may have been delivered already".into();
         let events = vec![Event { at: now, kind: EventKind::Died, text }];
-        let history = tail.blob(&History { possibly_doubled: true, events, ..History::default() });
+        let history =
+            frame.append_blob(&History { possibly_doubled: true, events, ..History::default() });
         let path = QueuePath::dead_letter();
         let backlog = self.state.backlog_of(&path).unwrap_or_else(|| {
             let backlog = BacklogId(self.state.next_backlog);
@@ -143,9 +150,9 @@ impl Salvage {
         }
     }
 
-    /// For a change that points to no data. The pages that it touches are loaded.
+    /// Applies a change that points to no data. The pages that it touches must be loaded.
     fn apply(&mut self, change: Change) {
-        let applied = self.state.apply(change, Payload { at: LogOffset::MIN, bytes: &[] });
+        let applied = self.state.apply(change, Payload::EMPTY, &mut self.audit);
         applied.expect("only a change that points to data can fail");
     }
 
@@ -168,7 +175,7 @@ impl Salvage {
         }
     }
 
-    fn gather_loose_between(&mut self, stretch: Range<LogOffset>, log: &mut dyn Remains) {
+    fn gather_loose_between(&mut self, stretch: Range<LogOffset>, log: &mut dyn DamagedLog) {
         for span in pieces(stretch) {
             self.gather_loose(Payload { at: span.at, bytes: &log.read(span) });
         }
@@ -192,7 +199,7 @@ impl Salvage {
     }
 }
 
-/// A stretch in parts that fit in memory, and are each longer than any commit.
+/// Cuts a stretch into parts that fit in memory, and are each longer than any commit.
 fn pieces(stretch: Range<LogOffset>) -> impl Iterator<Item = Span> {
     const PIECE_BYTES: u64 = 512 << 20;
     let end = stretch.end;

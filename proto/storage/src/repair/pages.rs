@@ -6,11 +6,13 @@ use std::ops::Range;
 use waypost_api::{Error, Timestamp};
 
 use super::frames::entries_of;
-use super::{Remains, Salvage};
-use crate::backlog::{BacklogId, Entry, Page, PageId, page};
+use super::{DamagedLog, Salvage};
+use crate::backlog::{Entry, Page};
+use crate::change::Change;
+use crate::ids::{BacklogId, PageId};
 use crate::io::FRAME_HEADER_BYTES;
-use crate::record::{Change, Payload};
-use crate::{LogOffset, Position};
+use crate::record::{Payload, page};
+use crate::units::{LogOffset, Position};
 
 /// What the frames that are left say about the lost pages' positions.
 #[derive(Default)]
@@ -20,17 +22,26 @@ struct Evidence {
     unframed: Vec<Range<LogOffset>>,
 }
 
+/// The lost pages of one backlog.
+struct Tally {
+    /// Where the first of them was stored.
+    first: LogOffset,
+    /// How many messages they held.
+    held: u64,
+    /// How many messages were found for them.
+    found: u64,
+}
+
 impl Salvage {
-    pub(super) fn load(&mut self, id: PageId, log: &mut dyn Remains) -> Result<(), Error> {
-        let unloaded = self.state.page(id).filter(|page| !page.is_loaded());
-        match unloaded.and_then(|page| page.stored) {
+    pub(super) fn load(&mut self, id: PageId, log: &mut dyn DamagedLog) -> Result<(), Error> {
+        match self.state.span_to_load(id) {
             Some(span) => self.state.load_page(id, span, &log.read(span)),
             None => Ok(()),
         }
     }
 
     /// Called when the checkpoint at `at` has been restored. All its pages can be loaded afterwards.
-    pub(super) fn rebuild_damaged_pages(&mut self, at: LogOffset, log: &mut dyn Remains) {
+    pub(super) fn rebuild_damaged_pages(&mut self, at: LogOffset, log: &mut dyn DamagedLog) {
         let is_damaged = |(_, page): &(PageId, &Page)| {
             page.stored.is_some_and(|span| page::decode(span, &log.read(span)).is_err())
         };
@@ -40,16 +51,14 @@ impl Salvage {
             return;
         }
         let mut evidence = self.gather_evidence(&lost, at, log);
-        for &(backlog, key) in lost.keys() {
-            self.state.backlogs.entry(backlog).and_modify(|of| drop(of.pages.remove(&key)));
-        }
-        // For each backlog: its first lost page, and how many messages were held and are found.
-        let mut tallies: BTreeMap<BacklogId, (LogOffset, u64, u64)> = BTreeMap::new();
+        lost.keys().for_each(|id| self.state.drop_page(*id));
+
+        let mut tallies: BTreeMap<BacklogId, Tally> = BTreeMap::new();
         for (&(backlog, key), page) in &lost {
             let stored = page.stored.unwrap_or_default();
             self.note_bad_bytes(stored.at..stored.end());
             page.gone(key).for_each(|position| drop(evidence.entries.remove(&(backlog, position))));
-            let positions = (backlog, key)..=(backlog, page.last);
+            let positions = (backlog, key)..=(backlog, page.last.max(key));
             // What lies before a lane's epochs has been delivered, and could not be numbered.
             let epochs = self.state.progress.get(&backlog).and_then(|lane| lane.epochs.first());
             let undelivered = epochs.map_or(Position::MIN, |(_, first)| *first);
@@ -59,7 +68,7 @@ impl Salvage {
             {
                 found += 1;
                 let put = Change::Put { backlog, entry };
-                drop(self.replay(put, Payload { at: LogOffset::MIN, bytes: &[] }, log));
+                drop(self.replay(put, Payload::EMPTY, log));
             }
             if found < u64::from(page.count) {
                 for stretch in &evidence.unframed {
@@ -67,10 +76,12 @@ impl Salvage {
                     self.gather_loose_between(stretch.start.max(from)..stretch.end.min(to), log);
                 }
             }
-            let tally = tallies.entry(backlog).or_insert((stored.at, 0, 0));
-            (tally.1, tally.2) = (tally.1 + u64::from(page.count), tally.2 + found);
+            let tally =
+                tallies.entry(backlog).or_insert(Tally { first: stored.at, held: 0, found: 0 });
+            tally.held += u64::from(page.count);
+            tally.found += found;
         }
-        for (backlog, (first, held, found)) in tallies {
+        for (backlog, Tally { first, held, found }) in tallies {
             self.findings.lost += held.saturating_sub(found);
             let extent = match found.cmp(&held) {
                 std::cmp::Ordering::Less => {
@@ -92,14 +103,15 @@ impl Salvage {
         &self,
         lost: &BTreeMap<PageId, Page>,
         end: LogOffset,
-        log: &mut dyn Remains,
+        log: &mut dyn DamagedLog,
     ) -> Evidence {
         let is_lost = |backlog: BacklogId, position: Position| {
             let page = lost.range((backlog, Position::MIN)..=(backlog, position)).next_back();
             page.is_some_and(|(_, page)| position <= page.last)
         };
-        let (mut evidence, mut time, mut framed_to) =
-            (Evidence::default(), Timestamp::default(), LogOffset::MIN);
+        let mut evidence = Evidence::default();
+        let mut time = Timestamp::default();
+        let mut framed_to = LogOffset::MIN;
         log.frames_below(end, &mut |at, bytes| {
             let payload = Payload { at: at + FRAME_HEADER_BYTES, bytes };
             evidence.unframed.extend((framed_to < at).then_some(framed_to..at));

@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 
 use waypost_api::History;
 
-use super::{Remains, Salvage};
-use crate::Position;
-use crate::Tuning;
-use crate::backlog::{Backlog, BacklogId, Entry, PageId, Place};
+use super::{DamagedLog, Salvage};
+use crate::backlog::{Backlog, Entry};
+use crate::change::Change;
+use crate::ids::{BacklogId, PageId};
 use crate::io::Span;
+use crate::record::blob::{self, LookupRecords};
 use crate::record::envelope::Envelope;
-use crate::record::{Change, blob};
-use crate::state::{LookupKey, LookupRecord, Usage};
+use crate::tuning::Tuning;
+use crate::units::Position;
+use crate::values::Usage;
 
 /// Messages that lie side by side are read together, up to this many of them.
 const READ_TOGETHER: usize = 256;
@@ -27,40 +29,36 @@ struct Losses {
 }
 
 impl Salvage {
-    /// Call it after the last frame.
-    pub fn verify(&mut self, log: &mut dyn Remains) {
-        self.drop_what_leads_nowhere();
+    /// Reads every live page, message and block, and counts afresh. Call it after the last frame.
+    pub fn verify(&mut self, log: &mut dyn DamagedLog) {
+        self.state.drop_orphans();
         let counted_before = self.state.usage.clone();
         let mut usage = Usage::new(counted_before.segment_bytes);
         let mut counts_hold = true;
         for backlog in self.state.backlogs.keys().copied().collect::<Vec<_>>() {
             counts_hold &= self.verify_backlog(backlog, &mut usage, log);
         }
-        self.verify_facts(&mut usage, log);
+        self.verify_lookup_blocks(&mut usage, log);
         self.state.pages().filter_map(|(_, page)| page.stored).for_each(|span| usage.add(span));
         if self.findings.damage.is_empty() && (!counts_hold || usage != counted_before) {
             self.note("the store's counts of messages and bytes are wrong".to_owned());
         }
-        self.state.usage = usage;
+        if self.findings.damage.is_empty()
+            && let Some(found) = self.audit.first()
+        {
+            self.note(format!("the log contradicts itself ({found})"));
+        }
+        self.state.replace_usage(usage);
         self.findings.salvaged = self.loose.len() as u64;
     }
 
-    /// After a gap, a later change can name what an earlier one should have made or removed.
-    fn drop_what_leads_nowhere(&mut self) {
-        let state = &mut self.state;
-        state.backlogs.retain(|id, backlog| match &backlog.place {
-            Place::Lane(_) => true,
-            Place::Queue(path) => {
-                let queue = state.queues.get(&path.name);
-                queue.is_some_and(|queue| queue.backlogs.get(&path.subqueue) == Some(id))
-            }
-        });
-        let is_lane = |backlog: &Backlog| matches!(backlog.place, Place::Lane(_));
-        state.progress.retain(|lane, _| state.backlogs.get(lane).is_some_and(is_lane));
-    }
-
     /// Returns whether its counts were right.
-    fn verify_backlog(&mut self, id: BacklogId, usage: &mut Usage, log: &mut dyn Remains) -> bool {
+    fn verify_backlog(
+        &mut self,
+        id: BacklogId,
+        usage: &mut Usage,
+        log: &mut dyn DamagedLog,
+    ) -> bool {
         let keys: Vec<Position> = self.state.backlogs[&id].pages.keys().copied().collect();
         let mut counted = Backlog::new(self.state.backlogs[&id].place.clone());
         let mut losses = Losses::default();
@@ -68,19 +66,13 @@ impl Salvage {
             for entry in self.verify_page((id, key), &mut losses, log) {
                 self.loose.remove(&entry.message.at);
                 entry.spans().for_each(|span| usage.add(span));
-                counted.tally(&entry);
-                counted.faults.extend(entry.extra().faulted.then_some(entry.position));
+                counted.count_in(&entry);
             }
-            self.state.evict_pages(Tuning::default().cached_pages, u64::MAX);
+            self.state.evict_pages(Tuning::default().cached_pages, None);
         }
         self.findings.messages += counted.count;
         self.report_losses(id, losses, log);
-        let Some(backlog) = self.state.backlogs.get_mut(&id) else { return true };
-        let right = (counted.count, counted.bytes, counted.faults, counted.retrying_groups);
-        let Backlog { count, bytes, faults, retrying_groups, .. } = backlog;
-        let were_right = (*count, *bytes, faults.clone(), retrying_groups.clone()) == right;
-        (*count, *bytes, *faults, *retrying_groups) = right;
-        were_right
+        self.state.replace_counts(id, counted)
     }
 
     /// Returns the entries that stay.
@@ -88,7 +80,7 @@ impl Salvage {
         &mut self,
         id: PageId,
         losses: &mut Losses,
-        log: &mut dyn Remains,
+        log: &mut dyn DamagedLog,
     ) -> Vec<Entry> {
         if self.load(id, log).is_err() {
             // It was read when its checkpoint was, so the disk gives different answers.
@@ -97,7 +89,7 @@ impl Salvage {
                 self.name_of(id.0)
             ));
             self.findings.lost += self.state.page(id).map_or(0, |page| page.count.into());
-            self.state.backlogs.entry(id.0).and_modify(|backlog| drop(backlog.pages.remove(&id.1)));
+            self.state.drop_page(id);
         }
         let entries: Vec<Entry> =
             self.state.page(id).into_iter().flat_map(|page| page.entries()).cloned().collect();
@@ -110,10 +102,7 @@ impl Salvage {
             let mut bytes = log.read(Span { at: run[0].message.at, len });
             for entry in run {
                 let bytes = bytes.split_to(entry.message.len as usize);
-                let is_its_own = |found: Envelope| {
-                    found.id.tag() == entry.id_digest && found.len() == bytes.len()
-                };
-                if Envelope::open(&bytes).is_some_and(is_its_own) {
+                if Envelope::open(&bytes).is_some_and(|found| found.belongs_to(entry)) {
                     staying.push(self.with_sound_history(id.0, entry.clone(), losses, log));
                 } else {
                     self.leave_out(id.0, entry, losses);
@@ -128,7 +117,7 @@ impl Salvage {
         backlog: BacklogId,
         mut entry: Entry,
         losses: &mut Losses,
-        log: &mut dyn Remains,
+        log: &mut dyn DamagedLog,
     ) -> Entry {
         let Some(span) = entry.extra().history else { return entry };
         if blob::open::<History>("a history", span.at, &log.read(span)).is_err() {
@@ -146,12 +135,13 @@ impl Salvage {
         losses.count += 1;
         losses.first.get_or_insert_with(|| entry.clone());
         losses.last = entry.clone();
+
         losses.senders.insert(self.state.sender_name(entry.from).to_string());
     }
 
-    fn report_losses(&mut self, backlog: BacklogId, losses: Losses, log: &dyn Remains) {
-        let (name, Losses { count, first, last, senders, histories }) =
-            (self.name_of(backlog), losses);
+    fn report_losses(&mut self, backlog: BacklogId, losses: Losses, log: &dyn DamagedLog) {
+        let name = self.name_of(backlog);
+        let Losses { count, first, last, senders, histories } = losses;
         if let Some(first) = first {
             self.findings.lost += count;
             self.note(format!(
@@ -172,14 +162,13 @@ impl Salvage {
         }
     }
 
-    fn verify_facts(&mut self, usage: &mut Usage, log: &mut dyn Remains) {
-        for block in std::mem::take(&mut self.state.facts.blocks) {
+    fn verify_lookup_blocks(&mut self, usage: &mut Usage, log: &mut dyn DamagedLog) {
+        let mut intact = Vec::new();
+        for block in self.state.lookup_records.blocks.clone() {
             let span = block.span;
-            if blob::open::<Vec<(LookupKey, LookupRecord)>>("keys", span.at, &log.read(span))
-                .is_ok()
-            {
+            if blob::open::<LookupRecords>("keys", span.at, &log.read(span)).is_ok() {
                 usage.add(span);
-                self.state.facts.blocks.push(block);
+                intact.push(block);
             } else {
                 self.note_bad_bytes(span.at..span.end());
                 self.note(format!(
@@ -189,5 +178,6 @@ impl Salvage {
                 ));
             }
         }
+        self.state.replace_lookup_blocks(intact);
     }
 }

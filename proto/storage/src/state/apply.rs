@@ -2,32 +2,41 @@
 
 use waypost_api::{Error, Host, MachineName, QueueName, limits};
 
+use super::State;
 use super::growth::answer_bytes;
-use super::{MaybeSent, Queue, Sender, State};
-use crate::Epoch;
-use crate::backlog::{Backlog, BacklogId, Place};
-use crate::record::{Change, Payload};
+use crate::audit::{Audit, Inconsistency};
+use crate::backlog::{Backlog, Place};
+use crate::change::Change;
+use crate::ids::{BacklogId, Epoch, Sender};
+use crate::record::Payload;
+use crate::values::{MaybeSent, Queue};
 
 /// A peer that has missed more starts than this cannot tell a rollback.
 const REMEMBERED_RUNS: usize = 32;
 const REMEMBERED_INCIDENTS: usize = 100;
 
 impl State {
-    /// `payload` is the frame that holds `change`. The pages that `pages_for` names are loaded.
-    pub fn apply(&mut self, change: Change, payload: Payload<'_>) -> Result<(), Error> {
+    /// Applies `change`, which lies in `payload`. The pages that `pages_for` names must be loaded.
+    ///
+    /// It fails if the data that the change points to is damaged. What does not fit the state is left
+    /// out, and noted in `audit`.
+    pub(crate) fn apply(
+        &mut self,
+        change: Change,
+        payload: Payload<'_>,
+        audit: &mut Audit,
+    ) -> Result<(), Error> {
         self.derived.growth += self.growth_by(&change);
         match change {
             Change::Data { .. } => {}
             Change::Checkpoint { state, layout } => self.restore(state, layout, payload)?,
             Change::Time(time) => self.time = time,
             Change::Started { name, epoch } => self.start(name, epoch),
-            Change::Add { backlog, first, messages, from, shift, unit } => {
-                self.add(backlog, first, (messages, payload), (from, shift), unit)?;
-            }
-            Change::Put { backlog, entry } => self.put(backlog, [entry]),
-            Change::Remove { backlog, first, last } => self.remove(backlog, first, last),
-            Change::BacklogOpened { backlog, place } => self.open_backlog(backlog, place),
-            Change::Progress { lane, progress } => drop(self.progress.insert(lane, progress)),
+            Change::Add { .. } => self.add(&change, payload, audit)?,
+            Change::Put { backlog, entry } => self.put(backlog, [entry], audit),
+            Change::Remove { backlog, first, last } => self.remove(backlog, first..=last, audit),
+            Change::BacklogOpened { backlog, place } => self.open_backlog(backlog, place, audit),
+            Change::Progress { lane, progress } => _ = self.progress.insert(lane, progress),
             Change::SenderMet(name) => {
                 self.derived.sender_numbers.insert(name.clone(), Sender(self.senders.len() as u32));
                 self.senders.push(name);
@@ -54,15 +63,19 @@ impl State {
                 session.halted |= halts;
                 session.used = self.time.clock();
             }
-            Change::SessionClosed(session) => drop(self.sessions.remove(&session)),
+            Change::SessionClosed(session) => _ = self.sessions.remove(&session),
             Change::SessionsExpired { before, era } => {
                 self.sessions.retain(|_, session| session.used >= before);
                 self.era = era;
             }
-            Change::LookupRecord { key, record: fact } => drop(self.facts.recent.insert(key, fact)),
-            Change::FactsMoved { from, to } => {
-                for block in self.facts.blocks.iter_mut().filter(|block| block.span == from) {
-                    self.usage.subtract(from);
+            Change::LookupRecord { key, record } => {
+                _ = self.lookup_records.recent.insert(key, record)
+            }
+            Change::LookupBlockMoved { from, to } => {
+                for block in
+                    self.lookup_records.blocks.iter_mut().filter(|block| block.span == from)
+                {
+                    self.usage.subtract(from, audit);
                     self.usage.add(to);
                     block.span = to;
                 }
@@ -74,30 +87,26 @@ impl State {
             Change::Contract { queue, contract } => {
                 self.queues.entry(queue).or_default().contract = Some(contract)
             }
-            Change::Peer { name, record: Some(record) } => drop(self.peers.insert(name, record)),
+            Change::Peer { name, record: Some(record) } => _ = self.peers.insert(name, record),
             Change::Peer { name, record: None } => {
                 self.peers.remove(&name);
                 self.aliases.retain(|_, target| *target != name);
             }
             Change::Alias { alias, name: Some(name) } => self.alias(alias, name),
-            Change::Alias { alias, name: None } => drop(self.aliases.remove(&alias)),
-            Change::Paused { host, queue, paused: true } => drop(self.paused.insert((host, queue))),
+            Change::Alias { alias, name: None } => _ = self.aliases.remove(&alias),
+            Change::Paused { host, queue, paused: true } => _ = self.paused.insert((host, queue)),
             Change::Paused { host, queue, paused: false } => {
                 self.paused.retain(|(at, of)| *at != host || queue.is_some() && *of != queue);
             }
-            Change::Group { name, members } if members.is_empty() => {
-                drop(self.groups.remove(&name))
-            }
-            Change::Group { name, members } => drop(self.groups.insert(name, members)),
-            Change::Token { hash, token: Some(token) } => drop(self.tokens.insert(hash, token)),
-            Change::Token { hash, token: None } => drop(self.tokens.remove(&hash)),
+            Change::Group { name, members } if members.is_empty() => _ = self.groups.remove(&name),
+            Change::Group { name, members } => _ = self.groups.insert(name, members),
+            Change::Token { hash, token: Some(token) } => _ = self.tokens.insert(hash, token),
+            Change::Token { hash, token: None } => _ = self.tokens.remove(&hash),
             Change::Incident(incident) => {
                 self.incidents.push_back(incident);
                 self.incidents.drain(..self.incidents.len().saturating_sub(REMEMBERED_INCIDENTS));
             }
-            Change::OrderedGrant { first, grant } => {
-                drop(self.ordered_grants.0.insert(first, grant))
-            }
+            Change::OrderedGrant { first, grant } => _ = self.ordered_grants.0.insert(first, grant),
             Change::OrderedLeasesEnded { from, count } => self.ordered_grants.end(from, count),
             Change::IncidentsDismissed => self.incidents.clear(),
             Change::DelayStart { from, lane, start } => {
@@ -118,11 +127,12 @@ impl State {
         } else {
             self.senders[0] = name;
         }
-        self.starts += 1;
+        self.starts = self.starts.saturating_add(1);
         self.runs.push(epoch);
         self.runs.drain(..self.runs.len().saturating_sub(REMEMBERED_RUNS));
         for (lane, progress) in &mut self.progress {
             progress.running = false;
+            // A lane that was sending may have sent all that it holds, but nothing that comes later.
             if let Some(Backlog { place: Place::Lane(key), next, .. }) = self.backlogs.get(lane) {
                 let end = MaybeSent::Below(next[usize::from(key.priority.rank())]);
                 progress.maybe_sent = progress.maybe_sent.min(end);
@@ -130,7 +140,10 @@ impl State {
         }
     }
 
-    fn open_backlog(&mut self, id: BacklogId, place: Place) {
+    fn open_backlog(&mut self, id: BacklogId, place: Place, audit: &mut Audit) {
+        if self.backlogs.contains_key(&id) {
+            audit.note(Inconsistency::BacklogOpenedTwice(id));
+        }
         match &place {
             Place::Queue(path) => {
                 let queue = self.queues.entry(path.name.clone()).or_default();
@@ -174,6 +187,6 @@ impl State {
             self.receipt_routes.insert((host, admin_queue));
         }
         self.aliases.insert(alias, name);
-        self.index_names();
+        self.derived.rebuild_indexes(&self.senders, &self.backlogs);
     }
 }

@@ -2,77 +2,102 @@
 
 use waypost_api::{Error, wire};
 
-use super::{FactBlock, LookupKey, LookupRecord, State};
+use super::{DIRTY_ENTRY_BYTES, State};
+use crate::audit::Audit;
+use crate::change::CheckpointLayout;
 use crate::format::migration;
 use crate::io::{Span, Stamp};
-use crate::record::{CheckpointLayout, Payload, blob, damaged};
-use crate::{LogOffset, TimerTime};
+use crate::record::blob::{self, LookupRecords};
+use crate::record::{Payload, damaged, page};
+use crate::units::{LogOffset, TimerTime};
+use crate::values::{LookupBlock, UnindexedRecords};
 
-/// Tables that are further behind are rebuilt.
+/// Look-up tables that are more checkpoints behind than this are rebuilt.
 const REMEMBERED_STAMPS: usize = 64;
 
 impl State {
     /// The most that the next checkpoint is likely to take.
-    pub fn checkpoint_estimate(&self) -> u64 {
+    pub(crate) fn checkpoint_estimate(&self) -> u64 {
         let derived = &self.derived;
-        let changed =
-            48 * derived.dirty_entries + 64 * (self.facts.recent.len() + derived.dirty.len());
-        1024 + self.bare_checkpoint_estimate() + (changed + 2 * derived.removed_entries) as u64
+        let records_and_pages = self.lookup_records.recent.len() + derived.dirty.len();
+        1024 + self.bare_checkpoint_estimate()
+            + DIRTY_ENTRY_BYTES * derived.dirty_entries as u64
+            + (64 * records_and_pages + 2 * derived.removed_entries) as u64
     }
 
-    /// Appends the dirty pages, the new facts and then the state to `buffer`, whose first byte is
-    /// at log position `base`. Returns where the state lies.
-    pub fn checkpoint(&mut self, buffer: &mut Vec<u8>, base: LogOffset, nonce: u64) -> Span {
-        let head = |buffer: &Vec<u8>| base + buffer.len() as u64;
-        for id in std::mem::take(&mut self.derived.dirty) {
-            let Some(page) =
-                self.backlogs.get_mut(&id.0).and_then(|backlog| backlog.pages.get_mut(&id.1))
-            else {
-                continue;
-            };
-            self.derived.unindexed.extend(page.cache.grown.then_some(id));
-            page.stored.into_iter().for_each(|old| self.usage.subtract(old));
-            self.usage.add(page.store(buffer, head(buffer)));
-            self.derived.list_loaded(id, page);
-        }
-        self.derived.dirty_entries = 0;
-        self.derived.removed_entries = 0;
-
-        let clock = self.time.clock();
-        for expired in self.facts.blocks.extract_if(.., |block| block.expires <= clock) {
-            self.usage.subtract(expired.span);
-        }
-        let recent = std::mem::take(&mut self.facts.recent);
-        // Facts that never expire get their own block, so that they keep no keys alive.
-        let (lasting, passing): (Vec<(LookupKey, LookupRecord)>, _) = recent
-            .iter()
-            .map(|(key, fact)| (*key, *fact))
-            .partition(|(_, fact)| fact.expires() == TimerTime::MAX);
-        for facts in [lasting, passing] {
-            let Some(expires) = facts.iter().map(|(_, fact)| fact.expires()).max() else {
-                continue;
-            };
-            let at = head(buffer);
-            blob::put(buffer, at, &facts);
-            let span = Span { at, len: (head(buffer) - at) as u32 };
-            self.usage.add(span);
-            self.facts.blocks.push(FactBlock { span, since: at, expires });
-        }
-        if !recent.is_empty() {
-            self.facts.unindexed.push((base, recent));
-        }
-
-        let at = head(buffer);
+    /// Appends the dirty pages, the new look-up records and then the state to `buffer`, whose first
+    /// byte is at offset `base`. Returns where the state lies.
+    pub(crate) fn checkpoint(
+        &mut self,
+        buffer: &mut Vec<u8>,
+        base: LogOffset,
+        nonce: u64,
+        audit: &mut Audit,
+    ) -> Span {
+        self.store_dirty_pages(buffer, base, audit);
+        self.store_lookup_records(buffer, base, audit);
+        let at = base + buffer.len() as u64;
         self.stamps.push(Stamp { position: at, nonce });
         self.stamps.drain(..self.stamps.len().saturating_sub(REMEMBERED_STAMPS));
         blob::put_with(buffer, at, |buffer| {
             self.write_sections(|section| wire::put(buffer, &section))
         });
-        self.derived.checkpoint_bytes = head(buffer) - at;
+        self.derived.checkpoint_bytes = base + buffer.len() as u64 - at;
         self.derived.growth = 0;
         Span { at, len: self.derived.checkpoint_bytes as u32 }
     }
 
+    fn store_dirty_pages(&mut self, buffer: &mut Vec<u8>, base: LogOffset, audit: &mut Audit) {
+        for id @ (backlog, key) in std::mem::take(&mut self.derived.dirty) {
+            // A repair may have dropped the page.
+            let backlog = self.backlogs.get_mut(&backlog);
+            let Some(page) = backlog.and_then(|backlog| backlog.pages.get_mut(&key)) else {
+                continue;
+            };
+            if page.cache.grown {
+                self.derived.unindexed.insert(id);
+            }
+            if let Some(old) = page.stored {
+                self.usage.subtract(old, audit);
+            }
+            let span = page::encode(page.entries(), buffer, base + buffer.len() as u64);
+            page.mark_stored(span);
+            self.usage.add(span);
+            self.derived.list_loaded(id, page);
+        }
+        self.derived.dirty_entries = 0;
+        self.derived.removed_entries = 0;
+    }
+
+    /// Drops the expired blocks, and writes the recent records as new ones.
+    fn store_lookup_records(&mut self, buffer: &mut Vec<u8>, base: LogOffset, audit: &mut Audit) {
+        let (store, clock) = (&mut self.lookup_records, self.time.clock());
+        for expired in store.blocks.extract_if(.., |block| block.expires <= clock) {
+            self.usage.subtract(expired.span, audit);
+        }
+        let recent = std::mem::take(&mut store.recent);
+        // Records that never expire get their own block, so that they keep no expired keys alive.
+        let (lasting, expiring): (LookupRecords, _) = recent
+            .iter()
+            .map(|(key, record)| (*key, *record))
+            .partition(|(_, record)| record.expires() == TimerTime::MAX);
+        for records in [lasting, expiring] {
+            let Some(expires) = records.iter().map(|(_, record)| record.expires()).max() else {
+                continue;
+            };
+            let start = buffer.len();
+            let at = base + start as u64;
+            blob::put(buffer, at, &records);
+            let span = Span { at, len: (buffer.len() - start) as u32 };
+            self.usage.add(span);
+            store.blocks.push(LookupBlock { span, since: at, expires });
+        }
+        if !recent.is_empty() {
+            store.unindexed.push(UnindexedRecords { written_at: base, records: recent });
+        }
+    }
+
+    /// Replaces the state with the checkpoint at `span`.
     pub(super) fn restore(
         &mut self,
         span: Span,
@@ -82,13 +107,15 @@ impl State {
         let bytes = payload.get(span).ok_or_else(|| damaged("a checkpoint", span.at))?;
         let mut state =
             blob::open_with("a checkpoint", span.at, bytes, |bytes| Self::decode(layout, bytes))?;
-        if state.senders.is_empty() || state.usage.segment_bytes != self.usage.segment_bytes {
+        let makes_sense = !state.senders.is_empty()
+            && state.usage.segment_bytes == self.usage.segment_bytes
+            && state.pages().all(|(_, page)| page.stored.is_some());
+        if !makes_sense {
             return Err(damaged("a checkpoint", span.at));
         }
-        state.index_names();
+        state.derived.rebuild_indexes(&state.senders, &state.backlogs);
         state.derived.page_entries = self.derived.page_entries;
         state.derived.checkpoint_bytes = span.len.into();
-        state.derived.message_bytes = state.backlogs.values().map(|backlog| backlog.bytes).sum();
         state.derived.wakes =
             state.pages().filter_map(|(id, page)| Some((page.wake?, id))).collect();
         *self = state;

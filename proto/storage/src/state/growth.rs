@@ -7,7 +7,7 @@
 use waypost_api::{Committed, Error, Exception};
 
 use super::State;
-use crate::record::Change;
+use crate::change::Change;
 
 /// A backlog with its place, its next positions and its lane's progress, for names of usual length.
 const BACKLOG_BYTES: i64 = 160;
@@ -62,7 +62,7 @@ impl State {
     }
 
     /// What the state would take in a checkpoint now, without its index pages and keys.
-    pub fn bare_checkpoint_estimate(&self) -> u64 {
+    pub(crate) fn bare_checkpoint_estimate(&self) -> u64 {
         self.derived.checkpoint_bytes + self.derived.growth.max(0) as u64
     }
 }

@@ -1,120 +1,117 @@
-//! All that survives a restart. It changes only through [`State::apply`], which running and
-//! recovery share, and a checkpoint stores it in sections.
+//! All that survives a restart.
+//!
+//! Other crates get only `&State`. What is durable changes through `State::apply`, which a running
+//! node and recovery share. The few changes that are not logged have named methods in `in_memory`.
 
 mod apply;
 mod checkpoint;
+mod derived;
 mod entries;
-mod facts;
+mod events;
 mod growth;
-mod ordered_grants;
-mod records;
-mod recovery;
+mod in_memory;
+mod salvage;
 mod sections;
-mod time;
-mod usage;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-pub use facts::{FactBlock, Facts, LookupKey, LookupRecord};
-pub use ordered_grants::{OrderedGrant, OrderedGrants};
-pub use records::*;
-pub use recovery::{Recovered, Recovery};
-pub use time::LogTime;
-pub use usage::Usage;
-
-use crate::Epoch;
-use crate::backlog::{Backlog, BacklogId, LaneKey, Page, PageId, Place};
-use crate::io::Stamp;
-use crate::{Few, Map};
-use crate::{Position, TimerTime};
+pub use derived::Derived;
+pub(crate) use events::StateEvent;
+use events::StateEvents;
 use waypost_api::{
-    Address, Host, MachineName, Priority, QueueName, QueuePath, SessionId, Subqueue,
+    Address, Host, Incident, MachineName, Priority, QueueName, QueuePath, SessionId, TokenHash,
+    TokenView,
 };
-use waypost_api::{Incident, TokenHash, TokenView};
 
+use crate::backlog::{Backlog, LaneKey, Page, Place};
+use crate::ids::{BacklogId, Epoch, PageId};
+pub use crate::ids::{LookupKey, Sender};
+use crate::io::Stamp;
+use crate::tuning::Tuning;
+use crate::values::LookupStore;
+pub use crate::values::{
+    DelayStart, LogTime, LookupBlock, LookupRecord, Mark, Marks, MaybeSent, OrderedGrant,
+    OrderedGrants, PeerRecord, Progress, Queue, Session, Usage,
+};
+use crate::{Few, Map};
+
+/// What the estimate of a checkpoint counts for each index entry that has changed.
+pub const DIRTY_ENTRY_BYTES: u64 = 48;
+
+/// The durable state of a node, with the changes that are not yet synced.
 #[derive(Debug, Default)]
 pub struct State {
+    /// The last time that was recorded.
     pub time: LogTime,
     /// How often the node has started.
     pub starts: u64,
-    /// The epochs of its latest starts; the last is the running one.
+    /// The epochs of the latest starts. The last is the running one.
     pub runs: Vec<Epoch>,
-    /// Indexed by `Sender`; the first is this machine.
+    /// The machines that messages came from, indexed by [`Sender`]. The first is this machine.
     pub senders: Vec<MachineName>,
+    /// The indexes of all queues, subqueues and lanes.
     pub backlogs: Map<BacklogId, Backlog>,
+    /// The number of the next backlog to be opened.
     pub next_backlog: u32,
+    /// The queues on this machine, `system$` included.
     pub queues: Map<QueueName, Queue>,
+    /// How far each outgoing lane has got.
     pub progress: Map<BacklogId, Progress>,
-    /// For each sender's lane, the marks of its latest epochs.
+    /// For each sender and its lane's number, the marks of the latest epochs.
     pub marks: Map<(Sender, u32), Marks>,
-    /// For each sender's lane that has brought delayed messages.
+    /// For each sender's lane that has brought delayed messages, where the last one's delay began.
     pub delay_starts: Map<(Sender, u32), DelayStart>,
     /// The machines that may return receipts for this node to send on, each with where to.
     pub receipt_routes: BTreeSet<(Host, Address)>,
+    /// The commit sessions of clients.
     pub sessions: BTreeMap<SessionId, Session>,
+    /// Changes whenever sessions are forgotten, so that a forgotten one is not taken for a new one.
     pub era: u32,
+    /// The leases of ordered takes that have not ended.
     pub ordered_grants: OrderedGrants,
-    pub facts: Facts,
+    pub(crate) lookup_records: LookupStore,
+    /// The other machines that this node knows.
     pub peers: BTreeMap<MachineName, PeerRecord>,
+    /// Other names and addresses for machines.
     pub aliases: BTreeMap<Host, MachineName>,
+    /// The hosts, or single queues on them, to which sending is paused.
     pub paused: BTreeSet<(Host, Option<QueueName>)>,
+    /// The members of each group of machines.
     pub groups: BTreeMap<MachineName, Vec<MachineName>>,
+    /// The access tokens, by their hashes.
     pub tokens: BTreeMap<TokenHash, TokenView>,
+    /// The latest incidents, oldest first.
     pub incidents: VecDeque<Incident>,
+    /// The live bytes of each segment.
     pub usage: Usage,
     /// The latest checkpoints, oldest first.
-    pub stamps: Vec<Stamp>,
+    pub(crate) stamps: Vec<Stamp>,
+    /// The totals and indexes that follow from the rest.
     pub derived: Derived,
-    pub news: News,
-}
-
-/// What follows from the rest, kept at hand.
-#[derive(Debug, Default)]
-pub struct Derived {
-    pub page_entries: usize,
-    pub sender_numbers: BTreeMap<MachineName, Sender>,
-    /// Each destination's lanes, in the order in which they send. An alias can give it several of
-    /// one priority, and new messages then go to the last.
-    pub lanes: BTreeMap<Host, Map<QueueName, Few<(Priority, BacklogId)>>>,
-    /// Envelope bytes that wait for each host.
-    pub outgoing_bytes: BTreeMap<Host, u64>,
-    pub message_bytes: u64,
-    /// The part of `message_bytes` that is in journals.
-    pub journal_bytes: u64,
-    pub wakes: BTreeSet<(TimerTime, PageId)>,
-    pub dirty: BTreeSet<PageId>,
-    /// Stored pages with entries that the look-up tables may not know.
-    pub unindexed: BTreeSet<PageId>,
-    /// Loaded pages, in line for eviction.
-    pub loaded: VecDeque<PageId>,
-    /// Entries that the next checkpoint has to store, at most. One with extras counts as four, for
-    /// the memory that it takes.
-    pub dirty_entries: usize,
-    /// Entries removed since the last checkpoint.
-    pub removed_entries: usize,
-    /// Of the last checkpoint, without its pages and facts.
-    pub checkpoint_bytes: u64,
-    /// Roughly the bytes by which the state has grown since then.
-    growth: i64,
-    /// The queues that are being emptied in order to be deleted. A restart forgets them.
-    pub(crate) being_deleted: BTreeSet<QueueName>,
-}
-
-/// What the applied changes mean for those who wait.
-#[derive(Debug, Default)]
-pub struct News {
-    /// Have entries at their end, which become visible with the sync.
-    pub grown: BTreeSet<BacklogId>,
-    pub shrunk: BTreeSet<BacklogId>,
-    /// Entries put among the visible ones.
-    pub revised: Vec<(BacklogId, Position)>,
-    /// A group with one entry fewer retrying_groups in this `;retry`.
-    pub rested: Vec<(BacklogId, u32)>,
+    pub(crate) events: StateEvents,
 }
 
 impl State {
+    /// The state of an empty log.
+    pub(crate) fn new(segment_bytes: u64) -> Self {
+        let mut state = Self { usage: Usage::new(segment_bytes), ..Self::default() };
+        state.derived.page_entries = Tuning::default().page_entries;
+        state
+    }
+
+    /// This machine's name. Panics before the first start is recorded.
     pub fn name(&self) -> &MachineName {
         &self.senders[0]
+    }
+
+    /// The epoch of this run.
+    pub fn epoch(&self) -> Epoch {
+        self.runs.last().copied().unwrap_or_default()
+    }
+
+    /// The name of `sender`, or this machine's if damage has lost it.
+    pub fn sender_name(&self, sender: Sender) -> &MachineName {
+        self.senders.get(sender.0 as usize).unwrap_or(self.name())
     }
 
     /// Whether the queue is being emptied in order to be deleted.
@@ -122,36 +119,29 @@ impl State {
         self.derived.being_deleted.contains(name)
     }
 
-    pub fn epoch(&self) -> Epoch {
-        self.runs.last().copied().unwrap_or_default()
-    }
-
-    pub fn sender_name(&self, sender: Sender) -> &MachineName {
-        self.senders.get(sender.0 as usize).unwrap_or(self.name())
-    }
-
+    /// The number of the backlog at `path`, if a message has opened it.
     pub fn backlog_of(&self, path: &QueuePath) -> Option<BacklogId> {
         self.queues.get(&path.name)?.backlogs.get(&path.subqueue).copied()
     }
 
+    /// The backlog at `path`, if a message has opened it.
     pub fn backlog_at(&self, path: &QueuePath) -> Option<&Backlog> {
         self.backlogs.get(&self.backlog_of(path)?)
     }
 
+    /// A page, loaded or not.
     pub fn page(&self, (backlog, key): PageId) -> Option<&Page> {
         self.backlogs.get(&backlog)?.pages.get(&key)
     }
 
-    pub fn page_mut(&mut self, (backlog, key): PageId) -> Option<&mut Page> {
-        self.backlogs.get_mut(&backlog)?.pages.get_mut(&key)
-    }
-
+    /// The pages of all backlogs.
     pub fn pages(&self) -> impl Iterator<Item = (PageId, &Page)> {
         let backlogs = self.backlogs.iter();
         backlogs
             .flat_map(|(id, backlog)| backlog.pages.iter().map(|(key, page)| ((*id, *key), page)))
     }
 
+    /// Where `lane` leads, or `None` if that backlog is no lane.
     pub fn lane_key(&self, lane: BacklogId) -> Option<&LaneKey> {
         match &self.backlogs.get(&lane)?.place {
             Place::Lane(key) => Some(key),
@@ -175,7 +165,7 @@ impl State {
         lanes.map_or(&[], Few::as_slice)
     }
 
-    /// What counts against a queue's quota: all but its journal.
+    /// The bytes that count against a queue's quota: all but those in its journal.
     pub fn queue_bytes(&self, queue: &Queue) -> u64 {
         let counted = queue
             .backlogs
@@ -184,30 +174,28 @@ impl State {
         counted.filter_map(|(_, id)| self.backlogs.get(id)).map(|backlog| backlog.bytes).sum()
     }
 
-    /// Works out `derived`'s indexes of names, lanes and journals afresh.
-    fn index_names(&mut self) {
-        let numbered = self.senders.iter().cloned().zip((0..).map(Sender));
-        self.derived.sender_numbers = numbered.skip(1).collect();
-        self.derived.lanes.clear();
-        self.derived.outgoing_bytes.clear();
-        let journals =
-            self.backlogs.values().filter(|backlog| backlog.is_subqueue(&Subqueue::journal()));
-        self.derived.journal_bytes = journals.map(|journal| journal.bytes).sum();
-        for (id, backlog) in &self.backlogs {
-            if let Place::Lane(key) = &backlog.place {
-                self.derived.list_lane(key, *id);
-                *self.derived.outgoing_bytes.entry(key.host.clone()).or_default() += backlog.bytes;
-            }
+    /// Panics if a count or an index disagrees with what it is derived from.
+    pub(crate) fn check_invariants(&self) {
+        self.backlogs.values().for_each(Backlog::check_invariants);
+        let mut afresh = Derived::default();
+        afresh.rebuild_indexes(&self.senders, &self.backlogs);
+        assert_eq!(self.derived.message_bytes, afresh.message_bytes);
+        assert_eq!(self.derived.journal_bytes, afresh.journal_bytes);
+        assert_eq!(self.derived.outgoing_bytes, afresh.outgoing_bytes);
+        let dirty = self.pages().filter(|(_, page)| page.cache.dirty).map(|(id, _)| id);
+        assert_eq!(self.derived.dirty, dirty.collect());
+        let wakes = self.pages().filter_map(|(id, page)| Some((page.wake?, id)));
+        assert_eq!(self.derived.wakes, wakes.collect());
+        // Only the spans that are in memory can be checked.
+        let mut known = Usage::new(self.usage.segment_bytes);
+        self.lookup_records.blocks.iter().for_each(|block| known.add(block.span));
+        for (_, page) in self.pages() {
+            let entries = page.loaded_entries().into_iter().flatten();
+            let spans = entries.flat_map(|entry| entry.spans()).chain(page.stored);
+            spans.for_each(|span| known.add(span));
         }
-    }
-}
-
-impl Derived {
-    fn list_lane(&mut self, key: &LaneKey, lane: BacklogId) {
-        self.outgoing_bytes.entry(key.host.clone()).or_default();
-        let lanes = self.lanes.entry(key.host.clone()).or_default();
-        let lanes = lanes.entry(key.queue.clone()).or_default();
-        lanes.push((key.priority, lane));
-        lanes.sort_by_key(|(priority, lane)| (priority.rank(), *lane));
+        for (segment, bytes) in known.live {
+            assert!(self.usage.live_bytes(segment) >= bytes, "segment {segment} is undercounted");
+        }
     }
 }

@@ -24,7 +24,7 @@ impl State {
             sessions,
             era,
             ordered_grants,
-            facts,
+            lookup_records,
             peers,
             aliases,
             paused,
@@ -34,7 +34,7 @@ impl State {
             usage,
             stamps,
             derived: _,
-            news: _,
+            events: _,
         } = self;
         put(Section::Node {
             time: Frozen::freeze(time),
@@ -44,7 +44,7 @@ impl State {
             era: *era,
         });
         put(Section::Senders(senders.clone()));
-        put(Section::FactBlocks(Frozen::freeze(&facts.blocks)));
+        put(Section::LookupBlocks(Frozen::freeze(&lookup_records.blocks)));
         put(Section::Usage(Frozen::freeze(usage)));
         put(Section::Stamps(Frozen::freeze(stamps)));
         for (id, backlog) in backlogs {
@@ -101,7 +101,7 @@ impl State {
                 self.era = era;
             }
             Section::Senders(senders) => self.senders = senders,
-            Section::FactBlocks(blocks) => self.facts.blocks = blocks.thaw(),
+            Section::LookupBlocks(blocks) => self.lookup_records.blocks = blocks.thaw(),
             Section::Usage(usage) => self.usage = usage.thaw(),
             Section::Stamps(stamps) => self.stamps = stamps.thaw(),
             Section::Backlog(id, backlog) => _ = self.backlogs.insert(id, backlog.thaw()),

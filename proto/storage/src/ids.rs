@@ -1,0 +1,42 @@
+//! The identifiers that stored values use to refer to each other.
+
+use serde::{Deserialize, Serialize};
+use waypost_api::wire;
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::units::Position;
+
+/// One run of a node, drawn at each start. Messages on a lane are numbered within it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Epoch(pub u64);
+
+/// The number of a queue's, subqueue's or lane's backlog. It is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct BacklogId(pub u32);
+
+/// A backlog and the key of one of its pages.
+pub type PageId = (BacklogId, Position);
+
+/// This node's number for a sending machine.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Sender(pub u32);
+
+impl Sender {
+    /// This machine.
+    pub const LOCAL: Self = Self(0);
+}
+
+/// The hash under which a look-up record is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LookupKey(pub [u8; 16]);
+
+impl LookupKey {
+    /// The key for `subject`. Keys are stored, so the subject's encoding must never change.
+    pub fn of(subject: &impl Serialize) -> Self {
+        let mut bytes = Vec::with_capacity(128);
+        wire::put(&mut bytes, subject);
+        Self(xxh3_128(&bytes).to_be_bytes())
+    }
+}
