@@ -40,8 +40,8 @@ enum Content {
 }
 
 impl Slot {
-    /// Whether it shows that the frame at `at` was synced.
-    pub(super) fn proves(self, at: u64) -> bool {
+    /// Whether this slot shows that the frame at `at` was synced.
+    pub(super) fn shows_synced(self, at: u64) -> bool {
         self.checkpoint > 0 && at <= self.checkpoint
     }
 
@@ -160,7 +160,9 @@ impl Anchor {
     pub(super) fn advance(&mut self, checkpoint: u64) -> Result<(), StoreError> {
         let slot = Slot { checkpoint, ..self.newest };
         self.write(1 - self.place, slot)?;
-        (self.place, self.older, self.newest) = (1 - self.place, Some(self.newest), slot);
+        self.place = 1 - self.place;
+        self.older = Some(self.newest);
+        self.newest = slot;
         Ok(())
     }
 

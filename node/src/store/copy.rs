@@ -36,12 +36,16 @@ fn end_of(log: &Log) -> Result<u64, StoreError> {
     let (mut at, mut previous) = (anchored.checkpoint, None);
     let found = loop {
         match scanner.frame_at(at, previous)? {
-            Found::Frame(frame) => (at, previous) = (frame.end(), Some(frame.header.checksum)),
+            Found::Frame(frame) => {
+                at = frame.end();
+                previous = Some(frame.header.checksum);
+            }
             other => break other,
         }
     };
-    let was_synced =
-        matches!(found, Found::Missing(_)) || anchored.proves(at) || scanner.is_proven(at)?;
+    let was_synced = matches!(found, Found::Missing(_))
+        || anchored.shows_synced(at)
+        || scanner.is_known_synced(at)?;
     // The writer may only have got there after the first look.
     if was_synced && !matches!(log.scanner().frame_at(at, previous)?, Found::Frame(_)) {
         return Err(log.damaged(at, "fails its checksum or is gone"));

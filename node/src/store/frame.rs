@@ -12,11 +12,11 @@ pub(super) struct Header {
     /// See [`marker`].
     pub(super) marker: u32,
     pub(super) payload_bytes: u32,
-    /// How far back the last synced position lay when this frame was written.
+    /// How far back the last synced offset lay when this frame was written.
     pub(super) unsynced: u32,
     /// The checksum of the frame before.
     pub(super) previous: u32,
-    /// CRC-32 of the frame's position, the four words above and the payload.
+    /// CRC-32 of the frame's offset, the four words above and the payload.
     pub(super) checksum: u32,
 }
 
@@ -66,8 +66,8 @@ impl Header {
         hasher.finalize()
     }
 
-    /// Everything below this position was on disk before the frame at `at` was written.
-    pub(super) fn proves(self, at: u64) -> u64 {
+    /// Everything below this offset was on disk before the frame at `at` was written.
+    pub(super) fn synced_below(self, at: u64) -> u64 {
         if self.unsynced == UNSTATED { 0 } else { at.saturating_sub(self.unsynced.into()) }
     }
 

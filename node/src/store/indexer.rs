@@ -45,7 +45,7 @@ struct Seal {
     digest: Digest,
 }
 
-/// Of a set of rows, in any order.
+/// A digest of a set of rows, which does not depend on their order.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct Digest {
     rows: u64,
@@ -146,7 +146,7 @@ impl Indexer {
             return Ok(());
         }
         if self.state == State::Unchecked
-            || self.state != State::Doubtful && self.keys.is_worn(self.digest.rows)
+            || self.state != State::Doubtful && self.keys.needs_rebuild(self.digest.rows)
         {
             self.state = self.check(job).unwrap_or_else(|cause| {
                 tracing::warn!("building the look-up tables again: {cause}");
@@ -190,7 +190,8 @@ impl Indexer {
             return Err("they belong to another state of the log".to_owned());
         }
         let mut from = after(SEAL_KEY);
-        (self.digest, self.keys) = Default::default();
+        self.digest = Digest::default();
+        self.keys = KeyFilter::default();
         loop {
             self.check_running()?;
             let rows = self.tables.scan(&from, SCAN_ROWS)?;
@@ -241,7 +242,8 @@ impl Indexer {
 
     fn clear(&mut self) -> Result<(), String> {
         self.state = State::Doubtful;
-        (self.digest, self.keys) = Default::default();
+        self.digest = Digest::default();
+        self.keys = KeyFilter::default();
         self.tables.clear()
     }
 

@@ -1,19 +1,19 @@
-//! Which facts the tables may have. Nearly every idempotency key is new, and asking sled about one
-//! costs far more than storing its message.
+//! A Bloom filter of the look-up records that the tables may have. Nearly every idempotency key is
+//! new, and asking sled about one costs far more than storing its message.
 
 use fastbloom::BloomFilter;
 use waypost_storage::TimerTime;
 use waypost_storage::io::Row;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// 4 MiB. With more facts than `MOST_FACTS`, ever more look-ups get through to the tables.
+/// 4 MiB. With more records than `MOST_RECORDS`, ever more look-ups get through to the tables.
 const BITS: usize = 32 << 20;
-const MOST_FACTS: u64 = 4_000_000;
+const MOST_RECORDS: u64 = 4_000_000;
 const HASHES: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct KeyFilter {
-    /// Made with the first fact. With it, when the first of them expires.
+    /// The filter, and when the first of its records expires. `None` until a record is added.
     filter: Option<(BloomFilter, TimerTime)>,
     added: u64,
 }
@@ -36,8 +36,8 @@ impl KeyFilter {
         self.filter.as_ref().is_some_and(|(_, earliest)| *earliest <= clock)
     }
 
-    /// Whether it is filled mostly by facts that are gone from tables of this many `rows`.
-    pub(super) fn is_worn(&self, rows: u64) -> bool {
-        self.added > MOST_FACTS.max(2 * rows)
+    /// Whether the filter is filled mostly by records that have left the tables, which hold `rows`.
+    pub(super) fn needs_rebuild(&self, rows: u64) -> bool {
+        self.added > MOST_RECORDS.max(2 * rows)
     }
 }

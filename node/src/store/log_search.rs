@@ -20,7 +20,7 @@ type Matches = BTreeMap<Vec<u8>, Vec<Row>>;
 
 pub struct LogSearch {
     segments: Arc<Segments>,
-    /// Has every fact that the engine does not hold in memory.
+    /// Has every record that the engine does not hold in memory.
     keys: Option<KeyFilter>,
     stopping: Arc<AtomicBool>,
 }
@@ -48,24 +48,24 @@ impl LogSearch {
         index: &IndexJob,
         queries: Vec<Query>,
     ) -> Result<Vec<(Query, Vec<Row>)>, String> {
-        let (mut facts, mut pages) = (Matches::new(), Matches::new());
+        let (mut records, mut pages) = (Matches::new(), Matches::new());
         for query in &queries {
             match query {
                 Query::Exact(key) if self.keys.as_ref().is_some_and(|keys| !keys.may_have(key)) => {
                 }
-                Query::Exact(key) => drop(facts.insert(key.clone(), Vec::new())),
+                Query::Exact(key) => drop(records.insert(key.clone(), Vec::new())),
                 Query::Prefix(prefix) => drop(pages.insert(prefix.clone(), Vec::new())),
             }
         }
-        if !facts.is_empty() {
-            self.find_facts(index, &mut facts)?;
+        if !records.is_empty() {
+            self.find_records(index, &mut records)?;
         }
         if !pages.is_empty() {
             self.find_pages(index, &mut pages)?;
         }
         let answer = |query: Query| {
             let rows = match &query {
-                Query::Exact(key) => facts.remove(key),
+                Query::Exact(key) => records.remove(key),
                 Query::Prefix(prefix) => pages.remove(prefix),
             };
             (query, rows.unwrap_or_default())
@@ -73,8 +73,8 @@ impl LogSearch {
         Ok(queries.into_iter().map(answer).collect())
     }
 
-    /// Reads the newest block first, because a later fact replaces an earlier one of the same key.
-    fn find_facts(&mut self, index: &IndexJob, matches: &mut Matches) -> Result<(), String> {
+    /// Reads the newest block first, because a later record replaces an earlier one of the same key.
+    fn find_records(&mut self, index: &IndexJob, matches: &mut Matches) -> Result<(), String> {
         let mut new_filter = self.keys.is_none().then(KeyFilter::default);
         let mut missing = matches.len();
         for block in index.sources.iter().rev().filter(|source| source.page.is_none()) {

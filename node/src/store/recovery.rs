@@ -45,7 +45,7 @@ pub struct Reopened {
     pub upgraded: bool,
 }
 
-/// Takes each frame's position and payload, and may read earlier parts of the log.
+/// Takes each frame's offset and payload, and may read earlier parts of the log.
 pub type Replay<'a> = dyn FnMut(
         u64,
         Bytes,
@@ -68,7 +68,7 @@ struct Tail {
     end: u64,
     last_checksum: Option<u32>,
     /// The frames that no later one shows to have been synced.
-    unproven: VecDeque<Frame>,
+    maybe_unsynced: VecDeque<Frame>,
 }
 
 impl Log {
@@ -126,7 +126,7 @@ impl Log {
         }
         self.tidy(tail.end)?;
         let mut output = Output::new(self.segments.clone());
-        for frame in &tail.unproven {
+        for frame in &tail.maybe_unsynced {
             output.write(&frame.header.encode(), frame.at)?;
             output.write(&frame.payload, frame.at + FRAME_HEADER_BYTES)?;
         }
@@ -178,15 +178,16 @@ impl Log {
                 other => break other,
             };
             self.hand_over(&frame, replay)?;
-            let proven = frame.header.proves(frame.at);
-            while tail.unproven.pop_front_if(|earlier| earlier.end() <= proven).is_some() {}
-            (tail.end, tail.last_checksum) = (frame.end(), Some(frame.header.checksum));
-            tail.unproven.push_back(frame);
+            let synced = frame.header.synced_below(frame.at);
+            while tail.maybe_unsynced.pop_front_if(|earlier| earlier.end() <= synced).is_some() {}
+            tail.end = frame.end();
+            tail.last_checksum = Some(frame.header.checksum);
+            tail.maybe_unsynced.push_back(frame);
         };
         let at = tail.end;
-        let proven = self.anchor.newest.proves(at) || scanner.is_proven(at)?;
+        let was_synced = self.anchor.newest.shows_synced(at) || scanner.is_known_synced(at)?;
         // The decision table of docs/store-format.md.
-        match (found, proven) {
+        match (found, was_synced) {
             (Found::Frame(_), _) => unreachable!("the loop goes on past every frame"),
             (Found::Nothing, false) => Ok(tail),
             (Found::Broken, false) => {

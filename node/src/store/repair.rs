@@ -9,12 +9,12 @@ use std::sync::Arc;
 use waypost_api::Timestamp;
 use waypost_storage::LogOffset;
 use waypost_storage::io::{FRAME_HEADER_BYTES, Span};
-use waypost_storage::repair::{Findings, Remains, Salvage};
+use waypost_storage::repair::{DamagedLog, Findings, Salvage};
 
 use super::anchor::{ANCHOR, Anchor, Slot, VERSION};
 use super::frame::{Header, marker};
 use super::recovery::list;
-use super::remains::{Forgiving, Wreck, guess_layout};
+use super::salvage_reader::{SalvageReader, ZeroFillDisk, guess_layout};
 use super::scan::Found;
 use super::segments::{file_name, numbers};
 use super::writer::Output;
@@ -32,7 +32,7 @@ pub struct Inspection {
 
 impl Inspection {
     pub fn of(disk: Arc<dyn Disk>) -> Result<Self, StoreError> {
-        let disk: Arc<dyn Disk> = Arc::new(Forgiving(disk));
+        let disk: Arc<dyn Disk> = Arc::new(ZeroFillDisk(disk));
         let present = numbers(&list(&*disk)?);
         let anchored = match Anchor::read(disk.clone()) {
             Ok(anchor) => Some(anchor.newest),
@@ -51,10 +51,11 @@ impl Inspection {
                 .note(format!("{} is damaged or missing; the segments replace it", path.display()));
         }
         let segments = Arc::new(Segments::new(disk, segment_bytes));
-        let mut wreck = Wreck { segments: &segments, present: &present, salt, failure: None };
-        let end = replay(&mut wreck, anchored, &mut salvage)?;
-        salvage.verify(&mut wreck);
-        match wreck.failure {
+        let mut reader =
+            SalvageReader { segments: &segments, present: &present, salt, failure: None };
+        let end = replay(&mut reader, anchored, &mut salvage)?;
+        salvage.verify(&mut reader);
+        match reader.failure {
             Some(error) => Err(error),
             None => Ok(Self { segments, present, salt, salvage, end }),
         }
@@ -96,7 +97,7 @@ impl Inspection {
     /// A file for each stretch, named after its segment and its offset there.
     fn keep_bad_bytes(&self, aside: &dyn Disk) -> Result<(), StoreError> {
         let (segments, present, salt) = (&*self.segments, &self.present, self.salt);
-        let mut wreck = Wreck { segments, present, salt, failure: None };
+        let mut reader = SalvageReader { segments, present, salt, failure: None };
         for bad in self.salvage.bad_bytes() {
             for (segment, offset, part) in
                 segments.pieces(bad.start.0, (bad.end - bad.start) as usize)
@@ -105,7 +106,7 @@ impl Inspection {
                     continue;
                 }
                 let bytes =
-                    wreck.read(Span { at: bad.start + part.start as u64, len: part.len() as u32 });
+                    reader.read(Span { at: bad.start + part.start as u64, len: part.len() as u32 });
                 let name = format!("{}.{offset}+{}", file_name(segment), bytes.len());
                 let kept = aside
                     .create(&name)
@@ -114,13 +115,13 @@ impl Inspection {
             }
         }
         aside.sync_names().map_err(StoreError::io("sync", || aside.path("")))?;
-        wreck.failure.map_or(Ok(()), Err)
+        reader.failure.map_or(Ok(()), Err)
     }
 }
 
 /// Gives `salvage` every frame and gap from the best checkpoint on, and returns where they end.
 fn replay(
-    log: &mut Wreck<'_>,
+    log: &mut SalvageReader<'_>,
     anchored: Option<Slot>,
     salvage: &mut Salvage,
 ) -> Result<u64, StoreError> {
@@ -130,12 +131,15 @@ fn replay(
         let found = scanner.frame_at(at, previous)?;
         if let Found::Frame(frame) = found {
             salvage.frame(LogOffset(at), &frame.payload, log);
-            (at, previous) = (frame.end(), Some(frame.header.checksum));
+            at = frame.end();
+            previous = Some(frame.header.checksum);
             continue;
         }
         let damaged_segment = match found {
             Found::Missing(segment) => segment,
-            _ if anchored.is_some_and(|slot| slot.proves(at)) || scanner.is_proven(at)? => {
+            _ if anchored.is_some_and(|slot| slot.shows_synced(at))
+                || scanner.is_known_synced(at)? =>
+            {
                 at / size
             }
             _ => return Ok(at),
@@ -147,13 +151,14 @@ fn replay(
         if next.is_none() {
             return Ok(end);
         }
-        (at, previous) = (end, None);
+        at = end;
+        previous = None;
     }
 }
 
 /// The anchored checkpoint if it is intact, else the last one that is, else the oldest byte.
 fn start(
-    log: &mut Wreck<'_>,
+    log: &mut SalvageReader<'_>,
     anchored: Option<Slot>,
     salvage: &mut Salvage,
 ) -> Result<u64, StoreError> {

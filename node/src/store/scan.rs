@@ -106,10 +106,10 @@ impl<'a> Scanner<'a> {
     }
 
     /// Whether a later frame states that the byte at `at` had been synced.
-    pub(super) fn is_proven(&mut self, at: u64) -> Result<bool, StoreError> {
+    pub(super) fn is_known_synced(&mut self, at: u64) -> Result<bool, StoreError> {
         let mut from = at + 1;
         while let Some(frame) = self.next_frame(from)? {
-            if frame.header.proves(frame.at) > at {
+            if frame.header.synced_below(frame.at) > at {
                 return Ok(true);
             }
             from = frame.end();

@@ -122,7 +122,7 @@ impl Segments {
         self.disk.path(&file_name(segment))
     }
 
-    /// The file that holds a position, and the offset in it.
+    /// The file that holds an offset of the log, and the offset in that file.
     pub(super) fn place(&self, at: u64) -> (PathBuf, u64) {
         (self.path(at / self.segment_bytes), at % self.segment_bytes)
     }
@@ -135,7 +135,7 @@ impl Segments {
         StoreError::io(action, move || self.path(segment))
     }
 
-    /// Every position from the log's end up to this one has its file.
+    /// Every offset from the log's end up to this one has its file.
     pub(super) fn capacity(&self) -> u64 {
         self.next.load(Ordering::Acquire) * self.segment_bytes
     }

@@ -13,14 +13,14 @@ use super::anchor::Anchor;
 use super::frame::{Header, marker};
 use super::{DiskFile, Segments, StoreError};
 
-/// Frames are gathered up to this size; a larger payload is written from where it lies.
-const GATHER_BYTES: usize = 256 << 10;
+/// Frames are buffered up to this size; a larger payload is written from where it lies.
+const BUFFER_BYTES: usize = 256 << 10;
 
 pub struct Writer {
     output: Output,
     anchor: Anchor,
     /// The log's last bytes, not yet written.
-    gathered: Vec<u8>,
+    buffer: Vec<u8>,
     end: u64,
     synced: u64,
     /// The last frame's checksum.
@@ -31,7 +31,7 @@ impl Writer {
     /// For a log that is on disk up to `end`.
     pub(super) fn new(segments: Arc<Segments>, anchor: Anchor, end: u64, previous: u32) -> Self {
         let output = Output::new(segments);
-        Self { output, anchor, gathered: Vec::new(), end, synced: end, previous }
+        Self { output, anchor, buffer: Vec::new(), end, synced: end, previous }
     }
 
     /// Does the jobs as one batch. The writer comes back only if it may go on.
@@ -51,7 +51,7 @@ impl Writer {
                 LogJob::ReportWritten => wants_report = true,
             }
         }
-        self.write_gathered()?;
+        self.write_buffer()?;
         if wants_report {
             report(StoreEvent::Written { through: LogOffset(self.end) });
         }
@@ -82,26 +82,26 @@ impl Writer {
     }
 
     fn put(&mut self, bytes: &[u8]) -> Result<(), StoreError> {
-        if self.gathered.len() + bytes.len() > GATHER_BYTES {
-            self.write_gathered()?;
+        if self.buffer.len() + bytes.len() > BUFFER_BYTES {
+            self.write_buffer()?;
         }
-        if bytes.len() > GATHER_BYTES {
+        if bytes.len() > BUFFER_BYTES {
             self.output.write(bytes, self.end)?;
         } else {
-            self.gathered.extend_from_slice(bytes);
+            self.buffer.extend_from_slice(bytes);
         }
         self.end += bytes.len() as u64;
         Ok(())
     }
 
-    fn write_gathered(&mut self) -> Result<(), StoreError> {
-        self.output.write(&self.gathered, self.end - self.gathered.len() as u64)?;
-        self.gathered.clear();
+    fn write_buffer(&mut self) -> Result<(), StoreError> {
+        self.output.write(&self.buffer, self.end - self.buffer.len() as u64)?;
+        self.buffer.clear();
         Ok(())
     }
 }
 
-/// Writes to rising positions of the log, with at most one file unsynced.
+/// Writes to rising offsets of the log, with at most one file unsynced.
 pub(super) struct Output {
     segments: Arc<Segments>,
     /// Kept open until it is synced, because a file opened later may not be told of a failure.

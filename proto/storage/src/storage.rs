@@ -584,7 +584,7 @@ impl<T> Storage<T> {
 
     /// When [`run_due_tasks`](Self::run_due_tasks) next has work.
     pub fn poll_timeout(&self) -> Option<SteadyTime> {
-        self.env.schedule.next_time(self.env.now.steady).filter(|_| self.life == Life::Running)
+        self.env.schedule.next_time(self.env.now.steady).filter(|_| !self.is_stopping())
     }
 
     /// Begins a clean stop. From here on, [`finish_stopping`](Self::finish_stopping) takes the
@@ -592,6 +592,11 @@ impl<T> Storage<T> {
     pub fn begin_stop(&mut self) {
         self.checkpoints.request();
         self.life = Life::Stopping;
+    }
+
+    /// Whether [`begin_stop`](Self::begin_stop) has been called.
+    pub fn is_stopping(&self) -> bool {
+        self.life != Life::Running
     }
 
     /// Writes what is left, a last checkpoint and a sync marker. Returns true exactly once, when all

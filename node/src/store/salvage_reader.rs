@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use waypost_storage::LogOffset;
 use waypost_storage::io::Span;
-use waypost_storage::repair::Remains;
+use waypost_storage::repair::DamagedLog;
 
 use super::frame::{HEADER_BYTES, Header, marker};
 use super::scan::Scanner;
@@ -19,7 +19,7 @@ const SECTOR_BYTES: usize = 512;
 /// Without the salt every offset is tried as a frame, so only short ones are.
 const GUESSED_PAYLOAD_BYTES: usize = 64 << 10;
 
-pub(super) struct Wreck<'a> {
+pub(super) struct SalvageReader<'a> {
     pub(super) segments: &'a Segments,
     pub(super) present: &'a BTreeSet<u64>,
     pub(super) salt: u32,
@@ -27,7 +27,7 @@ pub(super) struct Wreck<'a> {
     pub(super) failure: Option<StoreError>,
 }
 
-impl<'a> Wreck<'a> {
+impl<'a> SalvageReader<'a> {
     pub(super) fn scanner(&self) -> Scanner<'a> {
         Scanner::new(self.segments, self.present, self.salt)
     }
@@ -42,7 +42,7 @@ impl<'a> Wreck<'a> {
     }
 }
 
-impl Remains for Wreck<'_> {
+impl DamagedLog for SalvageReader<'_> {
     fn read(&mut self, span: Span) -> Bytes {
         let mut buffer = vec![0; span.len as usize];
         if let Err(error) = self.try_read(&mut buffer, span.at.0) {
@@ -104,9 +104,9 @@ pub(super) fn guess_layout(
 }
 
 /// A disk on which sectors that cannot be read hold zeros.
-pub(super) struct Forgiving<T: ?Sized>(pub(super) Arc<T>);
+pub(super) struct ZeroFillDisk<T: ?Sized>(pub(super) Arc<T>);
 
-impl Disk for Forgiving<dyn Disk> {
+impl Disk for ZeroFillDisk<dyn Disk> {
     fn path(&self, name: &str) -> PathBuf {
         self.0.path(name)
     }
@@ -116,7 +116,7 @@ impl Disk for Forgiving<dyn Disk> {
     }
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
-        Ok(Arc::new(Forgiving(self.0.open(name)?)))
+        Ok(Arc::new(ZeroFillDisk(self.0.open(name)?)))
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
@@ -140,7 +140,7 @@ impl Disk for Forgiving<dyn Disk> {
     }
 }
 
-impl DiskFile for Forgiving<dyn DiskFile> {
+impl DiskFile for ZeroFillDisk<dyn DiskFile> {
     fn size(&self) -> io::Result<u64> {
         self.0.size()
     }
