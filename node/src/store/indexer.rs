@@ -267,7 +267,7 @@ pub(super) fn read_rows(segments: &Segments, source: &RowSource) -> Result<Vec<R
     let bytes = segments.read(source.span);
     let bytes = bytes.map_err(|(ReadFailure::Missing(text) | ReadFailure::Io(text))| text)?;
     source.rows(&bytes).map_err(|error| {
-        let path = segments.path(source.span.at / segments.segment_bytes);
+        let path = segments.path(source.span.at.0 / segments.segment_bytes);
         format!("{}: {error}", path.display())
     })
 }

@@ -31,8 +31,16 @@ use crate::modules::Modules;
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// The folders of the crates that CI checks.
-const CHECKED: &[&str] =
-    &["proto/api", "node", "clients/rust", "clients/macros", "clients/codegen", "tests/kit"];
+const CHECKED: &[&str] = &[
+    "proto/api",
+    "proto/storage",
+    "proto/engine",
+    "node",
+    "clients/rust",
+    "clients/macros",
+    "clients/codegen",
+    "tests/kit",
+];
 
 /// Each crate, and the workspace's crates that it may depend on.
 const MAY_USE: &[(&str, &[&str])] = &[
