@@ -1,8 +1,9 @@
 //! Times Waypost and its rivals on one route: a producer, two servers on loopback, a consumer.
 //!
 //! A new workload is an entry in `workload.rs`, and a new target a line in `targets.rs`. A new
-//! rival is a file in `systems/`.
+//! rival is a file in `systems/`. `bad_links/` measures the same route over a shaped link.
 
+mod bad_links;
 mod bodies;
 mod chart;
 mod checker;
@@ -14,6 +15,7 @@ mod report;
 mod route;
 mod schedule;
 mod server;
+mod shaper;
 mod slow_link;
 mod slow_syncs;
 mod systems;
@@ -51,11 +53,18 @@ struct Arguments {
     scratch: Option<PathBuf>,
     #[command(flatten)]
     programs: Programs,
+    #[command(flatten)]
+    links: bad_links::Options,
 }
 
 fn main() -> anyhow::Result<()> {
-    let Arguments { choice, features, json, from, chart, scratch, programs } = Arguments::parse();
+    let Arguments { choice, features, json, from, chart, scratch, programs, links } =
+        Arguments::parse();
     let scratch = &scratch.unwrap_or_else(std::env::temp_dir);
+    if links.bad_links.is_some() {
+        let (options, programs, amounts) = (&links, &programs, &choice.amounts);
+        return bad_links::Session { options, programs, amounts, scratch }.run(json);
+    }
     let runtime = &tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     if features {
         return runtime.block_on(features::run(programs.waypost()?, scratch, json));

@@ -28,7 +28,7 @@ pub struct Choice {
     #[arg(long, short)]
     runs: Option<NonZeroUsize>,
     #[command(flatten)]
-    amounts: Amounts,
+    pub amounts: Amounts,
 }
 
 impl Choice {

@@ -70,18 +70,11 @@ impl Server {
 
     /// The most memory that it has had at once.
     pub fn peak_mebibytes(&self) -> anyhow::Result<f64> {
-        self.mebibytes("VmHWM:")
+        peak_mebibytes(self.child.id())
     }
 
     pub fn resident_mebibytes(&self) -> anyhow::Result<f64> {
-        self.mebibytes("VmRSS:")
-    }
-
-    fn mebibytes(&self, field: &str) -> anyhow::Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let value = status.lines().find_map(|line| line.strip_prefix(field));
-        let value = value.context("the server has ended")?;
-        Ok(value.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+        mebibytes(self.child.id(), "VmRSS:")
     }
 
     pub fn cpu_seconds(&self) -> anyhow::Result<f64> {
@@ -93,6 +86,17 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+pub fn peak_mebibytes(process: u32) -> anyhow::Result<f64> {
+    mebibytes(process, "VmHWM:")
+}
+
+fn mebibytes(process: u32, field: &str) -> anyhow::Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
+    let value = status.lines().find_map(|line| line.strip_prefix(field));
+    let value = value.context("the process has ended")?;
+    Ok(value.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }
 
 /// The space that a folder's files take. One that its server removes meanwhile takes none.

@@ -30,7 +30,7 @@ pub async fn measure(
         run.insert(figure, (after - cpu_before[&figure]) * 1e6 / traffic.arrived.get() as f64);
     }
     if shape == Shape::Link {
-        let share = traffic.arrived_bytes.get() as f64 / slow_link::bytes_in(time);
+        let share = traffic.arrived_bytes.get() as f64 / slow_link::SHAPE.bytes_in(time);
         run.insert(Figure::LinkPercent, share * 100.0);
     }
     let latencies = traffic.latencies.take();

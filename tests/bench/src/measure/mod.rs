@@ -55,7 +55,7 @@ pub struct Trial<'a> {
 impl Trial<'_> {
     /// The bodies that a run over the slow link sends.
     pub fn link_bytes(&self) -> u64 {
-        slow_link::bytes_in(Duration::from(self.amounts.time) * 10) as u64
+        slow_link::SHAPE.bytes_in(Duration::from(self.amounts.time) * 10) as u64
     }
 
     fn traffic(&self) -> Rc<Traffic> {

@@ -2,7 +2,7 @@
 
 mod amqp;
 mod floor;
-mod nats;
+pub mod nats;
 mod rabbitmq;
 pub mod waypost;
 mod waypost_calls;
@@ -63,7 +63,7 @@ pub struct Programs {
     waypost: Option<PathBuf>,
     /// The NATS server, version 2.12 or later
     #[arg(long, value_name = "FILE", env = "NATS_SERVER", default_value = "nats-server")]
-    nats_server: PathBuf,
+    pub nats_server: PathBuf,
     #[arg(skip)]
     built: OnceLock<PathBuf>,
 }

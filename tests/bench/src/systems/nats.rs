@@ -18,7 +18,7 @@ use crate::route::{Consumer, Producer, Route};
 use crate::server::{Server, free_ports};
 use crate::workload::Workload;
 
-const SUBJECT: Subject = Subject::from_static("out.b");
+pub const SUBJECT: Subject = Subject::from_static("out.b");
 /// Well below the 64 MiB at which the server drops a consumer as slow.
 const PULL_BYTES: usize = 16 << 20;
 const PULL_MESSAGES: usize = 4096;
@@ -32,6 +32,52 @@ pub enum Mode {
     Synced,
 }
 
+/// Starts a server with a JetStream domain of its own, and connects to it.
+pub async fn serve(
+    program: &Path,
+    folder: &Path,
+    mode: Mode,
+    name: &str,
+    port: u16,
+    leaves: Value,
+) -> anyhow::Result<(Server, Context)> {
+    let settings = json!({
+        "server_name": name,
+        "listen": format!("127.0.0.1:{port}"),
+        "jetstream": {
+            "domain": name,
+            "store_dir": folder.join(name),
+            "sync_interval": if mode == Mode::Synced { "always" } else { "2m" },
+            "max_buffered_size": 1 << 30,
+        },
+        "leafnodes": leaves,
+    });
+    let file = folder.join(format!("{name}.conf"));
+    fs::write(&file, format!("{settings:#}"))?;
+    let mut command = Command::new(program);
+    command.arg("-c").arg(&file);
+    let server = Server::start(command, &file.with_extension("log"), "Server is ready").await?;
+    let mut context = jetstream::new(async_nats::connect(format!("127.0.0.1:{port}")).await?);
+    context.set_timeout(Duration::from_secs(60));
+    Ok((server, context))
+}
+
+/// Calls JetStream's API, and fails if the reply is an error.
+pub async fn request(
+    server: &Context,
+    subject: &'static str,
+    body: &Value,
+) -> anyhow::Result<Value> {
+    let reply: Value = server.request(subject, body).await?;
+    ensure!(reply["error"].is_null(), "{subject}: {}", reply["error"]);
+    Ok(reply)
+}
+
+/// The leaf's stream, as a source of the hub's.
+pub fn source() -> Value {
+    json!({"name": "OUT", "external": {"api": "$JS.a.API"}})
+}
+
 pub async fn start(
     program: &Path,
     folder: &Path,
@@ -39,27 +85,7 @@ pub async fn start(
     workload: &Workload,
 ) -> anyhow::Result<Route<Sending, Receiving>> {
     let [port_a, port_b, leaf] = free_ports()?;
-    let serve = async |name: &str, port: u16, leaves: Value| -> anyhow::Result<(Server, Context)> {
-        let settings = json!({
-            "server_name": name,
-            "listen": format!("127.0.0.1:{port}"),
-            "jetstream": {
-                "domain": name,
-                "store_dir": folder.join(name),
-                "sync_interval": if mode == Mode::Synced { "always" } else { "2m" },
-                "max_buffered_size": 1 << 30,
-            },
-            "leafnodes": leaves,
-        });
-        let file = folder.join(format!("{name}.conf"));
-        fs::write(&file, format!("{settings:#}"))?;
-        let mut command = Command::new(program);
-        command.arg("-c").arg(&file);
-        let server = Server::start(command, &file.with_extension("log"), "Server is ready").await?;
-        let mut context = jetstream::new(async_nats::connect(format!("127.0.0.1:{port}")).await?);
-        context.set_timeout(Duration::from_secs(60));
-        Ok((server, context))
-    };
+    let serve = |name, port, leaves| serve(program, folder, mode, name, port, leaves);
     let hub = json!({"listen": format!("127.0.0.1:{leaf}"), "compression": "off"});
     let (mut server_b, b) = serve("b", port_b, hub).await?;
     let remotes =
@@ -89,15 +115,13 @@ async fn create_streams(a: &Context, b: &Context, mode: Mode) -> anyhow::Result<
         Mode::WorkQueue | Mode::Synced => ("workqueue", "default", "explicit"),
     };
     let stream = |name: &str, origin: &str, from: Value| json!({"name": name, "storage": "file", "retention": retention, "persist_mode": persist, origin: [from]});
-    let source = json!({"name": "OUT", "external": {"api": "$JS.a.API"}});
     let consumer = json!({"durable_name": "app", "ack_policy": ack, "max_ack_pending": 20_000});
-    for (server, subject, request) in [
+    for (server, subject, body) in [
         (a, "STREAM.CREATE.OUT", stream("OUT", "subjects", SUBJECT.as_str().into())),
-        (b, "STREAM.CREATE.IN", stream("IN", "sources", source)),
+        (b, "STREAM.CREATE.IN", stream("IN", "sources", source())),
         (b, "CONSUMER.CREATE.IN.app", json!({"stream_name": "IN", "config": consumer})),
     ] {
-        let reply: Value = server.request(subject, &request).await?;
-        ensure!(reply["error"].is_null(), "{subject}: {}", reply["error"]);
+        request(server, subject, &body).await?;
     }
     Ok(())
 }

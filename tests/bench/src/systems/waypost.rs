@@ -46,6 +46,18 @@ pub fn command(program: &Path, folder: &Path, node: &str) -> Command {
     command
 }
 
+/// Starts a node with `FOLDER` as its working folder.
+pub async fn serve(
+    program: &Path,
+    folder: &Path,
+    node: &str,
+    options: &[&str],
+) -> anyhow::Result<Server> {
+    let mut command = command(program, folder, node);
+    command.current_dir(folder).arg("serve").args(options);
+    Server::start(command, &folder.join(format!("{node}.log")), "ready: ").await
+}
+
 /// The nodes `a` and `b`, linked, and a client of each.
 pub async fn start_nodes(
     program: &Path,
@@ -59,11 +71,9 @@ async fn start_nodes_over(
     program: &Path,
     folder: &Path,
 ) -> anyhow::Result<([Server; 2], [Client; 2])> {
-    let serve = async |node: &str, identity: [&str; 2]| -> anyhow::Result<Server> {
-        let mut command = command(program, folder, node);
-        command.current_dir(folder).args(["serve", "--listen", "127.0.0.1:0"]).args(identity);
-        command.args(["--amqp", "127.0.0.1:0"]);
-        Server::start(command, &folder.join(format!("{node}.log")), "ready: ").await
+    let serve = async |node: &str, [option, value]: [&str; 2]| {
+        let options = ["--listen", "127.0.0.1:0", "--amqp", "127.0.0.1:0", option, value];
+        serve(program, folder, node, &options).await
     };
     let mut b = serve("b", ["--name", "b"]).await?;
     let mut invite = command(program, folder, "b");
