@@ -35,7 +35,9 @@ pub(crate) struct RemoteCalls {
     open: BTreeMap<u64, Call>,
     /// How many calls this run has made, which is also the id of the latest.
     calls_made: u64,
-    joint: BTreeMap<Asker, JointAnswer>,
+    /// By the id of the request's first call. The client's own number for the request would not do,
+    /// since a faulty client can use one twice.
+    joint: BTreeMap<u64, JointAnswer>,
     /// The machine that gave the leases of each run.
     lenders: BTreeMap<u64, MachineName>,
     /// The machines that each client has called, which must hear when the client goes.
@@ -46,6 +48,8 @@ struct Call {
     asker: Asker,
     peer: MachineName,
     command: Command,
+    /// The joint answer that the result goes into, unless the result is the whole answer.
+    joint: Option<u64>,
     phase: Phase,
 }
 
@@ -104,7 +108,7 @@ impl RemoteCalls {
             );
             return Err(Error::new(ErrorCode::Unreachable, text));
         };
-        self.call(asker, peer, command.clone(), links, cx);
+        self.call(asker, peer, command.clone(), None, links, cx);
         Ok(true)
     }
 
@@ -173,9 +177,10 @@ impl RemoteCalls {
         links: &mut Links,
         cx: &mut Cx,
     ) {
-        self.joint.insert(asker, JointAnswer::new(local, foreign.len()));
+        let first_call = self.calls_made + 1;
+        self.joint.insert(first_call, JointAnswer::new(local, foreign.len()));
         for (peer, command) in foreign {
-            self.call(asker, peer, command, links, cx);
+            self.call(asker, peer, command, Some(first_call), links, cx);
         }
     }
 
@@ -184,6 +189,7 @@ impl RemoteCalls {
         asker: Asker,
         peer: MachineName,
         command: Command,
+        joint: Option<u64>,
         links: &mut Links,
         cx: &mut Cx,
     ) {
@@ -192,7 +198,7 @@ impl RemoteCalls {
         let id = self.calls_made;
         let deadline = cx.env.now.steady + CONNECT_TIMEOUT;
         let phase = Phase::Unsent { deadline };
-        self.open.insert(id, Call { asker, peer: peer.clone(), command, phase });
+        self.open.insert(id, Call { asker, peer: peer.clone(), command, joint, phase });
         links.on_call_opened(&peer, cx);
         match links.link_to(&peer) {
             Some(link) => self.send_if_unsent(id, link, links, cx),
@@ -292,15 +298,14 @@ impl RemoteCalls {
         {
             self.remember_lender(lease_run(lease), call.peer);
         }
-        let Some(mut joint) = self.joint.remove(&call.asker) else {
-            return cx.env.reply(call.asker, result);
-        };
+        let Some(first_call) = call.joint else { return cx.env.reply(call.asker, result) };
+        let mut joint = self.joint.remove(&first_call).expect("a joint answer outlasts its calls");
         joint.add(call.command, result);
         if joint.is_complete() {
             // The local part of the request may not be on disk yet.
             cx.reply_after_sync(call.asker, joint.into_answer());
         } else {
-            self.joint.insert(call.asker, joint);
+            self.joint.insert(first_call, joint);
         }
     }
 
@@ -342,8 +347,10 @@ impl RemoteCalls {
         let Some(visited) = self.visited.remove(&client) else { return };
         for (_, call) in self.open.extract_if(.., |_, call| call.asker.client == client) {
             links.on_call_ended(&call.peer);
+            if let Some(first_call) = call.joint {
+                self.joint.remove(&first_call);
+            }
         }
-        self.joint.retain(|asker, _| asker.client != client);
         for peer in &visited {
             if let Some(link) = links.link_to(peer) {
                 links.send_parcel(link, &Parcel::Hangup { client: client.0 }, cx);

@@ -1,7 +1,8 @@
 use waypost_api::{
-    Command, Commit, CommitMode, ErrorCode, Machines, Peek, Period, QueueSettings, Reply, Sending,
-    Settle, Source, Take, Verdict,
+    Caller, Command, Commit, CommitMode, ErrorCode, Machines, Peek, Period, QueueSettings, Reply,
+    Sending, Settle, Source, Take, Verdict,
 };
+use waypost_engine::io::{ClientId, Input};
 use waypost_sim::{address, bodies, destination, minutes, seconds};
 
 use super::with_queue;
@@ -94,4 +95,26 @@ fn a_question_is_asked_again_when_its_link_gives_way_to_another() {
     world.run_for(Period(50));
     world.reset_link(ship, shore);
     assert!(matches!(world.wait(asked), Ok(Reply::Messages(found)) if bodies(&found) == ["A"]));
+}
+
+#[test]
+fn a_client_that_uses_a_request_id_twice_does_not_stop_the_node() {
+    let (mut world, ship, shore) = with_queue(readable());
+    let port = world.add("port");
+    world.create_queue_with(port, "orders", readable());
+    world.send(shore, "orders", "A");
+    world.send(port, "orders", "B");
+    let leases = ["orders@shore", "orders@port"]
+        .map(|queue| world.take(ship, queue).unwrap().lease.unwrap());
+
+    // Each request makes two calls, whose answers must not be merged with the other request's.
+    let renew = Command::Renew { leases: leases.into(), lease: minutes(1) };
+    let settles = leases.map(|lease| Settle { lease, verdict: Verdict::Complete }).into();
+    let client = ClientId(1 << 40);
+    world.input(ship, Input::ClientOpened { client, caller: Caller::Local("faulty".into()) });
+    for command in [renew, Command::Commit(Commit { settles, ..Commit::default() })] {
+        world.input(ship, Input::Request { client, id: 1, command });
+    }
+    world.run_for(seconds(2));
+    assert_eq!([shore, port].map(|node| world.queue(node, "orders").messages), [0, 0]);
 }
