@@ -9,6 +9,7 @@ mod damage;
 mod formats;
 mod host_names;
 mod identity;
+mod meddling;
 mod memory;
 mod names;
 mod outages;
