@@ -18,8 +18,6 @@
 //! # Ok(()) }
 //! ```
 
-#![warn(missing_docs)]
-
 mod accepting;
 pub mod backup;
 mod budget;
@@ -39,7 +37,6 @@ mod serve;
 mod service_folder;
 mod settings;
 mod standing;
-#[expect(missing_docs, reason = "the store is public only for the simulator and the tests")]
 pub mod store;
 mod tasks;
 mod trust;

@@ -8,13 +8,17 @@ use std::sync::Arc;
 pub trait Disk: Send + Sync {
     /// How a message to a person names this file.
     fn path(&self, name: &str) -> PathBuf;
+    /// The names of all files.
     fn list(&self) -> io::Result<Vec<String>>;
+    /// Opens a file that exists.
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
     /// An empty file, in place of any that has the name.
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
     /// In one step, and in place of any file named `to`.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    /// Removes a file.
     fn remove(&self, name: &str) -> io::Result<()>;
+    /// Fsyncs the folder, so that the names of its files survive a power cut.
     fn sync_names(&self) -> io::Result<()>;
     /// Runs `work` unless a backup is copying the files, and keeps one from starting meanwhile.
     fn unless_held(&self, work: &mut dyn FnMut()) -> io::Result<()>;
@@ -22,6 +26,7 @@ pub trait Disk: Send + Sync {
 
 /// A change may be undone by a power cut, in any part, until [`DiskFile::sync`] has succeeded.
 pub trait DiskFile: Send + Sync {
+    /// The file's length in bytes.
     fn size(&self) -> io::Result<u64>;
     /// Fills `buffer`, or fails with [`io::ErrorKind::UnexpectedEof`] where the file is too short.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
@@ -29,6 +34,7 @@ pub trait DiskFile: Send + Sync {
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     /// Grows the file to `size` and takes the disk space for it.
     fn allocate(&self, size: u64) -> io::Result<()>;
+    /// Fsyncs the file's data and length.
     fn sync(&self) -> io::Result<()>;
 }
 

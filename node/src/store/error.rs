@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use waypost_storage::io::ReadFailure;
 
+/// Why a store cannot be opened or written.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each variant's message says what it and its fields mean")]
 pub enum StoreError {
     #[error(
         "{} is in use by a running node; stop that node, or give another folder with --data",

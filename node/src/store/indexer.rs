@@ -27,10 +27,13 @@ const SEAL_KEY: &[u8] = b"";
 pub trait Tables: Send {
     /// Up to `limit` rows, from the key `from` on.
     fn scan(&mut self, from: &[u8], limit: usize) -> Result<Vec<Row>, String>;
+    /// The value under `key`.
     fn get(&mut self, key: &[u8]) -> Result<Option<Vec<u8>>, String>;
     /// Returns the value that the key had.
     fn insert(&mut self, row: &Row) -> Result<Option<Vec<u8>>, String>;
+    /// Removes the row under `key`, if there is one.
     fn remove(&mut self, key: &[u8]) -> Result<(), String>;
+    /// Writes out the changes so far. No confirmation rests on this.
     fn flush(&mut self) -> Result<(), String>;
     /// Removes everything, whatever state it is in.
     fn clear(&mut self) -> Result<(), String>;
@@ -76,6 +79,7 @@ enum State {
     At(Stamp),
 }
 
+/// Fills the look-up tables from what checkpoints have stored in the log, and answers queries.
 pub struct Indexer {
     tables: Box<dyn Tables>,
     segments: Arc<Segments>,
@@ -98,6 +102,7 @@ impl Indexer {
         Self { tables, segments, state: State::Unchecked, digest, keys, swept_to, stopping }
     }
 
+    /// Does one job. A failure is part of the answer.
     pub fn run(&mut self, job: TablesJob) -> StoreEvent {
         match job {
             TablesJob::Index(job) => StoreEvent::Indexed(self.index(&job)),

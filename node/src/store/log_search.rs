@@ -18,6 +18,7 @@ use super::key_filter::KeyFilter;
 /// The rows found so far, by the key or prefix that was asked for.
 type Matches = BTreeMap<Vec<u8>, Vec<Row>>;
 
+/// Answers look-ups by reading the log, while the tables cannot.
 pub struct LogSearch {
     segments: Arc<Segments>,
     /// Has every record that the engine does not hold in memory.
@@ -31,6 +32,7 @@ impl LogSearch {
         Self { segments, keys: None, stopping }
     }
 
+    /// Does one job, and returns its answer if it calls for one.
     pub fn run(&mut self, job: SearchJob) -> Option<StoreEvent> {
         match job {
             SearchJob::LookUp { index, queries } => {

@@ -20,6 +20,7 @@ use super::{Disk, Segments, StoreError, Writer};
 /// What a store is given when it is made.
 #[derive(Clone, Copy, Debug)]
 pub struct NewStore {
+    /// The size of each segment file.
     pub segment_bytes: u64,
     /// Random.
     pub salt: u32,
@@ -34,8 +35,11 @@ pub struct Log {
 
 /// A log that is ready for the next frame.
 pub struct Reopened {
+    /// Appends at `end`.
     pub writer: Writer,
+    /// For reading the log, and for managing its space.
     pub segments: Arc<Segments>,
+    /// The offset of the next frame.
     pub end: u64,
     /// The segments on disk.
     pub present: BTreeSet<u64>,

@@ -31,6 +31,7 @@ pub struct Inspection {
 }
 
 impl Inspection {
+    /// Reads the whole store on `disk`.
     pub fn of(disk: Arc<dyn Disk>) -> Result<Self, StoreError> {
         let disk: Arc<dyn Disk> = Arc::new(ZeroFillDisk(disk));
         let present = numbers(&list(&*disk)?);
@@ -61,6 +62,7 @@ impl Inspection {
         }
     }
 
+    /// What is damaged, and what a repair would lose.
     pub fn findings(&self) -> &Findings {
         self.salvage.findings()
     }

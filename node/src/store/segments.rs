@@ -61,6 +61,7 @@ impl Segments {
         StoreEvent::Read(spans.into_iter().map(|span| (span, self.read(span))).collect())
     }
 
+    /// Reads one span, which may cross segments.
     pub fn read(&self, span: Span) -> Result<Bytes, ReadFailure> {
         self.read_bytes(span).map_err(|error| ReadFailure::from(&error))
     }

@@ -15,12 +15,14 @@ const ROOM_BYTES: u64 = 4 << 20;
 /// This file is there while sled opens, so damage that ends the process does so only once.
 const OPENING: &str = "opening";
 
+/// A running node's [`Tables`], kept in sled.
 pub struct SledTables {
     path: PathBuf,
     db: Option<sled::Db>,
 }
 
 impl SledTables {
+    /// The tables in the folder `path`, which are opened on first use.
     pub fn new(path: PathBuf) -> Self {
         Self { path, db: None }
     }

@@ -8,6 +8,7 @@ use waypost_storage::io::{SpaceJob, StoreEvent};
 use super::folder::BACKUP_LOCK;
 use super::{Segments, StoreError};
 
+/// Carries out the engine's [`SpaceJob`]s.
 pub struct Space {
     segments: Arc<Segments>,
     /// Released, but kept for a running backup or after a failure.
@@ -15,10 +16,12 @@ pub struct Space {
 }
 
 impl Space {
+    /// Starts with no released segments.
     pub fn new(segments: Arc<Segments>) -> Self {
         Self { segments, released: Vec::new() }
     }
 
+    /// Does one job, and reports the log's capacity afterwards.
     pub fn run(&mut self, job: SpaceJob) -> StoreEvent {
         let outcome = match job {
             SpaceJob::Allocate { through, prewrite } => self.allocate(through.0, prewrite),

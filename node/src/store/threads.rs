@@ -22,10 +22,12 @@ const GIVE_BACK_EVERY: Duration = Duration::from_secs(1);
 /// Puts a disk of a test's own around the real one.
 pub type DiskWrapper = Arc<dyn Fn(Arc<dyn Disk>) -> Arc<dyn Disk> + Send + Sync>;
 
+/// The settings of a store that only tests change.
 #[derive(Clone)]
 pub struct StoreOptions {
     /// For a new store. One that exists keeps its size.
     pub segment_bytes: u64,
+    /// For injecting faults.
     pub wrap_disk: Option<DiskWrapper>,
 }
 
@@ -167,9 +169,11 @@ impl<Job> Worker<Job> {
 }
 
 impl<Job> Drop for Worker<Job> {
-    /// Without this, the node would wait for ever for a thread that has panicked.
+    /// Reports a panic, or the node would wait for ever for the thread's answer. The other threads
+    /// start no more jobs, since those may rest on whatever was broken.
     fn drop(&mut self) {
         if thread::panicking() {
+            self.stopping.store(true, Ordering::Relaxed);
             (self.events)(Err(StoreError::Panicked { thread: self.name }));
         }
     }
@@ -204,5 +208,25 @@ fn keep_space(worker: &Worker<SpaceJob>, mut space: Space) {
             Err(RecvTimeoutError::Timeout) => drop(space.give_back(0)),
             Ok(_) | Err(RecvTimeoutError::Disconnected) => return,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_job_starts_after_a_thread_has_panicked() {
+        let (report, reports) = channel();
+        let events: Events = Arc::new(move |event| report.send(event).unwrap());
+        let mut threads = Threads { events, stopping: Arc::default(), handles: Vec::new() };
+        let sound = threads.spawn("sound", |worker| worker.answer(|()| StoreEvent::Anchored));
+        let broken = threads.spawn::<()>("broken", |_| panic!("a planted bug"));
+        let report = reports.recv().unwrap();
+        assert!(matches!(report, Err(StoreError::Panicked { thread: "broken" })));
+
+        sound.unwrap().send(()).unwrap();
+        drop((broken, threads));
+        assert!(reports.try_recv().is_err());
     }
 }

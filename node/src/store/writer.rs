@@ -16,6 +16,7 @@ use super::{DiskFile, Segments, StoreError};
 /// Frames are buffered up to this size; a larger payload is written from where it lies.
 const BUFFER_BYTES: usize = 256 << 10;
 
+/// Appends frames to the log, fsyncs them, and moves the anchor.
 pub struct Writer {
     output: Output,
     anchor: Anchor,
