@@ -3,8 +3,6 @@
 //! `schemas` reads a contract into the [`model`], and each language has a file that writes the
 //! model out.
 
-#![warn(missing_docs)]
-
 mod csharp;
 mod file;
 pub mod model;

@@ -1,7 +1,5 @@
 //! The attributes that `waypost-client` exports.
 
-#![warn(missing_docs)]
-
 mod declaration;
 mod expansion;
 

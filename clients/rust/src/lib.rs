@@ -14,8 +14,6 @@
 //! # Ok(()) }
 //! ```
 
-#![warn(missing_docs)]
-
 mod answer;
 pub mod blocking;
 mod client;

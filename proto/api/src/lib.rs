@@ -4,8 +4,6 @@
 //! Commands and replies travel as postcard, which has no field tags. So a released layout never
 //! changes, and an enum grows only by variants at its end.
 
-#![warn(missing_docs)]
-
 mod address;
 mod command;
 mod commit;

@@ -14,8 +14,6 @@
 //! | 1 | `directory`, `access` | where an address leads, and who may do what |
 //! | 0 | `cx`, [`io`], [`wire`] | the storage and environment; inputs and outputs; link frames |
 
-#![warn(missing_docs)]
-
 mod access;
 mod clients;
 mod cx;

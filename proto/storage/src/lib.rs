@@ -15,8 +15,6 @@
 //! | 6 | `open_frame`, `recovery` | writing frames, and replaying them |
 //! | 7 | `parts`, `storage`, [`repair`] | the decisions of a running node, and of a repair |
 
-#![warn(missing_docs)]
-
 mod audit;
 pub mod backlog;
 mod change;

@@ -18,7 +18,7 @@ pub struct Tuning {
     /// Bytes that one lane may have unacknowledged.
     pub lane_credit: u64,
     /// Flow-control credit that all busy links together are given at a time.
-    pub granted_bytes: u64,
+    pub link_credit: u64,
     /// Marks of one lane's earlier epochs kept in memory.
     pub remembered_epochs: usize,
     /// Memory for the large batches that peers have announced, beyond the first of them.
@@ -37,7 +37,7 @@ impl Default for Tuning {
             checkpoint_entries: 64_000,
             checkpoint_keys: 16_384,
             lane_credit: 8 << 20,
-            granted_bytes: 3 << 20,
+            link_credit: 3 << 20,
             remembered_epochs: 16,
             promised_bytes: 128 << 20,
             open_lanes: 65_536,

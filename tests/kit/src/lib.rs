@@ -3,8 +3,6 @@
 //! The nodes run the real store in temporary folders and real QUIC on loopback. They need no root,
 //! and any number of clusters can run at once.
 #![cfg_attr(doctest, doc = include_str!("../../../docs/testing.md"))]
-#![warn(missing_docs)]
-
 mod cluster;
 mod network;
 mod outages;

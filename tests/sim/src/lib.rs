@@ -18,6 +18,8 @@
 //!
 //! [`World`]'s methods panic when they cannot do what they say; those named `try_*` return errors.
 
+#![expect(missing_docs, reason = "the simulator is public only for this workspace's tests")]
+
 mod clients;
 mod disk;
 mod faults;

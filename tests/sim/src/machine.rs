@@ -51,7 +51,7 @@ impl Setup {
             checkpoint_keys: 16,
             lane_credit: 16 << 10,
             promised_bytes: 2 << 20,
-            granted_bytes: 8 << 10,
+            link_credit: 8 << 10,
             remembered_epochs: 2,
             open_lanes: 1000,
         };

@@ -263,7 +263,7 @@ impl Links {
 
     /// Acks as many of the busy links as the flow-control credit allows.
     pub(crate) fn give_credit(&mut self, cx: &mut Cx) {
-        let budget = cx.env.config.tuning.granted_bytes;
+        let budget = cx.env.config.tuning.link_credit;
         let ack = |link| self.network.connections.ack(link);
         if let Some(at) = self.credit.give(budget, cx.env.now.steady, ack) {
             cx.env.schedule.at(at, Task::LinkCredit);

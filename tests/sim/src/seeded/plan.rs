@@ -175,7 +175,7 @@ impl Plan {
             checkpoint_keys: pick(random, &[2, 16]),
             lane_credit: pick(random, &[512, 4 << 10, 1 << 20]),
             promised_bytes: config.tuning.promised_bytes,
-            granted_bytes: 8 << 10,
+            link_credit: 8 << 10,
             open_lanes: pick(random, &[6, 1000, 1000]),
             remembered_epochs: pick(random, &[1, 2, 16]),
         };
