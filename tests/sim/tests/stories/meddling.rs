@@ -21,6 +21,7 @@ struct Meddler {
     clients: Vec<Client>,
     unanswered: Vec<Ticket>,
     leases: Vec<(Client, LeaseId)>,
+    messages_taken: usize,
 }
 
 impl Meddler {
@@ -29,7 +30,14 @@ impl Meddler {
         let nodes = MACHINES.map(|name| world.add(name));
         let clients = nodes.iter().chain(&nodes).map(|node| world.connect(*node)).collect();
         let random = Rng::with_seed(seed);
-        Self { world, random, clients, unanswered: Vec::new(), leases: Vec::new() }
+        Self {
+            world,
+            random,
+            clients,
+            unanswered: Vec::new(),
+            leases: Vec::new(),
+            messages_taken: 0,
+        }
     }
 
     fn pick<T, const N: usize>(&mut self, choices: [T; N]) -> T {
@@ -189,6 +197,7 @@ impl Meddler {
                 return self.world.is_connected(ticket.client);
             };
             if let Ok(Reply::Messages(taken)) = answer {
+                self.messages_taken += taken.len();
                 self.leases
                     .extend(taken.iter().filter_map(|one| Some((ticket.client, one.lease?))));
             }
@@ -200,6 +209,7 @@ impl Meddler {
 #[test]
 fn every_request_is_answered_once_whatever_happens_beside_it() {
     let first: u64 = std::env::var("WAYPOST_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let mut messages_taken = 0;
     for seed in first..first + 4 {
         println!("WAYPOST_SEED={seed}");
         let mut meddler = Meddler::new(seed);
@@ -207,5 +217,7 @@ fn every_request_is_answered_once_whatever_happens_beside_it() {
         meddler.world.run_for(minutes(2));
         meddler.collect_answers();
         assert_eq!(meddler.unanswered, []);
+        messages_taken += meddler.messages_taken;
     }
+    assert!(messages_taken > 100, "only {messages_taken} were taken, so the queues were idle");
 }
