@@ -4,10 +4,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, Commit, Committed, Delivery, Destination, GroupView, Host, LaneView, LeaseId,
-    MachineName, MessageId, Outgoing, Peek, PeerView, Period, Pong, Priority, ProblemKinds,
-    QueueName, QueueSettings, QueueView, Rights, SessionId, Setting, Sighting, Source, StatusView,
-    Take, Timestamp, TokenHash, TokenView, Transport,
+    Address, BodyRange, Commit, Committed, Delivery, Destination, GroupView, Host, LaneView,
+    LeaseId, MachineName, MessageId, Outgoing, Peek, PeerView, Period, Pong, Priority,
+    ProblemKinds, QueueName, QueueSettings, QueueView, Rights, SessionId, Setting, Sighting,
+    Source, StatusView, Take, Timestamp, TokenHash, TokenView, Transport, UploadCommit, UploadId,
 };
 
 /// Who asks. The engine checks each command against it.
@@ -208,6 +208,36 @@ pub enum Command {
     StatusReport,
     /// [`Reply::OutgoingReport`]
     OutgoingReport,
+    /// Begins a body that is sent in pieces. It lasts until a commit uses it, it is dropped, or
+    /// its connection ends. [`Reply::Upload`]
+    BeginUpload {
+        /// Where the message will go. The caller needs the right to send there.
+        to: Destination,
+        /// The body's size if it is known, so that a body which cannot fit is refused at once.
+        size: Option<u64>,
+    },
+    /// Adds a piece to an upload, and is answered once the piece is written. Pieces may be sent
+    /// without waiting. A refusal ends the upload. [`Reply::Done`]
+    AppendUpload {
+        /// The upload.
+        upload: UploadId,
+        /// At most [`BODY_PIECE_BYTES`](crate::limits::BODY_PIECE_BYTES).
+        bytes: Bytes,
+    },
+    /// Makes an upload ready for a commit, and is answered once it is on disk. A refusal ends the
+    /// upload. [`Reply::Count`] of its bytes.
+    FinishUpload(UploadId),
+    /// Gives up an upload, if it still exists. [`Reply::Done`]
+    DropUpload(UploadId),
+    /// [`Reply::Committed`]
+    CommitUploads(UploadCommit),
+    /// Like [`Self::Take`], but a body that lies in a file on this machine is left out, to be read
+    /// with [`Self::ReadBody`]. See [`Delivery::is_partial`]. [`Reply::Messages`]
+    TakeStreaming(Take),
+    /// Like [`Self::Peek`], with bodies left out as by [`Self::TakeStreaming`]. [`Reply::Messages`]
+    PeekStreaming(Peek),
+    /// [`Reply::Body`]
+    ReadBody(BodyRange),
 }
 
 /// Commands that need the node's keys or files.
@@ -333,6 +363,10 @@ pub enum Reply {
     StatusReport(Box<(StatusView, ProblemKinds)>),
     /// Each converts to a [`LaneReport`].
     OutgoingReport(Vec<(LaneView, String)>),
+    /// A new upload.
+    Upload(UploadId),
+    /// A range of a body, whose checksums the node has verified.
+    Body(Bytes),
 }
 
 /// For the log of who did what.

@@ -5,6 +5,7 @@
 //! changes, and an enum grows only by variants at its end.
 
 mod address;
+mod bodies;
 mod command;
 mod commit;
 pub mod contract;
@@ -30,6 +31,7 @@ pub mod wire;
 mod written;
 
 pub use address::{Address, Destination, Host, QueuePath};
+pub use bodies::{BodyRange, UploadCommit, UploadId};
 pub use command::*;
 pub use commit::*;
 pub use delivery::*;

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Pieces, begin_frame, malformed};
-use crate::{Command, Error, MachineName, Reply, limits};
+use crate::{Command, Error, MachineName, Reply, UploadCommit, limits};
 
 /// The version of this protocol, which a client names in its [`Hello`].
 pub const VERSION: u32 = 1;
@@ -90,7 +90,9 @@ pub trait Carrier: Serialize + DeserializeOwned {
 impl Carrier for Request {
     fn bodies(&mut self) -> impl Iterator<Item = &mut Bytes> {
         let sends = match &mut self.command {
-            Command::Commit(commit) => &mut commit.sends[..],
+            Command::Commit(commit) | Command::CommitUploads(UploadCommit { commit, .. }) => {
+                &mut commit.sends[..]
+            }
             _ => &mut [],
         };
         sends.iter_mut().flat_map(|sending| &mut sending.messages).map(|message| &mut message.body)
