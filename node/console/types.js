@@ -61,6 +61,7 @@
  * @property {?string} since
  * @property {?string} next_try
  * @property {?string} last_progress
+ * @property {?{sent_bytes: number, total_bytes: number}} transfer
  * @property {number} delivered_total
  *
  * @typedef {object} Peer

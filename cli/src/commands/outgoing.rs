@@ -171,7 +171,11 @@ fn describe(lanes: &[LaneReport]) -> Table {
         return Table::line("nothing waits");
     }
     let mut table = Table::new("TO PRIORITY MESSAGES SIZE OLDEST STATE SINCE RETRY REASON");
-    for LaneReport { lane, .. } in lanes {
+    for LaneReport { lane, transfer, .. } in lanes {
+        let reason = match transfer {
+            Some(progress) => format!("{progress} sent; {}", lane.reason),
+            None => lane.reason.clone(),
+        };
         table.row(&[
             &lane.to,
             &lane.priority.get(),
@@ -181,7 +185,7 @@ fn describe(lanes: &[LaneReport]) -> Table {
             &word(lane.state),
             &relative(lane.since),
             &relative(lane.next_try),
-            &lane.reason,
+            &reason,
         ]);
     }
     table

@@ -25,6 +25,12 @@ import { MessageList } from "./messages.js";
 const USUAL_PRIORITY = 3;
 const SHOWN_LANES = 50;
 
+/** @param {{sent_bytes: number, total_bytes: number}} transfer */
+function progress({ sent_bytes: value, total_bytes: max }) {
+  const bar = h("progress", { value: String(value), max: String(max) });
+  return h("label", {}, bar, ` ${size(value)} of ${size(max)} sent`);
+}
+
 /** @param {Lane} lane */
 function reason(lane) {
   const priority = lane.priority !== USUAL_PRIORITY && ` at priority ${lane.priority}`;
@@ -34,6 +40,7 @@ function reason(lane) {
     { class: `card reason ${toneOf(lane)}`, "data-key": `${lane.queue} ${lane.priority}` },
     h("div", { class: "actions" }, name, laneBadge(lane)),
     h("p", {}, prose(lane.reason)),
+    lane.transfer && progress(lane.transfer),
     facts([
       ["Waiting", `${counted(lane.messages, "message")}, ${size(lane.bytes)}`],
       [

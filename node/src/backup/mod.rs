@@ -34,7 +34,7 @@ const FIRST_START: &str = "first-start";
 /// What a backup or a restore has copied and then read back.
 #[derive(Clone, Debug, Serialize)]
 pub struct Copied {
-    /// The size of the log that was copied.
+    /// The size of the log and the body files that were copied.
     pub bytes: u64,
     /// What the copy holds, as reading it back has shown.
     #[serde(flatten)]

@@ -48,6 +48,11 @@ impl StoreError {
         move |cause| Self::Io { action, path: path(), cause }
     }
 
+    /// Whether a body file has failed its checksum.
+    pub(super) fn is_corrupt(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::InvalidData)
+    }
+
     /// Whether a file is gone or too short, as opposed to unreadable just now.
     pub(super) fn is_missing(&self) -> bool {
         use io::ErrorKind::{NotFound, UnexpectedEof};
@@ -59,6 +64,8 @@ impl From<&StoreError> for ReadFailure {
     fn from(error: &StoreError) -> Self {
         if error.is_missing() {
             Self::Missing(error.to_string())
+        } else if error.is_corrupt() {
+            Self::Corrupt(error.to_string())
         } else {
             Self::Io(error.to_string())
         }

@@ -3,7 +3,7 @@
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::disk::write_zeros;
 use super::{Disk, DiskFile, StoreError};
@@ -46,8 +46,8 @@ impl Drop for FolderLock {
 #[derive(Debug)]
 pub struct Folder {
     path: PathBuf,
-    /// `None` if it is only read.
-    backup_lock: Option<File>,
+    /// `None` if it is only read. Threads take turns, since the system sees them as one holder.
+    backup_lock: Option<Mutex<File>>,
 }
 
 impl Folder {
@@ -55,7 +55,7 @@ impl Folder {
     pub fn open(path: &Path) -> Result<Self, StoreError> {
         create_folder(path)?;
         give_to_folders_owner(path);
-        let backup_lock = Some(open_or_create(&path.join(BACKUP_LOCK))?);
+        let backup_lock = Some(Mutex::new(open_or_create(&path.join(BACKUP_LOCK))?));
         Ok(Self { path: path.to_owned(), backup_lock })
     }
 
@@ -68,7 +68,7 @@ impl Folder {
         self.path(BACKUP_LOCK)
     }
 
-    /// Keeps a running node from removing or reusing segments until the file is dropped.
+    /// Keeps a running node from removing or reusing segments and body files until the file is dropped.
     pub(crate) fn hold_segments(&self) -> Result<File, StoreError> {
         let path = || self.backup_lock_path();
         let file = open_or_create(&path())?;
@@ -112,6 +112,7 @@ impl Disk for Folder {
 
     fn unless_held(&self, work: &mut dyn FnMut()) -> io::Result<()> {
         let lock = self.backup_lock.as_ref().ok_or(io::ErrorKind::ReadOnlyFilesystem)?;
+        let lock = lock.lock().unwrap_or_else(PoisonError::into_inner);
         match lock.try_lock() {
             Ok(()) => {
                 work();

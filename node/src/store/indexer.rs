@@ -270,7 +270,9 @@ impl Indexer {
 /// The rows that `source` gives the tables.
 pub(super) fn read_rows(segments: &Segments, source: &RowSource) -> Result<Vec<Row>, String> {
     let bytes = segments.read(source.span);
-    let bytes = bytes.map_err(|(ReadFailure::Missing(text) | ReadFailure::Io(text))| text)?;
+    let bytes = bytes.map_err(
+        |(ReadFailure::Missing(text) | ReadFailure::Corrupt(text) | ReadFailure::Io(text))| text,
+    )?;
     source.rows(&bytes).map_err(|error| {
         let path = segments.path(source.span.at.0 / segments.segment_bytes);
         format!("{}: {error}", path.display())

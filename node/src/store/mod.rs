@@ -1,10 +1,13 @@
-//! The store: a log in segment files, and look-up tables that can be rebuilt from it.
+//! The store: a log in segment files, a file for each large body, and look-up tables that can be
+//! rebuilt from the log.
 //!
 //! Everything but [`Store`] is synchronous code over the [`Disk`] and [`Tables`] traits. A node
 //! calls it from threads and the simulator calls it directly. `docs/store-format.md` describes
 //! the files.
 
 mod anchor;
+mod bodies;
+mod body_file;
 mod copy;
 mod disk;
 mod error;
@@ -24,6 +27,7 @@ mod threads;
 mod writer;
 
 pub(crate) use anchor::ANCHOR;
+pub use bodies::Bodies;
 pub use copy::copy_log;
 pub use disk::{Disk, DiskFile};
 pub use error::StoreError;

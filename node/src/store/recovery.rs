@@ -15,7 +15,7 @@ use super::anchor::{ANCHOR, Anchor, Slot, VERSION};
 use super::scan::{Found, Frame, Scanner};
 use super::segments::{SPARE, numbers};
 use super::writer::Output;
-use super::{Disk, Segments, StoreError, Writer};
+use super::{Disk, Segments, StoreError, Writer, body_file};
 
 /// What a store is given when it is made.
 #[derive(Clone, Copy, Debug)]
@@ -102,6 +102,7 @@ impl Log {
         let log =
             self.replay(&mut |at, payload, read| recovery.replay(LogOffset(at), payload, read))?;
         let mut recovered = recovery.finish(LogOffset(log.end), log.present.clone());
+        recovered.found_body_files(body_file::sizes(&*log.segments.disk)?);
         if let Some(damage) = &log.passed_over {
             recovered.report(IncidentKind::Damage, damage.clone());
         }

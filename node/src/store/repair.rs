@@ -18,7 +18,7 @@ use super::salvage_reader::{SalvageReader, ZeroFillDisk, guess_layout};
 use super::scan::Found;
 use super::segments::{file_name, numbers};
 use super::writer::Output;
-use super::{Disk, Segments, StoreError};
+use super::{Disk, Segments, StoreError, body_file};
 
 /// A store that has been read through, and not changed.
 pub struct Inspection {
@@ -70,6 +70,7 @@ impl Inspection {
     /// Copies the damaged bytes to `aside`, and makes the rest a sound store.
     pub fn repair(self, aside: &dyn Disk, now: Timestamp, random: u64) -> Result<(), StoreError> {
         self.keep_bad_bytes(aside)?;
+        self.keep_stray_body_files()?;
         let Self { segments, salt, salvage, end, .. } = self;
         let size = segments.segment_bytes;
         // A fresh segment, because the last one may be cut short or lie on bad sectors.
@@ -94,6 +95,18 @@ impl Inspection {
         let disk = &*segments.disk;
         disk.sync_names().map_err(StoreError::io("sync", || disk.path("")))?;
         Anchor::create(disk, Slot { version: VERSION, salt, segment_bytes: size, checkpoint })
+    }
+
+    /// Renames the body files that no message is left for, so that the next start does not delete
+    /// them. They may be all that remains of lost messages, and are too large to copy.
+    fn keep_stray_body_files(&self) -> Result<(), StoreError> {
+        let (disk, needed) = (&*self.segments.disk, self.salvage.needed_body_files());
+        for id in body_file::present(disk)?.into_iter().filter(|id| !needed.contains(id)) {
+            let name = body_file::file_name(id);
+            let renamed = disk.rename(&name, &format!("{name}.damaged"));
+            renamed.map_err(StoreError::io("rename", || disk.path(&name)))?;
+        }
+        Ok(())
     }
 
     /// A file for each stretch, named after its segment and its offset there.

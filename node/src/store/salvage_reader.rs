@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use waypost_storage::LogOffset;
 use waypost_storage::io::Span;
 use waypost_storage::repair::DamagedLog;
+use waypost_storage::{BodyRef, LogOffset};
 
 use super::frame::{HEADER_BYTES, Header, marker};
 use super::scan::Scanner;
 use super::segments::file_name;
-use super::{Disk, DiskFile, Segments, StoreError};
+use super::{Disk, DiskFile, Segments, StoreError, body_file};
 
 const SECTOR_BYTES: usize = 512;
 /// Without the salt every offset is tried as a frame, so only short ones are.
@@ -63,6 +63,20 @@ impl DamagedLog for SalvageReader<'_> {
                 Err(error) => return self.failure = Some(error),
             }
         }
+    }
+
+    fn check_body_file(&mut self, body: BodyRef) -> Result<(), String> {
+        let (disk, name) = (&self.segments.disk, body_file::file_name(body.id));
+        let verified = disk.open(&name).and_then(|file| body_file::verify(&*file, body));
+        match verified.map_err(StoreError::io("read", || disk.path(&name))) {
+            Err(error) if error.is_missing() || error.is_corrupt() => {
+                let len = body.content.len;
+                return Err(format!("a body of {len} bytes is damaged or missing: {error}"));
+            }
+            Err(error) => self.failure = Some(error),
+            Ok(()) => {}
+        }
+        Ok(())
     }
 
     fn describe(&self, LogOffset(at): LogOffset) -> String {

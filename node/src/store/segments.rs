@@ -56,6 +56,11 @@ impl Segments {
         Self { disk, segment_bytes, open, next, naming }
     }
 
+    /// The folder in which the segments and the body files lie.
+    pub fn disk(&self) -> Arc<dyn Disk> {
+        self.disk.clone()
+    }
+
     /// Answers a [`StoreJob::Read`](waypost_storage::io::StoreJob::Read).
     pub fn read_all(&self, spans: Vec<Span>) -> StoreEvent {
         StoreEvent::Read(spans.into_iter().map(|span| (span, self.read(span))).collect())

@@ -9,14 +9,16 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use waypost_storage::Recovered;
-use waypost_storage::io::{LogJob, SearchJob, SpaceJob, Span, StoreEvent, StoreJob, TablesJob};
-
-use super::{
-    Disk, Folder, Indexer, LOG_FOLDER, Log, LogSearch, NewStore, Reopened, SledTables, Space,
-    StoreError, TABLES_FOLDER, Writer,
+use waypost_storage::io::{
+    BodyJob, LogJob, SearchJob, SpaceJob, Span, StoreEvent, StoreJob, TablesJob,
 };
 
-/// How often released segments are tried again while a backup holds them.
+use super::{
+    Bodies, Disk, Folder, Indexer, LOG_FOLDER, Log, LogSearch, NewStore, Reopened, SledTables,
+    Space, StoreError, TABLES_FOLDER, Writer,
+};
+
+/// How often released segments and body files are tried again while a backup holds them.
 const GIVE_BACK_EVERY: Duration = Duration::from_secs(1);
 
 /// Puts a disk of a test's own around the real one.
@@ -51,6 +53,7 @@ pub struct Store {
     reads: Sender<Vec<Span>>,
     tables: Sender<TablesJob>,
     searches: Sender<SearchJob>,
+    bodies: Sender<BodyJob>,
     /// Last, so that the channels are closed when it is dropped.
     threads: Threads,
 }
@@ -84,7 +87,9 @@ impl Store {
         let tables = Box::new(SledTables::new(data.join(TABLES_FOLDER)));
         let mut indexer = Indexer::new(tables, segments.clone(), threads.stopping.clone());
         let search = LogSearch::new(segments.clone(), threads.stopping.clone());
+        let bodies = Bodies::new(segments.disk());
         Ok(Self {
+            bodies: threads.spawn("bodies", |worker| keep_bodies(worker, bodies))?,
             log: threads.spawn("writer", |worker| write(worker, writer))?,
             space: threads.spawn("space", |worker| keep_space(worker, space))?,
             reads: threads
@@ -103,6 +108,7 @@ impl Store {
             StoreJob::Read(spans) => self.reads.send(spans).map_err(drop),
             StoreJob::Tables(job) => self.tables.send(job).map_err(drop),
             StoreJob::Search(job) => self.searches.send(job).map_err(drop),
+            StoreJob::Body(job) => self.bodies.send(job).map_err(drop),
         };
     }
 }
@@ -206,6 +212,21 @@ fn keep_space(worker: &Worker<SpaceJob>, mut space: Space) {
             Ok(job) if worker.is_running() => (worker.events)(Ok(space.run(job))),
             // A failure was reported with the job, and is again with the next one.
             Err(RecvTimeoutError::Timeout) => drop(space.give_back(0)),
+            Ok(_) | Err(RecvTimeoutError::Disconnected) => return,
+        }
+    }
+}
+
+fn keep_bodies(worker: &Worker<BodyJob>, mut bodies: Bodies) {
+    loop {
+        let patience = if bodies.is_behind() { GIVE_BACK_EVERY } else { Duration::MAX };
+        match worker.jobs.recv_timeout(patience) {
+            Ok(job) if worker.is_running() => {
+                if let Some(answer) = bodies.run(job) {
+                    (worker.events)(Ok(answer));
+                }
+            }
+            Err(RecvTimeoutError::Timeout) => bodies.give_back(),
             Ok(_) | Err(RecvTimeoutError::Disconnected) => return,
         }
     }

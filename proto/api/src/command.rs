@@ -216,7 +216,7 @@ pub enum Command {
         /// The body's size if it is known, so that a body which cannot fit is refused at once.
         size: Option<u64>,
     },
-    /// Adds a piece to an upload, and is answered once the piece is written. Pieces may be sent
+    /// Adds a piece to an upload, and is answered as soon as the disk keeps up. Pieces may be sent
     /// without waiting. A refusal ends the upload. [`Reply::Done`]
     AppendUpload {
         /// The upload.
@@ -362,7 +362,7 @@ pub enum Reply {
     /// Converts to a [`StatusReport`].
     StatusReport(Box<(StatusView, ProblemKinds)>),
     /// Each converts to a [`LaneReport`].
-    OutgoingReport(Vec<(LaneView, String)>),
+    OutgoingReport(Vec<(LaneView, String, Option<crate::TransferProgress>)>),
     /// A new upload.
     Upload(UploadId),
     /// A range of a body, whose checksums the node has verified.

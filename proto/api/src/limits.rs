@@ -15,7 +15,7 @@ pub const LARGEST_MESSAGE_BYTES: u64 = 255 << 20;
 /// The most that one command adds to an upload, or reads of a body.
 pub const BODY_PIECE_BYTES: u32 = 1 << 20;
 /// The largest body that is read from its file for a program or a peer that cannot stream it.
-pub const WHOLE_BODY_BYTES: u64 = 64 << 20;
+pub const WHOLE_BODY_BYTES: u64 = LARGEST_MESSAGE_BYTES;
 /// Uploads that one connection has at a time.
 pub const OPEN_UPLOADS: usize = 1024;
 /// One commit, and so one transaction.

@@ -6,9 +6,11 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use bytesize::ByteSize;
+
 use crate::text::argument;
 use crate::{Error, Host, MachineName, Period, QueueName, QueuePath, Timestamp};
-use crate::{LaneState, ProblemView};
+use crate::{LaneState, ProblemView, limits};
 
 /// Something that holds messages up now, or needs a person.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -298,6 +300,13 @@ pub enum WaitReason {
         /// Why the read failed.
         cause: String,
     },
+    /// The next message is too large for the version of Waypost on the other machine.
+    PeerTooOld {
+        /// The other machine.
+        host: Host,
+        /// The size of the message's body.
+        bytes: u64,
+    },
 }
 
 impl WaitReason {
@@ -327,6 +336,7 @@ impl WaitReason {
             }
             Self::WrongMachine { .. } => (LaneState::Untrusted, "wrong_machine"),
             Self::Damaged { .. } => (LaneState::Damaged, "damaged"),
+            Self::PeerTooOld { .. } => (LaneState::Forbidden, "peer_too_old"),
             Self::Refused { state, .. } => match state {
                 LaneState::QueueMissing => (*state, "queue_missing"),
                 LaneState::QueueFull => (*state, "queue_full"),
@@ -391,6 +401,13 @@ impl Display for WaitReason {
                  machine, run `waypost peer alias {peer} {found}`",
                 at(address),
                 set_address(peer)
+            ),
+            Self::PeerTooOld { host, bytes } => write!(
+                f,
+                "the next message has {}, and the version of Waypost on {host} takes up to {}; \
+                 upgrade it, or remove the message with `waypost outgoing purge`",
+                ByteSize(*bytes),
+                ByteSize(limits::WHOLE_BODY_BYTES)
             ),
             Self::Refused { text, .. } | Self::Damaged { cause: text } => f.write_str(text),
         }

@@ -1,10 +1,12 @@
 //! The status and the outgoing queues, together with the kinds of their problems.
 //!
 //! The layouts of [`StatusView`] and [`LaneView`] are released, so a reply carries the kinds beside
-//! them, as a pair. In JSON, the two halves of a pair are one object.
+//! them, as a tuple. In JSON, the members of a tuple are one object.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
 
+use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use crate::{Host, QueueName};
@@ -64,10 +66,29 @@ pub struct LaneReport {
     pub lane: LaneView,
     /// A stable word for `reason`, finer than `state`. Later releases may add more.
     pub kind: String,
+    /// How far the large message or transaction at the front has got, once it has set out.
+    pub transfer: Option<TransferProgress>,
 }
 
-impl From<(LaneView, String)> for LaneReport {
-    fn from((lane, kind): (LaneView, String)) -> Self {
-        Self { lane, kind }
+impl From<(LaneView, String, Option<TransferProgress>)> for LaneReport {
+    fn from((lane, kind, transfer): (LaneView, String, Option<TransferProgress>)) -> Self {
+        Self { lane, kind, transfer }
+    }
+}
+
+/// How much of a large message or transaction has been sent to the other machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct TransferProgress {
+    /// The bytes that have left this machine. After a broken link, the last few are sent again.
+    pub sent_bytes: u64,
+    /// The bytes of the whole message or transaction.
+    pub total_bytes: u64,
+}
+
+impl Display for TransferProgress {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let percent = u128::from(self.sent_bytes) * 100 / u128::from(self.total_bytes.max(1));
+        write!(f, "{percent}% of {}", ByteSize(self.total_bytes))
     }
 }

@@ -157,9 +157,9 @@ impl Token<'_> {
             Command::Commit(commit) => {
                 commit.sends.iter().try_for_each(|sending| self.permits_sending(sending))
             }
-            Command::AwaitDelivery { to, .. } | Command::AwaitDeliveryAt { to, .. } => {
-                self.permits_destination(to)
-            }
+            Command::BeginUpload { to, .. }
+            | Command::AwaitDelivery { to, .. }
+            | Command::AwaitDeliveryAt { to, .. } => self.permits_destination(to),
             Command::ShowOutgoing(outgoing) => self.permits(Right::Look, outgoing.queue.as_ref()),
             Command::Take(take) => self.permits(Right::Receive, Some(&take.queue.queue.name)),
             Command::Peek(peek) => self.permits(Right::Receive, queue_of(&peek.source)),
@@ -183,9 +183,13 @@ impl Token<'_> {
             | Command::ListOutgoing
             | Command::OutgoingReport
             | Command::Trace(_)
+            | Command::ReadBody(_)
             | Command::Renew { .. } => Ok(()),
             // These concern only the caller itself.
             Command::Cancel { .. }
+            | Command::AppendUpload { .. }
+            | Command::FinishUpload(_)
+            | Command::DropUpload(_)
             | Command::OpenSession
             | Command::CloseSession(_)
             | Command::IsHere(_)

@@ -9,7 +9,7 @@ use waypost_api::{Command, Error, Reply, Source};
 use waypost_storage::record::Change;
 use waypost_storage::{Epoch, Recovered, Stall, SteadyTime, Step, StorageEvent};
 
-use crate::clients::{Clients, ReplyRoute, Request, sessions};
+use crate::clients::{Clients, ReplyRoute, Request, Uploads, sessions};
 use crate::cx::{Asker, Cx, Event, Task};
 use crate::io::{Capability, ClientId, Config, Input, LinkId, Now, Output};
 use crate::links::{Links, ReceivedParcel, RoutedFrame};
@@ -42,6 +42,7 @@ const TASKS_PER_TURN: usize = 2048;
 pub struct Engine {
     cx: Cx,
     clients: Clients,
+    uploads: Uploads,
     queues: Queues,
     senders: Senders,
     receivers: Receivers,
@@ -74,10 +75,11 @@ impl Engine {
 
         let mut engine = Self {
             clients: Clients::default(),
+            uploads: Uploads::default(),
             remote_calls: RemoteCalls::new(queues.lease_run()),
             queues,
             senders,
-            receivers: Receivers::default(),
+            receivers: Receivers::start(cx.state()),
             links,
             bulk_jobs: BulkJobs::default(),
             timers: Timers::start(&mut cx),
@@ -213,6 +215,7 @@ impl Engine {
             )?,
             Task::Inbox(link) => self.process_inbox(*link)?,
             Task::WaitingLanes => receivers.answer_waiting(cx)?,
+            Task::Offer { link, lane } => receivers.answer_offer(*link, *lane, cx)?,
             Task::LinkCredit => links.give_credit(cx),
             Task::Liveness(link) => links.check_liveness(*link, cx),
             Task::Dial(peer) => links.dial_if_due(peer, cx),
@@ -246,8 +249,8 @@ impl Engine {
             Event::Frame { link, frame } => links.send_frame(link, &frame),
             Event::Run(task) => cx.env.schedule.now(task),
             Event::LinkUp { peer, link } => {
-                senders.on_link_up(&peer, link, cx);
-                receivers.on_link_up(&peer, link);
+                senders.on_link_up(&peer, link, links.capabilities(link), cx);
+                receivers.on_link_up(&peer, link, links.capabilities(link));
                 remote_calls.on_link_up(&peer, link, links, cx);
             }
             Event::LinkDown { peer, link } => {
@@ -308,6 +311,10 @@ impl Engine {
                 senders.on_stored(link, lane, round, credit, cx)
             }
             RoutedFrame::Reopen { lane, round } => senders.on_reopen(link, lane, round, cx),
+            RoutedFrame::OfferAnswered { lane, round, answer } => {
+                senders.on_offer_answered(link, lane, round, answer, cx);
+            }
+            RoutedFrame::Withdraw { lane } => receivers.on_withdraw(link, lane, cx),
             RoutedFrame::Part(part) => {
                 let limit = match part.lane() {
                     Some(lane) => receivers.parcel_limit(link, lane),
@@ -336,6 +343,12 @@ impl Engine {
         match parcel {
             ReceivedParcel::Batch { lane, batch, envelopes, shift } => {
                 self.receivers.on_batch(link, lane, &batch, &envelopes, shift, cx)?;
+            }
+            ReceivedParcel::Offer { lane, offer } => {
+                self.receivers.on_offer(link, lane, &offer, cx)?;
+            }
+            ReceivedParcel::Chunk { lane, round, offset, bytes } => {
+                self.receivers.on_chunk(link, lane, round, offset, &bytes, cx)?;
             }
             ReceivedParcel::Request { client, id, command } => {
                 let peer = &links.opened(link).expect("a link with a parcel is open").peer;
@@ -394,6 +407,7 @@ impl Engine {
             self.route_events();
         }
         if self.clients.remove_if_done(client) {
+            self.uploads.on_client_gone(client, &mut self.cx);
             self.queues.on_client_gone(client, &mut self.cx);
             self.remote_calls.hang_up(client, &mut self.links, &mut self.cx);
         }
@@ -406,25 +420,48 @@ impl Engine {
             self.cx.storage.report_if_damage(&error);
             self.cx.env.reply(request.asker, Err(error));
         }
+        // A commit uses up its uploads, whether it was stored or refused.
+        for (_, upload) in &request.large_bodies.uploads {
+            self.uploads.end(request.asker.client, *upload, &mut self.cx);
+        }
         Ok(())
     }
 
     fn dispatch(&mut self, request: &mut Request) -> Step<()> {
-        let Self { cx, clients, queues, senders, links, remote_calls, bulk_jobs, status, .. } =
-            self;
-        let Request { asker, ref client, ref mut command } = *request;
+        let Self {
+            cx,
+            clients,
+            uploads,
+            queues,
+            senders,
+            links,
+            remote_calls,
+            bulk_jobs,
+            status,
+            ..
+        } = self;
+        let Request { asker, ref client, ref mut command, ref large_bodies } = *request;
+        let files = large_bodies.files;
         access::authorize(&client.caller, command, cx)?;
         if remote_calls.forward_if_remote(asker, command, links, cx)? {
             return Ok(());
         }
         match command {
             Command::Commit(commit) => {
-                Committer { client, queues, senders, remote_calls, links }
-                    .commit(asker, commit, cx)?;
+                Committer {
+                    client,
+                    uploads,
+                    named_uploads: &large_bodies.uploads,
+                    queues,
+                    senders,
+                    remote_calls,
+                    links,
+                }
+                .commit(asker, commit, cx)?;
             }
-            Command::Take(take) => queues.begin_take(asker, client, take.clone(), cx)?,
+            Command::Take(take) => queues.begin_take(asker, client, take.clone(), files, cx)?,
             Command::Peek(peek) if let Source::Queue(address) = &peek.source => {
-                queues.begin_peek(asker, client, &address.queue, peek.clone(), cx)?;
+                queues.begin_peek(asker, client, &address.queue, peek.clone(), files, cx)?;
             }
             Command::Renew { leases, lease } => {
                 let renewal = Renewal { leases, period: *lease };
@@ -437,6 +474,22 @@ impl Engine {
                 }
                 cx.env.reply(asker, Ok(Reply::Done));
             }
+            Command::BeginUpload { to, size } => {
+                let upload = uploads.begin(client.id, to, *size, cx)?;
+                cx.env.reply(asker, Ok(Reply::Upload(upload)));
+            }
+            Command::AppendUpload { upload, bytes } => {
+                uploads.append(client.id, *upload, bytes, cx)?;
+                cx.env.reply(asker, Ok(Reply::Done));
+            }
+            Command::FinishUpload(upload) => {
+                let size = uploads.finish(client.id, *upload, cx)?;
+                cx.env.reply(asker, Ok(Reply::Count(size)));
+            }
+            Command::DropUpload(upload) => {
+                uploads.end(client.id, *upload, cx);
+                cx.env.reply(asker, Ok(Reply::Done));
+            }
             Command::OpenSession => sessions::open(asker, &client.caller, cx),
             Command::CloseSession(session) => sessions::close(asker, *session, cx),
             _ if let Some(awaited) = AwaitDelivery::of(command) => {
@@ -445,7 +498,7 @@ impl Engine {
             _ => {
                 let inspector =
                     Inspector { client_count: clients.count(), queues, senders, links, status };
-                match inspector.answer(&client.caller, command, cx)? {
+                match inspector.answer(&client.caller, command, files, cx)? {
                     Some(reply) => cx.env.reply(asker, Ok(reply)),
                     None => Manager { clients, queues, senders, links, bulk_jobs }
                         .carry_out(asker, client, command, cx)?,

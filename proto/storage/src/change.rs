@@ -6,10 +6,13 @@ use waypost_api::{
 };
 
 use crate::backlog::{Entry, Place};
+use crate::body::BodyId;
 use crate::ids::{BacklogId, Epoch, LookupKey, Sender};
 use crate::io::Span;
 use crate::units::{ClockShift, Position, TimerTime};
-use crate::values::{DelayStart, LogTime, LookupRecord, Mark, OrderedGrant, PeerRecord, Progress};
+use crate::values::{
+    DelayStart, LogTime, LookupRecord, Mark, OrderedGrant, PartialBody, PeerRecord, Progress,
+};
 
 /// One change of durable state. `format::Record` is its stored form.
 #[derive(Clone, Debug)]
@@ -222,6 +225,13 @@ pub enum Change {
         from: u64,
         /// How many at most.
         count: u32,
+    },
+    /// Replaces what is known about a body file that another machine is sending.
+    PartialBody {
+        /// The file.
+        id: BodyId,
+        /// `None` gives the file up.
+        partial: Option<PartialBody>,
     },
 }
 

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use waypost_api::{Error, ErrorCode};
 
+use crate::body::{BodyId, BodyRef, Content};
 use crate::ids::PageId;
 use crate::units::{LogOffset, TimerTime};
 
@@ -52,6 +53,82 @@ pub enum StoreJob {
     Tables(TablesJob),
     /// Done in order, beside the jobs on the tables.
     Search(SearchJob),
+    /// Done in order, beside the writer, so that a large fsync never delays the log.
+    Body(BodyJob),
+}
+
+/// A range of the body in a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BodySpan {
+    /// The file.
+    pub file: BodyRef,
+    /// The offset of the range's first byte in the body.
+    pub offset: u64,
+    /// The range's length in bytes.
+    pub len: u32,
+}
+
+impl BodySpan {
+    /// Up to `most` bytes from `offset` on, as far as the body reaches.
+    pub fn within(file: BodyRef, offset: u64, most: u32) -> Self {
+        let offset = offset.min(file.content.len);
+        Self { file, offset, len: (file.content.len - offset).min(most.into()) as u32 }
+    }
+}
+
+/// Work on the body files.
+#[derive(Clone, Debug)]
+pub enum BodyJob {
+    /// Make an empty file. Answered by [`BodyEvent::Written`].
+    Create {
+        /// The file.
+        id: BodyId,
+        /// Take the disk space for a body of this length.
+        len: u64,
+    },
+    /// Answered by [`BodyEvent::Written`].
+    Append {
+        /// The file.
+        id: BodyId,
+        /// What the file holds so far. Anything beyond that is overwritten.
+        after: Content,
+        /// The next bytes of the body.
+        bytes: Bytes,
+    },
+    /// Fsync the file and its name. Answered by [`BodyEvent::Synced`].
+    Sync(BodyId),
+    /// Answered by [`BodyEvent::Read`].
+    Read(BodySpan),
+    /// Delete the file if it exists, as soon as no backup is running. Not answered.
+    Delete(BodyId),
+}
+
+/// The store's answer to a [`BodyJob`].
+#[derive(Clone, Debug)]
+pub enum BodyEvent {
+    /// A file was created, or appended to.
+    Written {
+        /// The file.
+        id: BodyId,
+        /// How many bytes the job had.
+        bytes: u64,
+        /// Whether the disk took them.
+        result: Result<(), WriteFailure>,
+    },
+    /// An fsync has ended.
+    Synced {
+        /// The file.
+        id: BodyId,
+        /// Whether all earlier writes are on disk.
+        result: Result<(), WriteFailure>,
+    },
+    /// A read has ended.
+    Read {
+        /// What was asked for.
+        range: BodySpan,
+        /// The bytes, which have passed their checksums.
+        result: Result<Bytes, ReadFailure>,
+    },
 }
 
 /// Work for the log's writer.
@@ -201,6 +278,17 @@ pub enum StoreEvent {
     /// The rows for each query. After a failure the tables count as damaged, and an index job
     /// follows.
     Found(Result<Vec<(Query, Vec<Row>)>, String>),
+    /// A job on a body file has ended.
+    Body(BodyEvent),
+}
+
+/// Why a body file could not be written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WriteFailure {
+    /// The path and the system's cause.
+    pub cause: String,
+    /// Whether more free space would help.
+    pub is_disk_full: bool,
 }
 
 /// Why a span could not be read.
@@ -208,15 +296,20 @@ pub enum StoreEvent {
 pub enum ReadFailure {
     /// The file is gone or too short. The text names it.
     Missing(String),
+    /// A body file fails its checksum. The text names it.
+    Corrupt(String),
     /// It may work later. The text names the file and the system's cause.
     Io(String),
 }
 
 impl From<ReadFailure> for Error {
     fn from(failure: ReadFailure) -> Self {
+        let remedy = "stop the node and run `waypost check --repair`";
         match failure {
+            ReadFailure::Corrupt(cause) => {
+                Self::new(ErrorCode::Damaged, format!("stored data is damaged ({cause}); {remedy}"))
+            }
             ReadFailure::Missing(cause) => {
-                let remedy = "stop the node and run `waypost check --repair`";
                 Self::new(ErrorCode::Damaged, format!("stored data is missing ({cause}); {remedy}"))
             }
             ReadFailure::Io(cause) => {

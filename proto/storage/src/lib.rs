@@ -6,7 +6,7 @@
 //!
 //! | level | modules | hold |
 //! |---|---|---|
-//! | 0 | `units`, `ids`, `tuning`, `audit`, `schedule` | numbers and small tools |
+//! | 0 | `units`, `ids`, `body`, `tuning`, `audit`, `schedule` | numbers and small tools |
 //! | 1 | [`io`] | the jobs for the store, and its answers |
 //! | 2 | [`backlog`], `values`, `change` | the live values, and the changes to them |
 //! | 3 | [`format`](mod@format) | their frozen twins, which define the bytes |
@@ -17,6 +17,7 @@
 
 mod audit;
 pub mod backlog;
+mod body;
 mod change;
 pub mod format;
 mod ids;
@@ -36,7 +37,9 @@ mod tuning;
 mod units;
 mod values;
 
+pub use body::{BodyId, BodyRef, Content};
 pub use ids::Epoch;
+pub use parts::bodies::{PARTIAL_BODY_LIFETIME, WriteProgress};
 pub use parts::env::StorageConfig;
 pub use parts::event::StorageEvent;
 pub use parts::reader::Reader;
@@ -46,7 +49,7 @@ pub use recovery::{Recovered, Recovery};
 pub use rows::Probe;
 pub use schedule::{Schedule, Stall, Step};
 pub use state::DIRTY_ENTRY_BYTES;
-pub use storage::Storage;
+pub use storage::{BodyReader, Storage};
 pub use tuning::Tuning;
 pub use units::{ClockShift, LogOffset, Now, Position, SteadyTime, TimerTime};
 

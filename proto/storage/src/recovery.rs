@@ -1,17 +1,18 @@
 //! Rebuilding the state from a checkpoint and the frames after it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use waypost_api::{Error, IncidentKind};
 
 use crate::audit::Audit;
+use crate::body::BodyId;
 use crate::io::{FRAME_HEADER_BYTES, ReadFailure, Span};
 use crate::record::Payload;
 use crate::state::State;
 use crate::tuning::Tuning;
 use crate::units::LogOffset;
-use crate::values::Usage;
+use crate::values::{BodyFiles, Usage};
 
 /// Takes the log's frames in order, from a checkpoint or from the log's beginning. No content of a
 /// frame makes it panic.
@@ -30,6 +31,10 @@ pub struct Recovered {
     pub(crate) incidents: Vec<(IncidentKind, String)>,
     pub(crate) wants_checkpoint: bool,
     pub(crate) anchored: Option<AnchoredCheckpoint>,
+    /// The body files on disk, each with its size.
+    pub(crate) body_files: BTreeMap<BodyId, u64>,
+    /// The log contradicts itself, so its counts of references cannot be trusted.
+    pub(crate) is_inconsistent: bool,
 }
 
 /// The checkpoint that a start rests on.
@@ -50,6 +55,27 @@ impl Recovered {
     /// Has the node write a checkpoint as it starts, which brings an older store up to date.
     pub fn request_checkpoint(&mut self) {
         self.wants_checkpoint = true;
+    }
+
+    /// Tells the node which body files are on disk, and their sizes.
+    pub fn found_body_files(&mut self, sizes: BTreeMap<BodyId, u64>) {
+        self.body_files = sizes;
+    }
+
+    /// The body files that the log needs.
+    pub fn body_files(&self) -> &BodyFiles {
+        &self.state.body_files
+    }
+
+    /// The body files that nothing needs. While the log is in doubt, they are left for a repair.
+    pub(crate) fn orphans(&self) -> Vec<BodyId> {
+        let files = &self.state.body_files;
+        let is_orphan = |id: &BodyId| !files.is_referenced(*id) && !files.partial.contains_key(id);
+        self.body_files
+            .keys()
+            .copied()
+            .filter(|id| !self.is_inconsistent && is_orphan(id))
+            .collect()
     }
 
     /// Has the node record an incident as it starts.
@@ -108,6 +134,15 @@ impl Recovery {
             (IncidentKind::Damage, format!("the log contradicts itself ({found}); {remedy}"))
         });
         let incidents = incident.into_iter().collect();
-        Recovered { state: self.state, end, segments, incidents, wants_checkpoint: false, anchored }
+        Recovered {
+            state: self.state,
+            end,
+            segments,
+            incidents,
+            wants_checkpoint: false,
+            anchored,
+            body_files: BTreeMap::new(),
+            is_inconsistent: self.audit.first().is_some(),
+        }
     }
 }

@@ -51,7 +51,7 @@ impl Bench {
     fn send(&mut self, body: Vec<u8>) -> Position {
         let message = Message { properties: None, body: body.into() };
         let (_, messages) =
-            self.storage.append_envelope(MessageId([7; 16]), Timestamp(0), &message);
+            self.storage.append_envelope(MessageId([7; 16]), Timestamp(0), &message, None);
         let first = self.storage.state().backlogs[&QUEUE].next[0];
         let (from, shift) = (Sender::LOCAL, ClockShift::NONE);
         self.storage.record(Change::Add {
@@ -98,7 +98,7 @@ impl Bench {
                 spans.into_iter().map(|span| (span, Ok(self.read(span)))).collect(),
             ),
             StoreJob::Tables(_) => StoreEvent::Indexed(Ok(())),
-            StoreJob::Search(_) => return None,
+            StoreJob::Search(_) | StoreJob::Body(_) => return None,
         })
     }
 

@@ -25,6 +25,8 @@ pub struct Tuning {
     pub promised_bytes: u64,
     /// Lanes that a sender keeps open on one link. A receiver takes 100,000.
     pub open_lanes: usize,
+    /// A body of more bytes than this belongs in a file. A partial file is synced as often.
+    pub body_file_bytes: u64,
 }
 
 impl Default for Tuning {
@@ -41,6 +43,7 @@ impl Default for Tuning {
             remembered_epochs: 16,
             promised_bytes: 128 << 20,
             open_lanes: 65_536,
+            body_file_bytes: 1 << 20,
         }
     }
 }

@@ -167,6 +167,10 @@ impl SimDisk {
         lock(&self.0).used_bytes()
     }
 
+    pub fn names(&self) -> Vec<String> {
+        lock(&self.0).names.keys().cloned().collect()
+    }
+
     /// Oldest first.
     pub fn segments(&self) -> Vec<String> {
         lock(&self.0).names.keys().filter(|name| name.ends_with(".seg")).cloned().collect()

@@ -20,6 +20,7 @@
 
 #![expect(missing_docs, reason = "the simulator is public only for this workspace's tests")]
 
+mod bodies;
 mod clients;
 mod disk;
 mod faults;

@@ -54,6 +54,7 @@ impl Setup {
             link_credit: 8 << 10,
             remembered_epochs: 2,
             open_lanes: 1000,
+            body_file_bytes: Tuning::default().body_file_bytes,
         };
         Self {
             config: Config { tuning, ..Config::new(name, 0) },

@@ -66,6 +66,8 @@ pub(crate) struct Network {
     cuts: BTreeSet<(Node, Node)>,
     /// Added to each packet's one to three milliseconds.
     delay: u64,
+    /// What each direction of a connection carries in a second, if that is limited.
+    bytes_per_second: Option<u64>,
     ends: BTreeMap<EndId, End>,
     by_link: BTreeMap<LinkId, EndId>,
     connections: u64,
@@ -110,6 +112,11 @@ impl World {
     /// How much longer every packet takes from now on, one way.
     pub fn set_network_delay(&mut self, delay: Period) {
         self.network.delay = delay.0;
+    }
+
+    /// Limits each direction of every connection from now on.
+    pub fn set_bandwidth(&mut self, bytes_per_second: u64) {
+        self.network.bytes_per_second = Some(bytes_per_second);
     }
 
     /// How many connections have been made in this world.
@@ -223,7 +230,10 @@ impl World {
     fn post(&mut self, to: EndId, packet: Packet) {
         let soonest = self.now + self.network.delay + self.random.u64(1..=3);
         if let Some(end) = self.network.ends.get_mut(&to) {
-            let at = end.incoming.back().map_or(soonest, |(last, _)| soonest.max(*last));
+            let mut at = end.incoming.back().map_or(soonest, |(last, _)| soonest.max(*last));
+            if let (Packet::Frame(frame), Some(rate)) = (&packet, self.network.bytes_per_second) {
+                at += frame.len() as u64 * 1000 / rate;
+            }
             end.incoming.push_back((at, packet));
             self.schedule(at - self.now, Event::Network(NetworkEvent::Arrival(to)));
         }

@@ -4,8 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use waypost_engine::io::Input;
-use waypost_node::store::{Indexer, LogSearch, Reopened, Segments, Space, StoreError, Writer};
-use waypost_storage::io::{LogJob, SearchJob, SpaceJob, Span, StoreEvent, StoreJob, TablesJob};
+use waypost_node::store::{
+    Bodies, Indexer, LogSearch, Reopened, Segments, Space, StoreError, Writer,
+};
+use waypost_storage::io::{
+    BodyJob, LogJob, SearchJob, SpaceJob, Span, StoreEvent, StoreJob, TablesJob,
+};
 
 use crate::machine::MachineEvent;
 use crate::{Node, SimTables, World, one_in};
@@ -20,6 +24,7 @@ pub(crate) enum Worker {
     Reader,
     Tables,
     Search,
+    Bodies,
     GiveBack,
 }
 
@@ -29,15 +34,17 @@ pub(crate) struct Workers {
     segments: Arc<Segments>,
     indexer: Indexer,
     search: LogSearch,
+    bodies: Bodies,
+    body_jobs: VecDeque<BodyJob>,
     log_jobs: Vec<LogJob>,
     space_jobs: VecDeque<SpaceJob>,
     reads: VecDeque<Vec<Span>>,
     tables_jobs: VecDeque<TablesJob>,
     searches: VecDeque<SearchJob>,
     /// For each worker, whether its next turn is scheduled.
-    scheduled: [bool; 6],
+    scheduled: [bool; 7],
     /// For each worker, when its last answer arrives. Answers keep their order.
-    answered_at: [u64; 6],
+    answered_at: [u64; 7],
 }
 
 impl Workers {
@@ -47,14 +54,16 @@ impl Workers {
             space: Space::new(log.segments.clone()),
             indexer: Indexer::new(Box::new(tables), log.segments.clone(), Arc::default()),
             search: LogSearch::new(log.segments.clone(), Arc::default()),
+            bodies: Bodies::new(log.segments.disk()),
+            body_jobs: VecDeque::new(),
             segments: log.segments,
             log_jobs: Vec::new(),
             space_jobs: VecDeque::new(),
             reads: VecDeque::new(),
             tables_jobs: VecDeque::new(),
             searches: VecDeque::new(),
-            scheduled: [false; 6],
-            answered_at: [0; 6],
+            scheduled: [false; 7],
+            answered_at: [0; 7],
         }
     }
 
@@ -65,7 +74,8 @@ impl Workers {
             Worker::Reader => !self.reads.is_empty(),
             Worker::Tables => !self.tables_jobs.is_empty(),
             Worker::Search => !self.searches.is_empty(),
-            Worker::GiveBack => self.space.is_behind(),
+            Worker::Bodies => !self.body_jobs.is_empty(),
+            Worker::GiveBack => self.space.is_behind() || self.bodies.is_behind(),
         }
     }
 
@@ -87,7 +97,13 @@ impl Workers {
             Worker::Search => {
                 events.extend(self.searches.pop_front().and_then(|job| self.search.run(job)));
             }
-            Worker::GiveBack => drop(self.space.give_back(0)),
+            Worker::Bodies => {
+                events.extend(self.body_jobs.pop_front().and_then(|job| self.bodies.run(job)));
+            }
+            Worker::GiveBack => {
+                drop(self.space.give_back(0));
+                self.bodies.give_back();
+            }
         }
         Ok(())
     }
@@ -109,6 +125,7 @@ impl World {
             StoreJob::Read(spans) => (Worker::Reader, workers.reads.push_back(spans)),
             StoreJob::Tables(job) => (Worker::Tables, workers.tables_jobs.push_back(job)),
             StoreJob::Search(job) => (Worker::Search, workers.searches.push_back(job)),
+            StoreJob::Body(job) => (Worker::Bodies, workers.body_jobs.push_back(job)),
         };
         self.wake(node, worker);
     }
@@ -123,7 +140,7 @@ impl World {
             Worker::Writer => self.machine(node).setup.sync_time.0,
             Worker::GiveBack => GIVE_BACK_AFTER,
             Worker::Tables => self.machine(node).setup.tables_time.0,
-            Worker::Space | Worker::Reader | Worker::Search => 0,
+            Worker::Space | Worker::Reader | Worker::Search | Worker::Bodies => 0,
         };
         let after = least + self.jitter(node);
         self.schedule_on(node, after, MachineEvent::Work(worker));

@@ -1,4 +1,5 @@
-//! Clients: their connections, their queued requests, their tokens and their commit sessions.
+//! Clients: their connections, their queued requests, their uploads, their tokens and their commit
+//! sessions.
 //!
 //! Each client's requests are carried out in the order in which it sent them. A request that has to
 //! wait for the store holds up only the later requests of that one client.
@@ -6,16 +7,21 @@
 mod guests;
 pub(crate) mod sessions;
 pub(crate) mod tokens;
+mod uploads;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use guests::{GUESTS_PER_LINK, Guests};
-use waypost_api::{Caller, Command, Error, ErrorCode, MachineName, NodeCommand, limits};
+use waypost_api::{
+    Caller, Command, Error, ErrorCode, MachineName, NodeCommand, UploadCommit, UploadId, limits,
+};
 use waypost_storage::state::State;
 
+pub(crate) use self::uploads::{UploadedBody, Uploads};
 use crate::cx::{Asker, Client, Cx, Env, Task};
 use crate::io::{ClientId, LinkId, Output};
+use crate::messages::FileBodies;
 
 /// The connected clients.
 ///
@@ -31,7 +37,7 @@ struct Connection {
     route: ReplyRoute,
     phase: Phase,
     /// The requests that have not been carried out yet, each with the client's number for it.
-    queued: VecDeque<(u64, Command)>,
+    queued: VecDeque<(u64, Command, LargeBodies)>,
     unanswered: usize,
 }
 
@@ -56,6 +62,31 @@ pub(crate) struct Request {
     pub(crate) asker: Asker,
     pub(crate) client: Arc<Client>,
     pub(crate) command: Command,
+    pub(crate) large_bodies: LargeBodies,
+}
+
+/// What sets a command for large bodies apart from the plain commit, take or peek inside it.
+#[derive(Default)]
+pub(crate) struct LargeBodies {
+    /// For a commit: by rising index among its messages, the uploads that hold their bodies.
+    pub(crate) uploads: Vec<(u32, UploadId)>,
+    /// For a take or a peek.
+    pub(crate) files: FileBodies,
+}
+
+impl LargeBodies {
+    /// Unwraps `command`, so that rights, sessions and remote reads treat it like the plain one.
+    fn split_from(command: Command) -> (Command, Self) {
+        let streaming = || Self { files: FileBodies::LeftOut, ..Self::default() };
+        match command {
+            Command::CommitUploads(UploadCommit { commit, uploads }) => {
+                (Command::Commit(commit), Self { uploads, ..Self::default() })
+            }
+            Command::TakeStreaming(take) => (Command::Take(take), streaming()),
+            Command::PeekStreaming(peek) => (Command::Peek(peek), streaming()),
+            plain => (plain, Self::default()),
+        }
+    }
 }
 
 impl Clients {
@@ -119,10 +150,11 @@ impl Clients {
     pub(crate) fn accept(
         &mut self,
         asker: Asker,
-        mut command: Command,
+        command: Command,
         cx: &mut Cx,
     ) -> Option<Request> {
         let connection = self.connections.get_mut(&asker.client)?;
+        let (mut command, large_bodies) = LargeBodies::split_from(command);
         sessions::confine_to_caller(&connection.client.caller, &mut command);
         connection.unanswered += 1;
         // A well-behaved client stops at the limit, so only one that ignores it gets this far.
@@ -134,9 +166,14 @@ impl Clients {
         }
         // A lease must not run out, nor the status hang, behind a commit that waits for a slow disk.
         if matches!(command, Command::Status | Command::StatusReport | Command::Renew { .. }) {
-            return Some(Request { asker, client: connection.client.clone(), command });
+            return Some(Request {
+                asker,
+                client: connection.client.clone(),
+                command,
+                large_bodies,
+            });
         }
-        connection.queued.push_back((asker.id, command));
+        connection.queued.push_back((asker.id, command, large_bodies));
         cx.env.schedule.now(Task::Client(asker.client));
         None
     }
@@ -144,15 +181,20 @@ impl Clients {
     /// Takes the client's oldest queued request.
     pub(crate) fn next_request(&mut self, client: ClientId) -> Option<Request> {
         let connection = self.connections.get_mut(&client)?;
-        let (id, command) = connection.queued.pop_front()?;
-        Some(Request { asker: Asker { client, id }, client: connection.client.clone(), command })
+        let (id, command, large_bodies) = connection.queued.pop_front()?;
+        Some(Request {
+            asker: Asker { client, id },
+            client: connection.client.clone(),
+            command,
+            large_bodies,
+        })
     }
 
     /// Puts back a request that has to wait for the store, so that it is the first to be tried again.
     pub(crate) fn put_back(&mut self, request: Request) {
         let connection = self.connections.get_mut(&request.asker.client);
         let connection = connection.expect("a client is kept until its requests are done");
-        connection.queued.push_front((request.asker.id, request.command));
+        connection.queued.push_front((request.asker.id, request.command, request.large_bodies));
     }
 
     /// Counts a request as answered, and says where its reply goes. A client that has left gets none.
@@ -177,7 +219,7 @@ impl Clients {
     pub(crate) fn begin_closing(&mut self, client: ClientId, env: &mut Env) {
         let Some(connection) = self.connections.get_mut(&client) else { return };
         connection.phase = Phase::Closing;
-        connection.queued.retain(|(_, command)| {
+        connection.queued.retain(|(_, command, _)| {
             matches!(command, Command::Commit(_) | Command::CloseSession(_))
         });
         env.schedule.now(Task::Client(client));

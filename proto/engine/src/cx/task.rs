@@ -25,6 +25,8 @@ pub(crate) enum Task {
     Lane(BacklogId),
     /// Answer other machines' lanes that were told to wait.
     WaitingLanes,
+    /// Answer the offer of a transfer on another machine's lane.
+    Offer { link: LinkId, lane: u32 },
     /// Answer the clients that wait for their messages to be delivered.
     Watchers,
     /// Process the complete parcels that a link has received.

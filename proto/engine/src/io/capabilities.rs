@@ -9,6 +9,8 @@ pub enum Capability {
     OwnKeys = 0,
     /// A sender tells its timer clock ahead of its batches, so that their time in transit counts.
     TransitTime = 1,
+    /// Large messages and transactions travel as files ahead of their batch, and resume after a break.
+    Transfers = 3,
 }
 
 /// A set of capabilities. A peer's set may hold some that this version does not know.
@@ -19,7 +21,10 @@ impl Capabilities {
     /// The base protocol, as version 0.1.0 speaks it.
     pub const NONE: Self = Self(0);
     /// Everything that this version can do.
-    pub const ALL: Self = Self::NONE.with(Capability::OwnKeys).with(Capability::TransitTime);
+    pub const ALL: Self = Self::NONE
+        .with(Capability::OwnKeys)
+        .with(Capability::TransitTime)
+        .with(Capability::Transfers);
 
     /// This set with `capability` added.
     pub const fn with(self, capability: Capability) -> Self {

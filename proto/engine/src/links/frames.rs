@@ -16,6 +16,7 @@ use super::network::Network;
 use crate::cx::{Cx, Task};
 use crate::io::{LinkId, TunnelId};
 use crate::wire::link::{Answer, Frame, Need};
+use crate::wire::transfer::OfferAnswer;
 
 /// A frame that concerns another part of the engine. [`Frame`] describes the fields.
 pub(crate) enum RoutedFrame {
@@ -29,6 +30,10 @@ pub(crate) enum RoutedFrame {
     Stored { lane: BacklogId, round: u32, credit: u64 },
     /// For `Senders`: the peer has refused a batch.
     Reopen { lane: BacklogId, round: u32 },
+    /// For `Senders`: the peer answers the offer of a transfer.
+    OfferAnswered { lane: BacklogId, round: u32, answer: OfferAnswer },
+    /// For `Receivers`: the peer gives up a transfer.
+    Withdraw { lane: u32 },
     /// To be handed back, with the size limit that its lane or the remote calls allow.
     Part(Part),
 }
@@ -125,6 +130,10 @@ pub(super) fn receive(
         (Frame::Stored { lane, round, credit }, _) => {
             return Ok(Some(RoutedFrame::Stored { lane: BacklogId(lane), round, credit }));
         }
+        (Frame::OfferAnswered { lane, round, answer }, _) => {
+            return Ok(Some(RoutedFrame::OfferAnswered { lane: BacklogId(lane), round, answer }));
+        }
+        (Frame::Withdraw { lane }, _) => return Ok(Some(RoutedFrame::Withdraw { lane })),
         (Frame::Reopen { lane, round }, _) => {
             return Ok(Some(RoutedFrame::Reopen { lane: BacklogId(lane), round }));
         }

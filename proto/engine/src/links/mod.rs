@@ -49,8 +49,8 @@ use waypost_storage::state::State;
 use crate::cx::{Cx, Task};
 use crate::directory;
 use crate::io::{
-    Capability, Config, DialId, EnrolmentEvent, LinkId, LinkOpened, Revocation, TunnelId,
-    TunnelPiece,
+    Capabilities, Capability, Config, DialId, EnrolmentEvent, LinkId, LinkOpened, Revocation,
+    TunnelId, TunnelPiece,
 };
 use crate::wire::link::{BatchLimit, Frame, Parcel};
 
@@ -356,8 +356,13 @@ impl Links {
     /// Whether both ends of `link` have `capability`. The answer is false until the link is up, and
     /// does not change from then until it closes.
     pub(crate) fn link_has(&self, link: LinkId, capability: Capability) -> bool {
+        self.capabilities(link).contains(capability)
+    }
+
+    /// All that [`Self::link_has`].
+    pub(crate) fn capabilities(&self, link: LinkId) -> Capabilities {
         let link = self.network.connections.get(link).and_then(Connection::link);
-        link.is_some_and(|link| link.capabilities.contains(capability))
+        link.map_or(Capabilities::NONE, |link| link.capabilities)
     }
 
     /// The peer, address and transport of a link.

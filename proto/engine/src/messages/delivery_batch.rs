@@ -38,6 +38,15 @@ impl DeliveryBatch {
         self.deliveries.push(delivery);
     }
 
+    /// Counts `bytes` of a body that its delivery does not hold yet.
+    pub(crate) fn count(&mut self, bytes: u64) {
+        self.bytes += bytes.min(limits::BATCH_BYTES as u64) as usize;
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.deliveries.len()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.deliveries.is_empty()
     }

@@ -1,11 +1,15 @@
 //! Looking at messages without taking them: peeks, and finding a message by its id.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
-use waypost_api::{Cursor, Delivery, Filter, MessageId, Peek};
+use waypost_api::{Cursor, Delivery, Filter, MessageId, Peek, limits};
 use waypost_storage::backlog::{BacklogId, PageId, Place, text_hash};
+use waypost_storage::io::BodySpan;
 use waypost_storage::{Position, Probe, Stall, Step};
 
 use super::delivery_batch::DeliveryBatch;
+use super::file_bodies::FileBodies;
 use super::matching::Matching;
 use crate::cx::Cx;
 use crate::io::Memory;
@@ -33,13 +37,57 @@ pub(crate) fn pages_matching(
 ///
 /// The peek's cursor is moved past messages that do not match, so that a search by label that has
 /// to wait for the disk goes on where it stopped.
-pub(crate) fn peek(backlogs: &[BacklogId], peek: &mut Peek, cx: &mut Cx) -> Step<Vec<Delivery>> {
+pub(crate) fn peek(
+    backlogs: &[BacklogId],
+    peek: &mut Peek,
+    files: FileBodies,
+    cx: &mut Cx,
+) -> Step<Vec<Delivery>> {
     let Peek { ref filter, body_limit, skip_leased, ref mut after, max, .. } = *peek;
     let found = DeliveryBatch::new(max, cx.env.memory);
     let is_listing = !filter.is_look_up() && (max > 1 || *filter != Filter::Any);
-    let mut search = Search { filter, body_limit, skip_leased, is_listing, after, found };
+    let mut search = Search {
+        filter,
+        body_limit,
+        files,
+        skip_leased,
+        is_listing,
+        after,
+        found,
+        unread: Vec::new(),
+    };
     let ended = backlogs.iter().try_for_each(|backlog| search.scan_backlog(*backlog, cx));
-    search.found.finish(ended)
+    let deliveries = search.found.finish(ended)?;
+    with_file_bodies(deliveries, &search.unread, cx)
+}
+
+/// Reads the `unread` bodies into their deliveries. All are requested before any is waited for, so
+/// that a listing does not come short. The answer ends before a body that cannot be read.
+fn with_file_bodies(
+    mut deliveries: Vec<Delivery>,
+    unread: &[(usize, BodySpan)],
+    cx: &mut Cx,
+) -> Step<Vec<Delivery>> {
+    let waiting = unread.iter().filter(|(_, part)| cx.storage.prefetch_body(*part).is_err());
+    if waiting.count() > 0 {
+        return Err(Stall::Wait);
+    }
+    // Messages can share a file, whose bytes the storage hands out only once.
+    let mut bodies = BTreeMap::new();
+    for (_, part) in unread {
+        bodies.entry(*part).or_insert_with(|| cx.storage.read_body(*part));
+    }
+    for (index, part) in unread {
+        match &bodies[part] {
+            Ok(body) => deliveries[*index].message.body = body.clone(),
+            Err(Stall::Refused(error)) if *index == 0 => return Err(error.clone().into()),
+            Err(_) => {
+                deliveries.truncate(*index);
+                break;
+            }
+        }
+    }
+    Ok(deliveries)
 }
 
 /// Every copy of a message, without its body, in `backlogs` or else anywhere on this node.
@@ -57,6 +105,8 @@ pub(crate) fn locate(
     let mut search = Search {
         filter: &Filter::Id(id),
         body_limit: Some(0),
+        files: FileBodies::LeftOut,
+        unread: Vec::new(),
         skip_leased: false,
         is_listing: false,
         after: &mut None,
@@ -79,12 +129,15 @@ pub(crate) fn locate(
 struct Search<'a> {
     filter: &'a Filter,
     body_limit: Option<u32>,
+    files: FileBodies,
     skip_leased: bool,
     /// Whether the search is likely to read many messages in a row.
     is_listing: bool,
     /// The search starts behind this message.
     after: &'a mut Option<Cursor>,
     found: DeliveryBatch,
+    /// The bodies that are still to be read from files, each with its delivery's index in `found`.
+    unread: Vec<(usize, BodySpan)>,
 }
 
 impl Search<'_> {
@@ -138,7 +191,17 @@ impl Search<'_> {
                 }
                 continue;
             }
-            if let Some(limit) = self.body_limit.filter(|limit| delivery.size > u64::from(*limit)) {
+            if let Some(part) = self.files.part_to_read(delivery.id, entry, self.body_limit)? {
+                // While a long read goes on, the storage would drop the bodies that were read before.
+                if part.len as usize > limits::BATCH_BYTES && !self.unread.is_empty() {
+                    self.found.close();
+                    break;
+                }
+                self.found.make_room(part.len)?;
+                self.found.count(part.len.into());
+                self.unread.push((self.found.len(), part));
+            }
+            if let Some(limit) = self.body_limit.filter(|limit| entry.body_len > *limit) {
                 // A copy, because a slice would keep the whole body in memory.
                 let body = &mut delivery.message.body;
                 *body = Bytes::copy_from_slice(&body[..limit as usize]);

@@ -208,7 +208,8 @@ fn store_returned(peer: &MachineName, arrival: Arrival<'_>, cx: &mut Cx) {
     }
     let chosen = envelope.properties().dead_letter_queue.clone();
     let chosen = chosen.filter(|queue| check_sender(peer, queue, cx).is_ok());
-    let backlog = dead_letter_queue(chosen, span.len.into(), cx);
+    let size = u64::from(span.len) + envelope.file.map_or(0, |file| file.content.len);
+    let backlog = dead_letter_queue(chosen, size, cx);
     let is_system = cx.state().backlogs[&backlog].path().is_some_and(|path| path.name.is_system());
     if !is_system {
         // In a private queue `from` names the peer, so that it cannot pass a message off as local.

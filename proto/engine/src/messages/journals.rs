@@ -43,6 +43,7 @@ pub(crate) fn journal(queue: QueueName, entry: Entry, history: Option<Span>, cx:
         correlation: entry.extra().correlation,
         attempts: entry.extra().attempts,
         copied_at: cx.storage.time().clock_if_apart(),
+        file: entry.file().copied(),
         ..Extra::default()
     };
     let extra = (extra != Extra::default()).then(|| Box::new(extra));
@@ -112,7 +113,7 @@ fn last_to_trim<'a>(
         if copy.leased || excess_bytes == 0 && !is_too_old {
             break;
         }
-        excess_bytes = excess_bytes.saturating_sub(copy.message.len.into());
+        excess_bytes = excess_bytes.saturating_sub(copy.size());
         last = Some(copy.position);
     }
     last

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use waypost_api::{Message, MessageId};
 use waypost_storage::backlog::BacklogId;
-use waypost_storage::record::envelope;
+use waypost_storage::record::envelope::{self, Body};
 use waypost_storage::state::Sender;
-use waypost_storage::{ClockShift, Few, Position};
+use waypost_storage::{BodyRef, ClockShift, Few, Position};
 
 use super::backlogs::{Timing, open_target};
 use super::enqueue::{EnvelopeRange, enqueue_range};
@@ -25,17 +25,20 @@ pub(crate) struct Placement {
     pub(crate) first: Position,
 }
 
-/// What `message` counts against quotas and size limits.
-pub(crate) fn stored_bytes(message: &Message) -> u64 {
-    (message.weight() + envelope::OVERHEAD_BYTES) as u64
+/// What `message` counts against quotas and size limits, with the `file` that holds its body.
+pub(crate) fn stored_bytes(message: &Message, file: Option<BodyRef>) -> u64 {
+    let in_file = file.map_or(0, |file| envelope::FILE_REFERENCE_BYTES as u64 + file.content.len);
+    (message.weight() + envelope::OVERHEAD_BYTES) as u64 + in_file
 }
 
 /// Writes `messages` to the log once, and adds them to every target. Returns one placement for each
 /// target.
 ///
-/// There must be at least one message. All must have one priority, and all or none a delay.
+/// There must be at least one message. All must have one priority, and all or none a delay. `files`
+/// has the bodies that lie in files.
 pub(crate) fn store_local(
     messages: &[(MessageId, &Message)],
+    files: &BTreeMap<MessageId, BodyRef>,
     targets: &[Target],
     mut transaction: Option<&mut TransactionStarts>,
     cx: &mut Cx,
@@ -47,9 +50,12 @@ pub(crate) fn store_local(
     let sent_at = cx.env.now.wall;
     let clock = cx.storage.clock();
     let span = cx.storage.append_data(|buffer| {
-        buffer.reserve(messages.iter().map(|(_, message)| stored_bytes(message) as usize).sum());
+        buffer.reserve(
+            messages.iter().map(|(_, message)| stored_bytes(message, None) as usize).sum(),
+        );
         for (id, message) in messages {
-            envelope::seal(buffer, *id, sent_at, clock, message);
+            let body = Body::of(message, files.get(id).copied());
+            envelope::seal_parts(buffer, *id, sent_at, clock, message.properties.as_deref(), body);
         }
     });
     let mut placements = Few::new();

@@ -12,6 +12,7 @@ mod admission;
 mod backlogs;
 mod delivery_batch;
 mod enqueue;
+mod file_bodies;
 mod find;
 mod forwarded;
 mod journals;
@@ -23,10 +24,13 @@ mod receipts;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use admission::{Allowances, admit_forwarded, admit_move, check_body_size, credit};
+pub(crate) use admission::{
+    Allowances, LARGEST_TRANSACTION_BYTES, Room, admit_forwarded, admit_move, check_body_size, check_upload_size, credit,
+};
 pub(crate) use backlogs::{Timing, change_progress, open_queue, open_target};
 pub(crate) use delivery_batch::DeliveryBatch;
 pub(crate) use enqueue::{StoredEnvelope, append_entry, enqueue};
+pub(crate) use file_bodies::{FileBodies, read_range};
 pub(crate) use find::{locate, pages_matching, peek};
 pub(crate) use forwarded::{Origin, sender_number, store_forwarded};
 pub(crate) use journals::{journal, journal_sent, trim_journal, trim_journals};

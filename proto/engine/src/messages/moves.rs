@@ -124,7 +124,7 @@ pub(crate) fn dead_letter(mut message: LoadedMessage, class: Class, why: &str, c
         let way_back = Target::Lane { host, queue: QueueName::system(), port: None };
         open_target(&way_back, priority, Timing::Immediate, cx)
     } else {
-        dead_letter_queue(chosen_queue, entry.message.len.into(), cx)
+        dead_letter_queue(chosen_queue, entry.size(), cx)
     };
     entry.mark_dead();
     append_entry(backlog, priority, entry, cx);

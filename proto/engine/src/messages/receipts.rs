@@ -17,15 +17,16 @@ use waypost_api::{
     Address, Class, Event, EventKind, History, Host, IncidentKind, MachineName, Message, MessageId,
     Properties, QueueName,
 };
-use waypost_storage::Purpose;
 use waypost_storage::io::Span;
-use waypost_storage::record::envelope::{self, Envelope};
+use waypost_storage::record::envelope::Envelope;
 use waypost_storage::state::{Sender, State};
+use waypost_storage::{BodyRef, Purpose};
 
 use super::admission::{check_quota, check_room, check_sender};
 use super::backlogs::{Timing, open_target};
 use super::enqueue::{StoredEnvelope, enqueue, enqueue_dead};
 use super::loaded::{ENTRY_CHANGE_BYTES, LoadedMessage};
+use super::local::stored_bytes;
 use crate::cx::Cx;
 use crate::directory::{self, Target};
 
@@ -36,14 +37,23 @@ const REPORTED_BY: &str = "reported-by";
 struct Fate<'a> {
     id: MessageId,
     message: &'a Message,
+    /// The file in which the message's body lies.
+    file: Option<BodyRef>,
     sender: Sender,
     class: Class,
     outcome_unknown: bool,
 }
 
+/// A receipt that is not stored yet.
+struct Receipt {
+    message: Message,
+    /// The body file that it shares with the message that it is about.
+    file: Option<BodyRef>,
+}
+
 impl Fate<'_> {
     /// The receipt and its administration queue, if the sender asked to hear of this.
-    fn receipt(&self) -> Option<(Message, &Address)> {
+    fn receipt(&self) -> Option<(Receipt, &Address)> {
         let asked = self.message.properties.as_deref()?;
         let admin_queue =
             asked.admin_queue.as_ref().filter(|_| self.class.is_wanted(asked.receipts))?;
@@ -55,15 +65,17 @@ impl Fate<'_> {
             ..Properties::default()
         };
         let mut receipt = Message::default();
+        let mut file = None;
         if !matches!(self.class, Class::Arrived | Class::Received) {
             receipt.body = self.message.body.clone();
+            file = self.file;
             properties.content_type = asked.content_type.clone();
             properties.body_type = asked.body_type;
         }
         if self.outcome_unknown {
             properties.headers.insert("outcome".into(), "unknown".into());
         }
-        Some((receipt.with_properties(properties), admin_queue))
+        Some((Receipt { message: receipt.with_properties(properties), file }, admin_queue))
     }
 }
 
@@ -72,18 +84,25 @@ pub(crate) fn report_fate(loaded: &LoadedMessage, class: Class, cx: &mut Cx) {
     if let Some((id, message)) = &loaded.message {
         let sender = loaded.entry.from;
         let outcome_unknown = loaded.history.outcome_unknown;
-        report(&Fate { id: *id, message, sender, class, outcome_unknown }, cx);
+        let file = loaded.entry.file().copied();
+        report(&Fate { id: *id, message, file, sender, class, outcome_unknown }, cx);
     }
 }
 
 /// Tells the sender of `message` that it is in its queue, if the sender asked for that.
 pub(super) fn report_arrival(id: MessageId, message: &Message, sender: Sender, cx: &mut Cx) {
-    report(&Fate { id, message, sender, class: Class::Arrived, outcome_unknown: false }, cx);
+    report(
+        &Fate { id, message, file: None, sender, class: Class::Arrived, outcome_unknown: false },
+        cx,
+    );
 }
 
 fn report(fate: &Fate<'_>, cx: &mut Cx) {
     let Some((receipt, admin_queue)) = fate.receipt() else { return };
-    if !cx.storage.disk_has_room(ENTRY_CHANGE_BYTES + receipt.weight() as u64, Purpose::Exchange) {
+    if !cx
+        .storage
+        .disk_has_room(ENTRY_CHANGE_BYTES + receipt.message.weight() as u64, Purpose::Exchange)
+    {
         // If the receipt had to wait for space, its message could not be removed, and a full node
         // could never be drained.
         let sender = cx.state().sender_name(fate.sender).clone();
@@ -97,7 +116,7 @@ fn report(fate: &Fate<'_>, cx: &mut Cx) {
 }
 
 /// Sends a receipt with only the rights of the machine that asked for it. See the table above.
-fn send_receipt_for_peer(sender: Sender, mut receipt: Message, admin_queue: &Address, cx: &mut Cx) {
+fn send_receipt_for_peer(sender: Sender, mut receipt: Receipt, admin_queue: &Address, cx: &mut Cx) {
     let peer = cx.state().sender_name(sender).clone();
     let peer_host = Host::from(peer.clone());
     let lane_to_peer = |queue| Target::Lane { host: peer_host.clone(), queue, port: None };
@@ -105,9 +124,9 @@ fn send_receipt_for_peer(sender: Sender, mut receipt: Message, admin_queue: &Add
     let is_on_peer = matches!(&wanted, Some(Target::Lane { host, .. }) if *host == peer_host);
     if !is_on_peer {
         let here = cx.state().name().to_string();
-        receipt.properties_mut().headers.insert(REPORTED_BY.into(), here);
+        receipt.message.properties_mut().headers.insert(REPORTED_BY.into(), here);
     }
-    let bytes = (receipt.weight() + envelope::OVERHEAD_BYTES) as u64;
+    let bytes = stored_bytes(&receipt.message, receipt.file);
     let target = match wanted {
         Some(Target::Lane { queue, .. }) if is_on_peer => lane_to_peer(queue),
         Some(Target::Queue(queue))
@@ -151,7 +170,7 @@ pub(super) fn onward_address(
 /// with the dead letters.
 pub(super) fn send_own_receipt(receipt: StoredEnvelope<'_>, admin_queue: &Address, cx: &mut Cx) {
     let why = match directory::target(admin_queue, cx) {
-        Ok(target) if check_room(&target, receipt.span.len.into(), cx).is_ok() => {
+        Ok(target) if check_room(&target, receipt.envelope.size(), cx).is_ok() => {
             return enqueue_receipt(receipt, &target, cx);
         }
         Ok(_) => format!("there was no room for this receipt in {admin_queue}"),
@@ -160,9 +179,9 @@ pub(super) fn send_own_receipt(receipt: StoredEnvelope<'_>, admin_queue: &Addres
     set_aside(receipt, &Target::Queue(QueueName::system()), admin_queue, &why, cx);
 }
 
-fn write_receipt(receipt: &Message, cx: &mut Cx) -> (Envelope, Span) {
+fn write_receipt(receipt: &Receipt, cx: &mut Cx) -> (Envelope, Span) {
     let id = cx.new_message_ids(1);
-    cx.storage.append_envelope(id, cx.env.now.wall, receipt)
+    cx.storage.append_envelope(id, cx.env.now.wall, &receipt.message, receipt.file)
 }
 
 fn enqueue_receipt(receipt: StoredEnvelope<'_>, target: &Target, cx: &mut Cx) {

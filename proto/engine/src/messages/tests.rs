@@ -11,7 +11,7 @@ use waypost_storage::record::envelope::{self, Envelope};
 use waypost_storage::state::Sender;
 use waypost_storage::{ClockShift, Epoch, LogOffset, Now, Recovery, TimerTime};
 
-use super::{Origin, admit_forwarded, admit_move, check_body_size, store_forwarded};
+use super::{Origin, Room, admit_forwarded, admit_move, check_body_size, store_forwarded};
 use crate::cx::Cx;
 use crate::io::Config;
 use crate::wire::link::{Answer, Need};
@@ -81,7 +81,8 @@ fn count_bound_for_shop(queue: &QueueName, cx: &Cx) -> u64 {
 }
 
 fn answer(to: &str, bytes: u64, largest_body: u64, cx: &mut Cx) -> Answer {
-    admit_forwarded(&shop(), &queue(to), Need { bytes, largest_body }, cx).expect("no wait")
+    let room = Room { need: Need { bytes, largest_body }, in_log: bytes, held: 0 };
+    admit_forwarded(&shop(), &queue(to), room, cx).expect("no wait")
 }
 
 #[test]

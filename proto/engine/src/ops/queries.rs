@@ -10,7 +10,7 @@ use crate::cx::Cx;
 use crate::links::Links;
 use crate::queues::{self, Queues};
 use crate::senders::Senders;
-use crate::wire::link::{Answer, Need};
+use crate::wire::link::Answer;
 use crate::{access, directory, messages};
 
 /// Read-only access to the parts that have something to show.
@@ -29,14 +29,16 @@ impl Inspector<'_> {
         &self,
         caller: &Caller,
         command: &mut Command,
+        files: messages::FileBodies,
         cx: &mut Cx,
     ) -> Step<Option<Reply>> {
         let Self { client_count, queues, senders, links, status } = *self;
         Ok(Some(match command {
             Command::Peek(peek) if let Source::Outgoing(source) = &peek.source => {
                 let lanes = outgoing::lanes_of(source, cx);
-                Reply::Messages(messages::peek(&lanes, peek, cx)?)
+                Reply::Messages(messages::peek(&lanes, peek, files, cx)?)
             }
+            Command::ReadBody(range) => Reply::Body(messages::read_range(caller, *range, cx)?),
             Command::ShowQueue(name) => Reply::Queues(vec![queues.show_queue(caller, name, cx)?]),
             Command::ListQueues => Reply::Queues(queues.list_queues(caller, cx)),
             Command::ReadContract(address) => {
@@ -47,7 +49,7 @@ impl Inspector<'_> {
             }
             Command::ListOutgoing => {
                 let reports = outgoing::list(caller, senders, links, cx);
-                Reply::Outgoing(reports.into_iter().map(|(view, _)| view).collect())
+                Reply::Outgoing(reports.into_iter().map(|(view, ..)| view).collect())
             }
             Command::OutgoingReport => {
                 Reply::OutgoingReport(outgoing::list(caller, senders, links, cx))
@@ -86,7 +88,7 @@ fn pong(caller: &Caller, queue: Option<&QueueName>, cx: &mut Cx) -> Step<Pong> {
         Caller::Machine(machine) => machine,
         Caller::Local(_) | Caller::Token(_) => &name,
     };
-    let admit = |queue| messages::admit_forwarded(sender, queue, Need::default(), cx);
+    let admit = |queue| messages::admit_forwarded(sender, queue, messages::Room::default(), cx);
     let obstacle = match queue.map(admit).transpose()? {
         // A queue's list of senders applies only to other machines.
         Some(Answer::Wait { state: LaneState::Forbidden, .. }) if *sender == name => None,

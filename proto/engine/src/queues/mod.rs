@@ -54,6 +54,7 @@ use waypost_storage::{Position, Step};
 
 use crate::cx::{Asker, Client, Cx, Task};
 use crate::io::ClientId;
+use crate::messages::FileBodies;
 use crate::messages::LoadedMessage;
 
 /// Everything about the queues that a restart forgets. The messages themselves are in the storage.
@@ -103,11 +104,12 @@ impl Queues {
         asker: Asker,
         client: &Arc<Client>,
         take: Take,
+        files: FileBodies,
         cx: &mut Cx,
     ) -> Result<(), Error> {
         validate::lease_period(take.lease)?;
         let queue = take.queue.queue.clone();
-        self.server().begin(asker, client, queue, Request::Take(take), cx)
+        self.server().begin(asker, client, queue, Request::Take(take, files), cx)
     }
 
     /// Starts a peek at `queue`, which [`Task::Queue`] answers. After an error, the caller answers.
@@ -117,9 +119,10 @@ impl Queues {
         client: &Arc<Client>,
         queue: &QueuePath,
         peek: Peek,
+        files: FileBodies,
         cx: &mut Cx,
     ) -> Result<(), Error> {
-        self.server().begin(asker, client, queue.clone(), Request::Peek(peek), cx)
+        self.server().begin(asker, client, queue.clone(), Request::Peek(peek, files), cx)
     }
 
     /// Ends a waiting take or peek, and answers it with no messages. Returns whether it was found.

@@ -3,13 +3,13 @@
 use waypost_api::{Delivery, Filter, Subqueue, Take};
 use waypost_storage::backlog::{Backlog, BacklogId};
 use waypost_storage::state::State;
-use waypost_storage::{Position, Reader, Stall, Step, TimerTime};
+use waypost_storage::{BodyReader, Position, Reader, Stall, Step, TimerTime};
 
 use super::consumption::Consumption;
 use super::delivery_order::{Group, PositionSet, Skipped, TakeOrder};
 use super::retry::path_of;
 use crate::cx::Cx;
-use crate::messages::{self, DeliveryBatch, Matching};
+use crate::messages::{self, DeliveryBatch, FileBodies, Matching};
 
 /// Why a search has stopped, other than for the disk.
 pub(super) enum SearchEnd {
@@ -30,6 +30,7 @@ enum PageEnd {
 /// One take's way through a backlog.
 pub(super) struct Search<'a> {
     filter: &'a Filter,
+    files: FileBodies,
     backlog: BacklogId,
     order: TakeOrder,
     clock: TimerTime,
@@ -39,9 +40,16 @@ pub(super) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub(super) fn new(take: &'a Take, backlog: BacklogId, order: TakeOrder, cx: &Cx) -> Self {
+    pub(super) fn new(
+        take: &'a Take,
+        files: FileBodies,
+        backlog: BacklogId,
+        order: TakeOrder,
+        cx: &Cx,
+    ) -> Self {
         Self {
             filter: &take.filter,
+            files,
             backlog,
             order,
             clock: cx.storage.clock(),
@@ -73,7 +81,7 @@ impl<'a> Search<'a> {
             cx.storage.load((self.backlog, key))?;
             let unwanted = &mut PositionSet::default();
             if let PageEnd::Stopped(end) =
-                self.look_through(key, unwanted, |_| false, cx.storage.reader())?
+                self.look_through(key, unwanted, |_| false, cx.storage.readers())?
             {
                 return Ok(end);
             }
@@ -110,10 +118,10 @@ impl<'a> Search<'a> {
             }
             self.reached = key;
             cx.storage.load((id, key))?;
-            let reader = cx.storage.reader();
+            let (reader, bodies) = cx.storage.readers();
             let retry = retry_id.map(|retry| &reader.state.backlogs[&retry]);
             let is_busy = |group| is_busy(group, retry);
-            match self.look_through(key, &mut cursor.unwanted, is_busy, reader)? {
+            match self.look_through(key, &mut cursor.unwanted, is_busy, (reader, bodies))? {
                 PageEnd::Exhausted(skipped) => cursor.finish_page(key, skipped),
                 PageEnd::Stopped(end) => return Ok(end),
             }
@@ -140,7 +148,7 @@ impl<'a> Search<'a> {
         key: Position,
         unwanted: &mut PositionSet,
         is_busy: impl Fn(Group) -> bool,
-        mut reader: Reader<'_>,
+        (mut reader, mut bodies): (Reader<'_>, BodyReader<'_>),
     ) -> Step<PageEnd> {
         let backlog = &reader.state.backlogs[&self.backlog];
         let page = &backlog.pages[&key];
@@ -171,11 +179,17 @@ impl<'a> Search<'a> {
             }
             self.reached = entry.position;
             self.batch.make_room(entry.message.len)?;
-            let delivery = reader.delivery(self.backlog, entry)?;
+            let mut delivery = reader.delivery(self.backlog, entry)?;
             if !self.filter.matches(&delivery) {
                 unwanted.insert(entry.position);
                 continue;
             }
+            if let Some(whole) = self.files.part_to_read(delivery.id, entry, None)? {
+                self.batch.make_room(whole.len)?;
+                delivery.message.body = bodies.read(whole)?;
+            }
+            // A body that is left out counts too, since its consumer must read it within the lease.
+            self.batch.count(delivery.size - delivery.message.body.len() as u64);
             self.batch.push(Delivery { alone: extra.suspect, ..delivery });
             if extra.suspect {
                 self.batch.close();

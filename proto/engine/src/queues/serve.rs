@@ -127,10 +127,18 @@ impl<'a> Server<'a> {
         let backlog = cx.state().backlog_of(&waiter.path);
         let deliveries = match (backlog, &mut waiter.request) {
             (None, _) => Vec::new(),
-            (Some(backlog), Request::Take(take)) => {
-                take::try_take(&waiter.client, backlog, take, self.leases, self.consumption, cx)?
+            (Some(backlog), Request::Take(take, files)) => take::try_take(
+                &waiter.client,
+                backlog,
+                take,
+                *files,
+                self.leases,
+                self.consumption,
+                cx,
+            )?,
+            (Some(backlog), Request::Peek(peek, files)) => {
+                messages::peek(&[backlog], peek, *files, cx)?
             }
-            (Some(backlog), Request::Peek(peek)) => messages::peek(&[backlog], peek, cx)?,
         };
         if !deliveries.is_empty() {
             return Ok(Some(deliveries));

@@ -99,5 +99,5 @@ pub(super) fn bytes_completed_by(settles: &[Settle], leases: &Leases, state: &St
         let (grant, message) = leases.find(settle.lease)?;
         state.backlogs[&grant.terms().backlog].entry(message.position)
     });
-    entries.map(|entry| u64::from(entry.message.len)).sum()
+    entries.map(Entry::size).sum()
 }

@@ -14,13 +14,14 @@ use super::leases::{Details, LeasedMessage, Leases, Terms};
 use super::search::{Search, SearchEnd};
 use super::{grant_log, retry};
 use crate::cx::{Client, Cx, Task};
-use crate::messages::{self, ENTRY_CHANGE_BYTES};
+use crate::messages::{self, ENTRY_CHANGE_BYTES, FileBodies};
 
 /// Leases the messages that `take` can have now, which may be none.
 pub(super) fn try_take(
     client: &Arc<Client>,
     backlog: BacklogId,
     take: &Take,
+    files: FileBodies,
     leases: &mut Leases,
     table: &mut ConsumptionTable,
     cx: &mut Cx,
@@ -37,7 +38,7 @@ pub(super) fn try_take(
     }
     let is_ordered = take.ordered || is_queue_ordered(backlog, cx.state());
     let order = if is_ordered { TakeOrder::Ordered } else { TakeOrder::Unordered };
-    let mut search = Search::new(take, backlog, order, cx);
+    let mut search = Search::new(take, files, backlog, order, cx);
     let outcome = run_search(&mut search, backlog, table, cx);
     let mut deliveries = search.finish(outcome, cx)?;
     if deliveries.is_empty() {
@@ -108,8 +109,8 @@ fn details_to_keep(entry: &Entry, delivery: &Delivery) -> Option<Box<Details>> {
     }
     let message = is_watched.then(|| {
         let mut message = delivery.message.clone();
-        // Only a negative receipt carries the body.
-        if !message.properties().receipts.not_received {
+        // Only a negative receipt carries the body, and it shares a body file.
+        if !message.properties().receipts.not_received || entry.file().is_some() {
             message.body = Bytes::new();
         }
         (delivery.id, message)

@@ -14,6 +14,7 @@ use waypost_storage::{Position, SteadyTime};
 
 use crate::cx::{Asker, Client};
 use crate::io::ClientId;
+use crate::messages::FileBodies;
 
 /// Numbers the waiters in the order of their arrival.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,24 +34,24 @@ impl Ticket {
 pub(super) struct ListId(Ticket);
 
 pub(super) enum Request {
-    Take(Take),
-    Peek(Peek),
+    Take(Take, FileBodies),
+    Peek(Peek, FileBodies),
 }
 
 impl Request {
     /// The most messages that the answer may have.
     pub(super) fn max(&self) -> u32 {
         match self {
-            Self::Take(take) => take.max,
-            Self::Peek(peek) => peek.max,
+            Self::Take(take, _) => take.max,
+            Self::Peek(peek, _) => peek.max,
         }
     }
 
     /// How long the request waits for a first message.
     pub(super) fn wait(&self) -> Period {
         match self {
-            Self::Take(take) => take.wait,
-            Self::Peek(peek) => peek.wait,
+            Self::Take(take, _) => take.wait,
+            Self::Peek(peek, _) => peek.wait,
         }
     }
 }
@@ -76,8 +77,8 @@ pub(super) enum Interest {
 impl Interest {
     fn of(request: &Request) -> Self {
         let (filter, take) = match request {
-            Request::Take(take) => (&take.filter, Some(take)),
-            Request::Peek(peek) => (&peek.filter, None),
+            Request::Take(take, _) => (&take.filter, Some(take)),
+            Request::Peek(peek, _) => (&peek.filter, None),
         };
         match (filter, take) {
             (Filter::Id(id), _) => Self::IdDigest(id.tag()),
@@ -172,7 +173,7 @@ impl WaitList {
             .entry(path.clone())
             .or_insert(List { id: ListId(ticket), ..List::default() });
         list.waiters += 1;
-        list.takes += u32::from(matches!(request, Request::Take(_)));
+        list.takes += u32::from(matches!(request, Request::Take(..)));
         let list = list.id;
         self.by_asker.insert((asker, ticket));
         self.by_interest.insert((list, interest.clone(), ticket));
@@ -351,7 +352,7 @@ impl WaitList {
         }
         let shared = self.list_mut(&waiter.path);
         shared.waiters -= 1;
-        shared.takes -= u32::from(matches!(waiter.request, Request::Take(_)));
+        shared.takes -= u32::from(matches!(waiter.request, Request::Take(..)));
         if shared.waiters == 0 {
             self.lists.remove(&waiter.path);
         }
@@ -388,7 +389,13 @@ mod tests {
         for (filter, id) in filters.into_iter().zip(1..) {
             let take = Take { filter, ..Take::one(Address::local(path())) };
             let asker = Asker { client: client.id, id };
-            waiters.add(asker, client.clone(), path(), SteadyTime(100 * id), Request::Take(take));
+            waiters.add(
+                asker,
+                client.clone(),
+                path(),
+                SteadyTime(100 * id),
+                Request::Take(take, FileBodies::Included),
+            );
             let waiter = waiters.check_out(Ticket(id));
             waiters.sleep(waiter);
         }

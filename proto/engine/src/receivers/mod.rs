@@ -8,28 +8,38 @@
 //! - A batch is stored only if it continues from the stored mark. Any other batch ends the round.
 //! - `Opened`, `Stored` and `Reopen` are sent only after the next fsync, and in order. The sender
 //!   deletes its messages on the word of the first two, so they must never run ahead of the disk.
+//!
+//! A large unit's files come ahead of its batch, as a [`transfer`]. They change none of these rules.
 
 mod delays;
 mod envelopes;
 mod lane;
 mod marks;
+mod partials;
 mod promises;
+mod setbacks;
+mod transfer;
 mod waiting;
 
+use bytes::Bytes;
+use waypost_api::wire::malformed;
 use waypost_api::{Error, ErrorCode, LaneState, MachineName, Period, QueueName};
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::State;
 use waypost_storage::{ClockShift, Map, Stall, Step};
 
 pub(crate) use lane::OpenRequest;
-use lane::{BatchIs, LaneReceiver};
+use lane::{BatchIs, LaneReceiver, LargeUnits};
+use partials::Unverified;
 use promises::Promises;
+use setbacks::Setbacks;
 use waiting::{Awaited, InboundId, WaitingLanes};
 
 use crate::cx::{Cx, Event, Task};
-use crate::io::LinkId;
-use crate::messages;
+use crate::io::{Capabilities, Capability, LinkId};
 use crate::wire::link::{Answer, Batch, Frame};
+use crate::wire::transfer::{Offer, OfferAnswer};
+use crate::{directory, messages};
 
 const LANES_PER_LINK: usize = 100_000;
 const ANSWERS_PER_TURN: usize = 1024;
@@ -42,10 +52,12 @@ const LANES_PER_EXTRA_MS: u64 = 50;
 /// The lanes that one peer has open on its link.
 struct InboundLink {
     peer: MachineName,
+    large_units: LargeUnits,
     lanes: Map<u32, LaneReceiver>,
 }
 
-/// All lanes that other machines have open here. Only their marks survive a restart.
+/// All lanes that other machines have open here. Only their marks and their partial files
+/// survive a restart.
 ///
 /// Invariants: a lane in `waiting` is open and may not send. A lane in `promises` is open and may.
 #[derive(Default)]
@@ -53,18 +65,41 @@ pub(crate) struct Receivers {
     links: Map<LinkId, InboundLink>,
     waiting: WaitingLanes,
     promises: Promises,
+    /// The memory for staged files that are being read back. It is apart from `promises`, which a
+    /// slow peer can hold for hours.
+    loads: Promises,
+    setbacks: Setbacks,
+    unverified: Unverified,
 }
 
 impl Receivers {
+    pub(crate) fn start(state: &State) -> Self {
+        Self { unverified: Unverified::at_start(state), ..Self::default() }
+    }
+
     /// Learns the link's peer. Must come before any of the link's frames.
-    pub(crate) fn on_link_up(&mut self, peer: &MachineName, link: LinkId) {
-        self.links.insert(link, InboundLink { peer: peer.clone(), lanes: Map::default() });
+    pub(crate) fn on_link_up(
+        &mut self,
+        peer: &MachineName,
+        link: LinkId,
+        capabilities: Capabilities,
+    ) {
+        let large_units = if capabilities.contains(Capability::Transfers) {
+            LargeUnits::AsTransfers
+        } else {
+            LargeUnits::Whole
+        };
+        self.links
+            .insert(link, InboundLink { peer: peer.clone(), large_units, lanes: Map::default() });
     }
 
     /// Closes the link's lanes.
     pub(crate) fn on_link_down(&mut self, link: LinkId, cx: &mut Cx) {
         let inbound = self.links.swap_remove(&link).expect("only a link that is up goes down");
-        for lane in inbound.lanes.into_keys() {
+        for (lane, mut receiver) in inbound.lanes {
+            if let Some(transfer) = receiver.transfer() {
+                transfer.suspend(cx);
+            }
             self.forget(InboundId { link, lane }, cx);
         }
     }
@@ -84,7 +119,7 @@ impl Receivers {
             let text = format!("over {LANES_PER_LINK} lanes are open");
             return Err(Error::new(ErrorCode::Protocol, text));
         }
-        inbound.lanes.insert(id.lane, LaneReceiver::new(request));
+        inbound.lanes.insert(id.lane, LaneReceiver::new(request, inbound.large_units));
         self.waiting.make_due(id);
         if self.answer(id, cx).is_err() {
             // The lane is still due, and the task can wait for the disk.
@@ -111,6 +146,9 @@ impl Receivers {
         if self.promises.end(id) {
             self.on_space_changed(cx);
         }
+        if self.loads.end(id) {
+            cx.env.schedule.resume();
+        }
     }
 
     /// The longest parcel that the lane may send. `None` if it may not send, in which case its parts
@@ -133,37 +171,157 @@ impl Receivers {
         shift: ClockShift,
         cx: &mut Cx,
     ) -> Step<()> {
-        let Some(InboundLink { peer, lanes }) = self.links.get_mut(&link) else { return Ok(()) };
+        let id = InboundId { link, lane };
         let round = batch.round;
         // A batch of a round that has ended is dropped. The next round's marks will ask for it.
-        let Some(receiver) = lanes.get_mut(&lane).filter(|open| open.takes_batches_of(round))
-        else {
+        let Some((peer, receiver)) = in_round(&mut self.links, id, round) else { return Ok(()) };
+        let ends_transfer = receiver.transfer().is_some();
+        if let Some(transfer) = receiver.transfer() {
+            if !transfer.is_complete() {
+                return Err(malformed("a batch comes before its files").into());
+            }
+            let budget = cx.env.config.tuning.promised_bytes;
+            if !self.loads.has(id) && !self.loads.try_make(id, transfer.staged_bytes(), budget) {
+                return Err(Stall::Wait);
+            }
+            let finished = receiver.finish_transfer(&mut self.unverified, cx);
+            if let Err(failure) = Stall::split_refusal(finished)? {
+                self.fail_transfer(id, &failure, cx);
+                return Ok(());
+            }
+        }
+        match receiver.store(peer, batch, bytes, shift, cx)? {
+            BatchIs::Stored => {
+                let credit = messages::credit(receiver.queue(), cx);
+                self.end_promise(id, cx);
+                let frame = Frame::Stored { lane, round, credit };
+                cx.storage.after_sync(Event::Frame { link, frame });
+            }
+            BatchIs::NotAdmitted(answer) if ends_transfer => {
+                self.set_back(id, answer, cx);
+                self.turn_down(id, round, cx);
+            }
+            BatchIs::NotAdmitted(_) | BatchIs::TurnedDown => self.turn_down(id, round, cx),
+        }
+        Ok(())
+    }
+
+    /// Ends the round, so that the sender opens the lane again.
+    fn turn_down(&mut self, id: InboundId, round: u32, cx: &mut Cx) {
+        let InboundId { link, lane } = id;
+        self.on_close(link, lane, cx);
+        cx.storage.after_sync(Event::Frame { link, frame: Frame::Reopen { lane, round } });
+    }
+
+    /// Handles `Parcel::Offer`. It waits and refuses like [`Self::on_batch`].
+    pub(crate) fn on_offer(
+        &mut self,
+        link: LinkId,
+        lane: u32,
+        offer: &Offer,
+        cx: &mut Cx,
+    ) -> Step<()> {
+        let id = InboundId { link, lane };
+        let round = offer.round;
+        let Some((peer, receiver)) = in_round(&mut self.links, id, round) else { return Ok(()) };
+        transfer::check_offer(offer)?;
+        let answer = receiver.admit_offer(peer, offer, cx)?;
+        if matches!(answer, Answer::Go { .. }) {
+            cx.env.schedule.now(Task::Offer { link, lane });
+            return Ok(());
+        }
+        // The sender will announce the unit. If it has done so already, and was told to go ahead,
+        // then announcing does not show it this obstacle.
+        if receiver.has_announced() {
+            self.set_back(id, answer, cx);
+        }
+        let frame = Frame::OfferAnswered { lane, round, answer: OfferAnswer::Declined };
+        cx.env.send_frame(link, frame);
+        Ok(())
+    }
+
+    /// Runs `Task::Offer`: tells the lane where to start, once its files are ready. That can take
+    /// long for a large partial file, so it does not hold up the link's inbox.
+    pub(crate) fn answer_offer(&mut self, link: LinkId, lane: u32, cx: &mut Cx) -> Step<()> {
+        let inbound = self.links.get_mut(&link);
+        let Some(receiver) = inbound.and_then(|it| it.lanes.get_mut(&lane)) else { return Ok(()) };
+        let round = receiver.round();
+        let Some(transfer) = receiver.transfer().filter(|it| !it.is_answered()) else {
             return Ok(());
         };
-        let frame = match receiver.store(peer, batch, bytes, shift, cx)? {
-            BatchIs::Stored { credit } => {
-                self.end_promise(InboundId { link, lane }, cx);
-                Frame::Stored { lane, round, credit }
+        match Stall::split_refusal(transfer.prepare(&mut self.unverified, cx))? {
+            Ok(offset) => {
+                let answer = OfferAnswer::SendFrom(offset);
+                cx.env.send_frame(link, Frame::OfferAnswered { lane, round, answer });
             }
-            BatchIs::TurnedDown => {
-                self.on_close(link, lane, cx);
-                Frame::Reopen { lane, round }
-            }
-        };
-        cx.storage.after_sync(Event::Frame { link, frame });
+            Err(failure) => self.fail_transfer(InboundId { link, lane }, &failure, cx),
+        }
         Ok(())
+    }
+
+    /// Handles `Parcel::Chunk`. It waits and refuses like [`Self::on_batch`].
+    pub(crate) fn on_chunk(
+        &mut self,
+        link: LinkId,
+        lane: u32,
+        round: u32,
+        offset: u64,
+        bytes: &Bytes,
+        cx: &mut Cx,
+    ) -> Step<()> {
+        let id = InboundId { link, lane };
+        let Some((_, receiver)) = in_round(&mut self.links, id, round) else { return Ok(()) };
+        let transfer = receiver.transfer().ok_or_else(|| malformed("a chunk has no offer"))?;
+        transfer.check_chunk(offset, bytes.len() as u64)?;
+        if let Err(failure) = Stall::split_refusal(transfer.append(offset, bytes, cx))? {
+            self.fail_transfer(id, &failure, cx);
+        }
+        Ok(())
+    }
+
+    /// Handles `Frame::Withdraw`.
+    pub(crate) fn on_withdraw(&mut self, link: LinkId, lane: u32, cx: &mut Cx) {
+        if let Some(inbound) = self.links.get(&link) {
+            partials::release_of_lane(&inbound.peer, lane, |_| false, cx);
+        }
+    }
+
+    /// Deletes the files of an open lane's transfer, which starts again after a pause.
+    fn fail_transfer(&mut self, id: InboundId, failure: &Error, cx: &mut Cx) {
+        let InboundLink { peer, lanes, .. } = &self.links[&id.link];
+        tracing::warn!("a large message from {peer} has to be sent again: {failure}");
+        let round = lanes[&id.lane].round();
+        partials::release_of_lane(peer, id.lane, |_| false, cx);
+        self.set_back(id, setbacks::wait_after(failure, cx.state().name()), cx);
+        self.turn_down(id, round, cx);
+    }
+
+    /// Has the lane wait for a while, for the reason in `answer`.
+    fn set_back(&mut self, id: InboundId, answer: Answer, cx: &mut Cx) {
+        // Only an announcement may be answered with `Never`, which gives up the announced messages.
+        if let Answer::Wait { .. } = answer {
+            self.setbacks.add(id, answer, cx.env.now.steady);
+            cx.env.schedule.now(Task::WaitingLanes);
+        }
     }
 
     /// Messages have left a queue or an outgoing lane, which may make room for a waiting lane.
     pub(crate) fn on_shrunk(&mut self, backlog: BacklogId, cx: &mut Cx) {
         match cx.state().backlogs.get(&backlog).and_then(|backlog| backlog.path()) {
-            Some(path) => self.on_queue_changed(path.name.clone(), cx),
+            Some(path) => self.on_room_in(path.name.clone(), cx),
             None => self.on_space_changed(cx),
         }
     }
 
-    /// The queue has shrunk, or has been created, changed or deleted.
+    /// The queue has been created, changed or deleted.
     pub(crate) fn on_queue_changed(&mut self, queue: QueueName, cx: &mut Cx) {
+        if directory::queue(&queue, cx).is_err() {
+            partials::release_for_queue(&queue, cx);
+        }
+        self.on_room_in(queue, cx);
+    }
+
+    fn on_room_in(&mut self, queue: QueueName, cx: &mut Cx) {
         self.answer_soon(Awaited::Queue(queue), cx);
         self.on_space_changed(cx);
     }
@@ -183,6 +341,12 @@ impl Receivers {
 
     /// Runs `Task::WaitingLanes`: answers the lanes whose answer may have changed.
     pub(crate) fn answer_waiting(&mut self, cx: &mut Cx) -> Step<()> {
+        if self.setbacks.end_due(cx.env.now.steady) {
+            self.waiting.note_change(Awaited::Room);
+        }
+        if let Some(end) = self.setbacks.next_end() {
+            cx.env.schedule.at(end, Task::WaitingLanes);
+        }
         // A lane that has to wait for the disk must not hold up the others.
         let mut result = Ok(());
         for id in self.waiting.due(ANSWERS_PER_TURN) {
@@ -196,15 +360,20 @@ impl Receivers {
 
     /// Tells a lane that is due its marks, and whether it may send.
     fn answer(&mut self, id: InboundId, cx: &mut Cx) -> Step<()> {
-        let InboundLink { peer, lanes } = &mut self.links[&id.link];
+        let InboundLink { peer, lanes, .. } = &mut self.links[&id.link];
         let receiver = lanes.get_mut(&id.lane).expect("a lane that is due is open");
         // If the lookup tables have failed, an old mark could be missed, and its messages would be
         // sent twice. So the lane gets no answer until the tables are back.
         receiver.find_marks(peer, cx).map_err(|_| Stall::Wait)?;
-        let need = receiver.need();
-        let mut answer = messages::admit_forwarded(peer, receiver.queue(), need, cx)?;
+        let room = receiver.announced_room(peer, cx.state());
+        let mut answer = messages::admit_forwarded(peer, receiver.queue(), room, cx)?;
+        let setback = self.setbacks.answer_for(id).filter(|_| matches!(answer, Answer::Go { .. }));
+        // The end of a setback or of a partial file is news about room, and not about the queue.
+        let awaits_room =
+            setback.is_some() || cx.state().body_files.partial_bytes(receiver.queue()) > 0;
+        answer = setback.unwrap_or(answer);
         let budget = cx.env.config.tuning.promised_bytes;
-        if matches!(answer, Answer::Go { .. }) && !self.promises.try_make(id, need.bytes, budget) {
+        if matches!(answer, Answer::Go { .. }) && !self.promises.try_make(id, room.in_log, budget) {
             let reason = format!("{} is taking other large messages first", cx.state().name());
             answer = Answer::Wait { state: LaneState::Sending, reason };
         }
@@ -212,7 +381,9 @@ impl Receivers {
             Answer::Wait {
                 state: LaneState::QueueMissing | LaneState::Forbidden | LaneState::QueueFull,
                 ..
-            } => self.waiting.wait_for(id, Awaited::Queue(receiver.queue().clone())),
+            } if !awaits_room => {
+                self.waiting.wait_for(id, Awaited::Queue(receiver.queue().clone()))
+            }
             Answer::Wait { .. } => self.waiting.wait_for(id, Awaited::Room),
             Answer::Go { .. } | Answer::Never { .. } => self.waiting.remove(id),
         }
@@ -235,4 +406,15 @@ impl Receivers {
             assert_eq!(may_send(id), Some(true), "memory is promised only to lanes that may send");
         }
     }
+}
+
+/// The open lane with its peer, if it takes the parcels of `round`.
+fn in_round(
+    links: &mut Map<LinkId, InboundLink>,
+    id: InboundId,
+    round: u32,
+) -> Option<(&MachineName, &mut LaneReceiver)> {
+    let InboundLink { peer, lanes, .. } = links.get_mut(&id.link)?;
+    let receiver = lanes.get_mut(&id.lane).filter(|open| open.takes_batches_of(round))?;
+    Some((peer, receiver))
 }

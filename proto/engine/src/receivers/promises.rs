@@ -27,6 +27,10 @@ impl Promises {
         true
     }
 
+    pub(super) fn has(&self, id: InboundId) -> bool {
+        self.0.contains_key(&id)
+    }
+
     /// Frees what the lane was promised. Returns whether there was anything.
     pub(super) fn end(&mut self, id: InboundId) -> bool {
         self.0.remove(&id).is_some()

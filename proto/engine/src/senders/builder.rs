@@ -1,26 +1,39 @@
 //! Reading a planned batch from the log. The envelopes go out as they are stored, or packed.
 
+use bytes::Bytes;
 use waypost_api::History;
 use waypost_api::wire::Pieces;
 use waypost_storage::backlog::BacklogId;
+use waypost_storage::io::BodySpan;
+use waypost_storage::record::envelope::{Body, Envelope};
 use waypost_storage::state::{Mark, State};
-use waypost_storage::{Position, Step};
+use waypost_storage::{Stall, Step};
 
+use super::messages_reader::MessagesReader;
 use super::plan::PlannedBatch;
 use super::receipt_routes::ReceiptRoutes;
 use super::window::InFlight;
 use crate::cx::Cx;
 use crate::wire::packing::Packer;
 
+/// What a batch carries of its messages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cargo {
+    /// The envelopes with their bodies. A body that lies in a file is put into its envelope.
+    Whole,
+    /// The envelopes as they are stored. Their body files have gone ahead.
+    Envelopes,
+    /// Nothing, since the envelopes have gone ahead too.
+    Nothing,
+}
+
 /// A batch whose messages are being read, which may take several turns.
 ///
-/// Invariant: `envelopes` holds the batch's `count` messages below `next_to_read`, and no others.
+/// Invariant: `envelopes` holds the messages that `messages` has visited, and no others.
 pub(super) struct BatchBuilder {
-    lane: BacklogId,
     batch: InFlight,
-    next_to_read: Position,
-    count: u32,
-    histories: Vec<(u32, History)>,
+    cargo: Cargo,
+    messages: MessagesReader,
     envelopes: Pieces,
     packer: Option<Packer>,
 }
@@ -35,16 +48,17 @@ pub(super) struct Built {
 }
 
 impl BatchBuilder {
-    pub(super) fn new(lane: BacklogId, PlannedBatch { units, epoch }: PlannedBatch) -> Self {
+    pub(super) fn new(lane: BacklogId, planned: PlannedBatch, cargo: Cargo) -> Self {
+        let PlannedBatch { units, epoch } = planned;
         let mark = Mark { epoch, position: units.last, id_digest: units.last_id_digest };
+        let count = if cargo == Cargo::Nothing { 0 } else { units.count };
+        let bytes = if cargo == Cargo::Nothing { 0 } else { units.bytes_in_log() };
         Self {
-            lane,
             batch: InFlight { first: units.first, mark, bytes: units.need.bytes },
-            next_to_read: units.first,
-            count: 0,
-            histories: Vec::new(),
-            envelopes: Pieces::with_room_for(units.count as usize, units.need.bytes as usize),
-            packer: Packer::for_batch(units.count, units.need.bytes),
+            cargo,
+            messages: MessagesReader::new(lane, units.first),
+            envelopes: Pieces::with_room_for(count as usize, bytes as usize),
+            packer: Packer::for_batch(count, units.need.bytes),
         }
     }
 
@@ -54,54 +68,45 @@ impl BatchBuilder {
 
     /// Reads on to the end of the batch. A refusal means that the next message is damaged.
     pub(super) fn read(&mut self, routes: &mut ReceiptRoutes, cx: &mut Cx) -> Step<()> {
-        let lane = self.lane;
+        if self.cargo == Cargo::Nothing {
+            return Ok(());
+        }
         let last = self.batch.mark.position;
-        let doubled_below = cx.state().progress[&lane].doubled_below;
-        while self.next_to_read <= last {
-            let Some(key) = cx.storage.load_from(lane, self.next_to_read)? else { break };
-            routes.record((lane, key), self.next_to_read..=last, cx)?;
-            let mut reader = cx.storage.reader();
-            for entry in reader.state.backlogs[&lane].pages[&key].entries_from(self.next_to_read) {
-                if entry.position > last {
-                    return Ok(());
-                }
-                // Both are requested before either can stall, so that one wait brings both.
-                let envelope = reader.sealed(entry);
-                let history = reader.history(entry);
-                let envelope = envelope?;
-                let mut history = history?;
-                if entry.position < doubled_below {
-                    history.get_or_insert_default().possibly_doubled = true;
-                }
-                if let Some(mut history) = history {
-                    history.withhold_handler_errors();
-                    self.histories.push((self.count, *history));
+        // The body file of the message at which the reading has stopped, once it has been read.
+        let mut body: Option<Bytes> = None;
+        loop {
+            let mut wanted = None;
+            let read = self.messages.read_through(last, routes, cx, |entry, mut envelope| {
+                if let Some(file) = entry.file().filter(|_| self.cargo == Cargo::Whole) {
+                    let Some(body) = body.take() else {
+                        wanted = Some(BodySpan::within(*file, 0, u32::MAX));
+                        return Err(Stall::Wait);
+                    };
+                    envelope = with_inline_body(&envelope, &body);
                 }
                 match &mut self.packer {
                     Some(packer) => packer.pack(&envelope, self.envelopes.end()),
                     None => self.envelopes.push(&envelope),
                 }
-                self.count += 1;
-                self.next_to_read = entry.position + 1;
+                Ok(())
+            });
+            match wanted {
+                Some(whole) => body = Some(cx.storage.read_body(whole)?),
+                None => return read.inspect_err(|_| self.messages.read_ahead(cx)),
             }
         }
-        Ok(())
-    }
-
-    /// Requests the messages from the first unread one on, so that they are not read one by one.
-    pub(super) fn read_ahead(&self, cx: &mut Cx) {
-        cx.storage.read_ahead(self.lane, self.next_to_read, usize::MAX);
     }
 
     /// Ends the batch at the last message that was read. Returns false, and changes nothing, if
     /// nothing was read or the cut would split a transaction.
     pub(super) fn cut_before_unread(&mut self, state: &State) -> bool {
-        if self.count == 0 {
+        if !self.messages.has_read_any() {
             return false;
         }
-        let backlog = &state.backlogs[&self.lane];
-        let Some(last_read) = backlog.loaded_entry(self.next_to_read - 1) else { return false };
-        let Some(unread) = backlog.loaded_entry(self.next_to_read) else { return false };
+        let backlog = &state.backlogs[&self.messages.lane()];
+        let next_to_read = self.messages.next_to_read();
+        let Some(last_read) = backlog.loaded_entry(next_to_read - 1) else { return false };
+        let Some(unread) = backlog.loaded_entry(next_to_read) else { return false };
         if last_read.unit() == unread.unit() {
             return false;
         }
@@ -111,7 +116,15 @@ impl BatchBuilder {
     }
 
     pub(super) fn finish(self) -> Built {
-        let Self { batch, histories, envelopes, packer, .. } = self;
+        let Self { batch, mut messages, envelopes, packer, .. } = self;
+        let histories = messages.take_histories();
         Built { batch, histories, envelopes, is_packed: packer.is_some() }
     }
+}
+
+fn with_inline_body(sealed: &[u8], body: &[u8]) -> Bytes {
+    let envelope = Envelope::open(sealed).expect("a stored envelope has been read");
+    let mut whole = Vec::new();
+    envelope.reseal(Body::Inline(body), &mut whole);
+    whole.into()
 }

@@ -1,20 +1,27 @@
 //! A round in which the receiver takes batches: turning planned batches into parcels in flight.
 
 use bytes::Buf;
+use waypost_api::WaitReason;
 use waypost_api::wire::{self, Pieces};
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::{LogOffset, Stall, Step};
 
-use super::builder::{BatchBuilder, Built};
+use super::builder::{BatchBuilder, Built, Cargo};
 use super::plan::PlannedBatch;
 use super::receipt_routes::ReceiptRoutes;
+use super::survey::EnvelopesGo;
+use super::transfer::Transfer;
 use super::window::{InFlight, Window};
 use crate::cx::Cx;
 use crate::wire::link::{BATCH_OVERHEAD_BYTES, Batch, Parcel};
 
 /// Invariant: the batch in the making is claimed in the window, and follows all batches in flight.
+/// While there is a transfer, no batch is in the making.
 pub(super) struct Flow {
     window: Window,
+    transfer: Option<Box<Transfer>>,
+    /// Why the next unit cannot be sent in this round, if it cannot.
+    obstacle: Option<WaitReason>,
     building: Option<BatchBuilder>,
     /// Where the log ended after it recorded that the lane's messages may have been sent.
     recorded_through: LogOffset,
@@ -22,7 +29,7 @@ pub(super) struct Flow {
 
 impl Flow {
     pub(super) fn new(window: Window, recorded_through: LogOffset) -> Self {
-        Self { window, building: None, recorded_through }
+        Self { window, transfer: None, obstacle: None, building: None, recorded_through }
     }
 
     pub(super) fn window(&self) -> &Window {
@@ -38,10 +45,39 @@ impl Flow {
         self.building.is_some()
     }
 
-    /// Claims the batch's messages. [`Self::finish_batch`] reads them.
+    pub(super) fn obstacle(&self) -> Option<WaitReason> {
+        self.obstacle.clone()
+    }
+
+    pub(super) fn set_obstacle(&mut self, obstacle: Option<WaitReason>) {
+        self.obstacle = obstacle;
+    }
+
+    pub(super) fn transfer(&self) -> Option<&Transfer> {
+        self.transfer.as_deref()
+    }
+
+    pub(super) fn transfer_mut(&mut self) -> Option<&mut Transfer> {
+        self.transfer.as_deref_mut()
+    }
+
+    pub(super) fn begin_transfer(&mut self, transfer: Transfer) {
+        assert!(self.transfer.is_none() && !self.is_building(), "a lane sends one unit at a time");
+        self.transfer = Some(Box::new(transfer));
+    }
+
+    /// Claims the batch's messages, which ends their transfer if they had one.
+    /// [`Self::finish_batch`] reads them.
     pub(super) fn begin_batch(&mut self, lane: BacklogId, planned: PlannedBatch) {
         assert!(!self.is_building(), "a lane makes one batch at a time");
-        let builder = BatchBuilder::new(lane, planned);
+        let cargo = self.transfer.take().map_or(Cargo::Whole, |transfer| {
+            assert!(transfer.is_sent() && transfer.batch() == planned, "a batch follows its files");
+            match transfer.envelopes_go() {
+                EnvelopesGo::InBatch => Cargo::Envelopes,
+                EnvelopesGo::Staged => Cargo::Nothing,
+            }
+        });
+        let builder = BatchBuilder::new(lane, planned, cargo);
         self.window.claim(builder.batch());
         self.building = Some(builder);
     }
@@ -59,7 +95,6 @@ impl Flow {
     ) -> Step<Option<Pieces>> {
         let Some(mut builder) = self.building.take() else { return Ok(None) };
         if let Err(stall) = builder.read(routes, cx) {
-            builder.read_ahead(cx);
             let is_damaged = matches!(stall, Stall::Refused(_));
             if is_damaged && builder.cut_before_unread(cx.state()) {
                 self.window.unclaim_from(builder.batch().mark.position + 1);

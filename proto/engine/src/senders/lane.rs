@@ -12,27 +12,33 @@
 //! phase to `Failed`, and after a pause to `Closed`.
 
 use waypost_api::wire::Pieces;
-use waypost_api::{Error, LaneState, Period, Timestamp, WaitReason};
+use waypost_api::{Error, LaneState, Period, Timestamp, TransferProgress, WaitReason};
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::{Mark, MaybeSent, State};
-use waypost_storage::{LogOffset, SteadyTime, Step};
+use waypost_storage::{LogOffset, Position, Stall, SteadyTime, Step};
 
 use super::acked::Acked;
 use super::coalesce::{Coalescer, Traffic};
 use super::flow::Flow;
+use super::offered::Offered;
 use super::peer_links::PeerLinks;
 use super::plan::{self, Bounds, Plan};
 use super::receipt_routes::ReceiptRoutes;
+use super::transfer::Transfer;
 use super::unit::Unit;
 use super::wake::{wake, wake_siblings};
 use super::window::Window;
 use crate::cx::{Cx, Env, Event, Task};
-use crate::io::LinkId;
-use crate::wire::link::{Answer, BatchLimit, Frame};
+use crate::io::{Capability, LinkId};
+use crate::wire::link::{Answer, BatchLimit, Frame, Need, UNANNOUNCED_BYTES};
+use crate::wire::transfer::OfferAnswer;
 use crate::{directory, messages};
 
 /// How long a lane that has met damage waits before it tries again.
 const PAUSE_AFTER_FAILURE: Period = Period(2000);
+/// A unit that a break has cut off once goes as a transfer from this size on. On a slow link that
+/// often breaks, it might otherwise never arrive.
+const SECOND_TRY_BYTES: u64 = 32 << 10;
 
 /// One opening of a lane.
 #[derive(Clone, Copy)]
@@ -93,6 +99,7 @@ impl Phase {
             Self::Failed { error, .. } => {
                 Some(WaitReason::Damaged { cause: error.message.clone() })
             }
+            Self::Flowing(_, flow) => flow.obstacle(),
             _ => None,
         }
     }
@@ -109,6 +116,8 @@ pub(crate) struct LaneActivity {
     pub(crate) last_given_up: Option<Timestamp>,
     /// How many messages the lane has delivered.
     pub(crate) delivered_total: u64,
+    /// How far the lane's unfinished transfer has got, in this round or an earlier one.
+    pub(crate) transfer: Option<TransferProgress>,
 }
 
 /// One outgoing lane.
@@ -122,6 +131,10 @@ pub(super) struct LaneSender {
     latest_round: u32,
     /// Outlives the round, since an ack stays true when the link fails.
     acked: Acked,
+    /// Outlives the round, since the receiver's partial files do.
+    offered: Option<Box<Offered>>,
+    /// The messages below this position were on their way when a round ended.
+    cut_off_below: Position,
     coalescer: Coalescer,
     /// Where the log ended after the latest removal from the lane.
     last_removal: LogOffset,
@@ -138,6 +151,8 @@ impl LaneSender {
             phase: Phase::CLOSED,
             latest_round: 0,
             acked: Acked::new(id),
+            offered: None,
+            cut_off_below: Position::MIN,
             coalescer: Coalescer::default(),
             last_removal: LogOffset::MIN,
             holds: 0,
@@ -162,15 +177,17 @@ impl LaneSender {
         &mut self.acked
     }
 
-    /// Ends the current round, if any, and asks the receiver for its marks.
+    /// Ends the current round, if any, and asks the receiver for its marks. An `announced` unit
+    /// comes with the room to ask for.
     pub(super) fn open(
         &mut self,
         link: LinkId,
-        announced: Option<Unit>,
+        announced: Option<(Unit, Need)>,
         links: &mut PeerLinks,
         cx: &mut Cx,
     ) {
         self.end_round(links, cx);
+        let (announced, need) = announced.unzip();
         self.latest_round = self.latest_round.wrapping_add(1);
         self.phase = Phase::Opening(Round { link, number: self.latest_round, announced });
         let state = cx.state();
@@ -179,7 +196,7 @@ impl LaneSender {
             round: self.latest_round,
             queue: directory::lane_key(self.id, state).queue.clone(),
             epochs: state.progress[&self.id].epochs.iter().map(|(epoch, _)| *epoch).collect(),
-            need: announced.map(|unit| unit.need).unwrap_or_default(),
+            need: need.unwrap_or_default(),
         };
         cx.env.send_frame(link, frame);
         links.on_opening(link, self.id, &mut cx.env);
@@ -232,27 +249,55 @@ impl LaneSender {
             return Ok(());
         }
         let window = flow.window();
-        let traffic = Traffic::of(self.id, window, cx.state());
-        if let Some(until) = self.coalescer.wait_until(traffic, cx.env.now.steady) {
-            cx.env.schedule.at(until, Task::Lane(self.id));
-            return Ok(());
-        }
         let from = window.next_to_send();
-        let bounds = Bounds {
-            limit,
-            credit_left: window.credit_left(),
-            largest_body: window.largest_body(),
-            announced: round.announced,
-            clock: cx.storage.clock(),
+        // Announcing takes a new round, which would put the batches in flight in doubt. And their
+        // acks may yet bring enough credit.
+        let may_announce = window.is_empty() && self.acked.is_empty();
+        let link = round.link;
+        let plan = if let Some(transfer) = flow.transfer() {
+            let batch = transfer.batch();
+            if !may_go_on(transfer, self.offered.as_deref(), cx) {
+                return Ok(());
+            }
+            if let Some(need) = transfer.declined_need().filter(|_| may_announce) {
+                self.open(link, Some((batch.units, need)), links, cx);
+                return Ok(());
+            }
+            if transfer.is_sent() && limit.may_exceed { Plan::Send(batch) } else { Plan::Nothing }
+        } else {
+            let traffic = Traffic::of(self.id, window, cx.state());
+            if let Some(until) = self.coalescer.wait_until(traffic, cx.env.now.steady) {
+                cx.env.schedule.at(until, Task::Lane(self.id));
+                return Ok(());
+            }
+            let usual = cx.env.config.tuning.body_file_bytes.min(UNANNOUNCED_BYTES);
+            let is_second_try =
+                from == Position::MIN && was_cut_off(self.id, self.cut_off_below, cx)?;
+            let above = if is_second_try { usual.min(SECOND_TRY_BYTES) } else { usual };
+            let bounds = Bounds {
+                limit,
+                credit_left: window.credit_left(),
+                largest_body: window.largest_body(),
+                announced: round.announced,
+                clock: cx.storage.clock(),
+                transfer_above: links.has(link, Capability::Transfers).then_some(above),
+            };
+            plan::next_batch(self.id, from, bounds, &mut cx.storage)?
         };
-        match plan::next_batch(self.id, from, bounds, &mut cx.storage)? {
+        match plan {
             Plan::Nothing => {}
-            // Announcing takes a new round, which would put the batches in flight in doubt. And
-            // their acks may yet bring enough credit.
-            Plan::Announce(_) if !window.is_empty() || !self.acked.is_empty() => {}
-            Plan::Announce(unit) => {
-                let link = round.link;
-                self.open(link, Some(unit), links, cx);
+            Plan::Announce(_) if !may_announce => {}
+            Plan::Announce(unit) => self.open(link, Some((unit, unit.need)), links, cx),
+            Plan::PeerTooOld(bytes) => {
+                let host = directory::lane_key(self.id, cx.state()).host.clone();
+                flow.set_obstacle(Some(WaitReason::PeerTooOld { host, bytes }));
+                cx.env.schedule.now(Task::Watchers);
+            }
+            Plan::Transfer(batch, envelopes_go) => {
+                round.announced = None;
+                flow.begin_transfer(Transfer::new(self.id, batch, envelopes_go));
+                let earlier = self.offered.take().map(|earlier| *earlier);
+                self.offered = Some(Box::new(Offered::new(batch.units, earlier)));
             }
             // The batch skips positions whose messages have expired or been purged, so the
             // receiver's mark will pass them. If a power cut then undid their removal, the next
@@ -265,6 +310,75 @@ impl LaneSender {
                 flow.begin_batch(self.id, batch);
                 wake_siblings(self.id, cx);
             }
+        }
+        Ok(())
+    }
+
+    /// The offer or the next chunk of the lane's transfer, if it has one.
+    pub(super) fn next_of_transfer(
+        &mut self,
+        limit: BatchLimit,
+        routes: &mut ReceiptRoutes,
+        cx: &mut Cx,
+    ) -> Step<Option<Pieces>> {
+        let Phase::Flowing(round, flow) = &mut self.phase else { return Ok(None) };
+        let awaits_acks = !flow.window().is_empty();
+        let transfer = flow.transfer_mut();
+        let Some(transfer) = transfer.filter(|it| may_go_on(it, self.offered.as_deref(), cx))
+        else {
+            return Ok(None);
+        };
+        let parcel = transfer.next_parcel(round.number, limit, routes, cx);
+        self.note_transfer_progress();
+        match parcel {
+            // Damage fails the lane only once the sound messages before it have been acked.
+            Err(Stall::Refused(_)) if awaits_acks => Ok(None),
+            parcel => parcel,
+        }
+    }
+
+    /// Takes the receiver's answer to the lane's offer.
+    pub(super) fn on_offer_answered(&mut self, answer: OfferAnswer, env: &mut Env) {
+        if let Phase::Flowing(_, flow) = &mut self.phase
+            && let Some(transfer) = flow.transfer_mut()
+        {
+            transfer.on_answer(answer);
+            self.note_transfer_progress();
+            wake(self.id, env);
+        }
+    }
+
+    fn note_transfer_progress(&mut self) {
+        if let (Phase::Flowing(_, flow), Some(offered)) = (&self.phase, &mut self.offered) {
+            offered.note_progress(flow.transfer().and_then(Transfer::progress));
+        }
+    }
+
+    /// If the offered unit has left the lane, ends its transfer and tells the receiver, which can then
+    /// delete its partial files. Without a link, that is done once there is one.
+    ///
+    /// Only the lane's task may call this. A frame sent while the link asks for parcels would follow
+    /// them, and so could withdraw the next offer.
+    pub(super) fn withdraw_if_gone(&mut self, links: &mut PeerLinks, cx: &mut Cx) -> Step<()> {
+        let Some(offered) = &mut self.offered else { return Ok(()) };
+        if !offered.is_gone(self.id, &mut cx.storage)? {
+            return Ok(());
+        }
+        if let Phase::Flowing(_, flow) = &self.phase
+            && flow.transfer().is_some()
+        {
+            // A batch in flight may still need the files of an earlier transfer.
+            if !flow.window().is_empty() {
+                return Ok(());
+            }
+            self.end_round(links, cx);
+        }
+        let peer = directory::member(&directory::lane_key(self.id, cx.state()).host, cx);
+        if let Some(link) = peer.and_then(|peer| links.link_to(&peer)) {
+            if links.has(link, Capability::Transfers) {
+                cx.env.send_frame(link, Frame::Withdraw { lane: self.id.0 });
+            }
+            self.offered = None;
         }
         Ok(())
     }
@@ -295,6 +409,9 @@ impl LaneSender {
             matches!(self.phase, Phase::BackingOff { .. } | Phase::Closed { has_backed_off: true });
         let ended = std::mem::replace(&mut self.phase, Phase::Closed { has_backed_off });
         if let Phase::Flowing(_, flow) = &ended {
+            let past_transfer = flow.transfer().map(|transfer| transfer.batch().units.last + 1);
+            let reached = past_transfer.unwrap_or(flow.window().next_to_send());
+            self.cut_off_below = self.cut_off_below.max(reached);
             let maybe_sent = MaybeSent::Below(flow.window().next_to_send());
             messages::change_progress(self.id, |progress| progress.maybe_sent = maybe_sent, cx);
         }
@@ -374,6 +491,12 @@ impl LaneSender {
 
     pub(super) fn note_removal(&mut self, log_head: LogOffset) {
         self.last_removal = log_head;
+        if let Some(offered) = &mut self.offered {
+            offered.note_removal();
+        }
+        if let Phase::Flowing(_, flow) = &mut self.phase {
+            flow.set_obstacle(None);
+        }
     }
 
     pub(super) fn note_given_up(&mut self, now: Timestamp) {
@@ -386,6 +509,7 @@ impl LaneSender {
             last_progress: self.acked.last_progress(),
             last_given_up: self.last_given_up,
             delivered_total: self.acked.delivered_total(),
+            transfer: self.offered.as_ref().and_then(|offered| offered.progress()),
         }
     }
 
@@ -397,4 +521,17 @@ impl LaneSender {
             "all of a lane's messages count as maybe sent exactly while it flows"
         );
     }
+}
+
+/// Whether the transfer's unit is known to be whole, and has time left. If not, the lane's task or
+/// the timers sort that out, and wake the lane.
+fn may_go_on(transfer: &Transfer, offered: Option<&Offered>, cx: &Cx) -> bool {
+    let offered = offered.expect("a transfer's unit is remembered");
+    !offered.is_in_doubt() && transfer.batch().units.expires > cx.storage.clock()
+}
+
+/// Whether the lane's first message lies below `cut_off_below`.
+fn was_cut_off(lane: BacklogId, cut_off_below: Position, cx: &mut Cx) -> Step<bool> {
+    let first = cx.storage.entry_from(lane, Position::MIN)?;
+    Ok(first.is_some_and(|entry| entry.position < cut_off_below))
 }

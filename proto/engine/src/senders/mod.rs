@@ -35,6 +35,8 @@
 //! | the sender crashes before step 7 is on disk | covers the batch | removed once more |
 //! | the receiver turns a batch down with `Reopen` | lies before the batch | sent again |
 //!
+//! A large unit's files travel ahead of its batch, between steps 4 and 5. See [`transfer`].
+//!
 //! Between a failure and the next marks, the sender cannot know whether a message has arrived.
 //! [`outcome`] says what that means for a message that expires or is purged meanwhile.
 
@@ -46,13 +48,18 @@ mod flow;
 mod lane;
 mod lanes;
 mod marks;
+mod messages_reader;
+mod offered;
 mod opening;
 mod outcome;
+mod outgoing_files;
 mod pause_times;
 mod peer_links;
 mod plan;
 mod receipt_routes;
 mod slots;
+mod survey;
+mod transfer;
 mod unit;
 mod wake;
 mod watchers;
@@ -75,9 +82,10 @@ pub(crate) use watchers::{Goal, Until, Watcher, Watchers};
 
 use crate::cx::{Cx, Event};
 use crate::directory;
-use crate::io::{ClientId, LinkId};
+use crate::io::{Capabilities, ClientId, LinkId};
 use crate::messages::LoadedMessage;
 use crate::wire::link::{Answer, BatchLimit};
+use crate::wire::transfer::OfferAnswer;
 
 /// All outgoing lanes. Nothing here survives a restart: what must, is in each lane's `Progress`.
 ///
@@ -101,8 +109,14 @@ impl Senders {
     }
 
     /// Wakes the lanes to `peer`, which can now be opened.
-    pub(crate) fn on_link_up(&mut self, peer: &MachineName, link: LinkId, cx: &mut Cx) {
-        self.links.add(peer.clone(), link);
+    pub(crate) fn on_link_up(
+        &mut self,
+        peer: &MachineName,
+        link: LinkId,
+        capabilities: Capabilities,
+        cx: &mut Cx,
+    ) {
+        self.links.add(peer.clone(), link, capabilities);
         for lane in cx.state().lanes_to(&peer.clone().into(), None) {
             wake(lane, &mut cx.env);
         }
@@ -174,6 +188,20 @@ impl Senders {
         }
     }
 
+    /// Handles `Frame::OfferAnswered`.
+    pub(crate) fn on_offer_answered(
+        &mut self,
+        link: LinkId,
+        lane: BacklogId,
+        round: u32,
+        answer: OfferAnswer,
+        cx: &mut Cx,
+    ) {
+        if let Some(sender) = self.lanes.in_round(link, lane, round) {
+            sender.on_offer_answered(answer, &mut cx.env);
+        }
+    }
+
     /// Runs `Task::Lane`: takes whatever step the lane's state calls for. Never refuses.
     pub(crate) fn run_lane(&mut self, lane: BacklogId, cx: &mut Cx) -> Step<()> {
         if let Err(error) = Stall::split_refusal(self.advance(lane, cx))? {
@@ -189,6 +217,7 @@ impl Senders {
         }
         cx.with_lazy_sync(|cx| sender.acked_mut().remove_messages(cx))?;
         answer::follow(sender, &mut self.links, &self.watchers, cx)?;
+        sender.withdraw_if_gone(&mut self.links, cx)?;
         if self.round_is_outdated(lane, cx)? {
             self.lanes.sender(lane).end_round(&mut self.links, cx);
         }
@@ -226,7 +255,7 @@ impl Senders {
         if !self.lanes.is_next_to_send(lane, cx.state()) {
             return Ok(true);
         }
-        Ok(unit::first_of(lane, &mut cx.storage)? != Some(announced))
+        Ok(unit::first_from(lane, Position::MIN, &mut cx.storage)? != Some(announced))
     }
 
     /// Stops a lane whose messages this node cannot read. Lanes of lower priority may pass it.
@@ -276,6 +305,9 @@ impl Senders {
         };
         if is_next {
             sender.plan_batch(limit, &mut self.links, cx)?;
+            if let Some(parcel) = sender.next_of_transfer(limit, &mut self.receipt_routes, cx)? {
+                return Ok(Some(parcel));
+            }
         } else if round.announced.is_some() {
             // The lane's task withdraws the announcement.
             wake(lane, &mut cx.env);

@@ -6,23 +6,25 @@ use waypost_storage::backlog::BacklogId;
 
 use super::slots::Slots;
 use crate::cx::{Env, Event, Task};
-use crate::io::LinkId;
+use crate::io::{Capabilities, Capability, LinkId};
 use crate::wire::link::Frame;
 
 /// The links that are up, as `Event::LinkUp` and `Event::LinkDown` have told.
 ///
-/// Invariant: each link in `by_peer` has its slots.
+/// Invariant: each link in `by_peer` has its slots and its capabilities.
 #[derive(Default)]
 pub(super) struct PeerLinks {
     by_peer: Map<MachineName, LinkId>,
     slots: Map<LinkId, Slots>,
+    capabilities: Map<LinkId, Capabilities>,
 }
 
 impl PeerLinks {
-    pub(super) fn add(&mut self, peer: MachineName, link: LinkId) {
+    pub(super) fn add(&mut self, peer: MachineName, link: LinkId, capabilities: Capabilities) {
         let replaced = self.by_peer.insert(peer, link);
         assert!(replaced.is_none(), "a peer's link goes down before its next comes up");
         self.slots.insert(link, Slots::default());
+        self.capabilities.insert(link, capabilities);
     }
 
     /// Forgets a link, and returns the lanes that were open on it.
@@ -30,11 +32,17 @@ impl PeerLinks {
         let removed = self.by_peer.swap_remove(peer);
         assert_eq!(removed, Some(link), "only a link that is up goes down");
         let slots = self.slots.swap_remove(&link).expect("a link that is up has slots");
+        self.capabilities.swap_remove(&link);
         slots.open_lanes().collect()
     }
 
     pub(super) fn link_to(&self, peer: &MachineName) -> Option<LinkId> {
         self.by_peer.get(peer).copied()
+    }
+
+    /// Whether both ends of a link that is up have `capability`.
+    pub(super) fn has(&self, link: LinkId, capability: Capability) -> bool {
+        self.capabilities[&link].contains(capability)
     }
 
     /// `None` if the link has gone down.

@@ -2,10 +2,12 @@
 
 use std::ops::ControlFlow;
 
+use waypost_api::limits;
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::Progress;
 use waypost_storage::{Epoch, Position, Step, TimerTime};
 
+use super::survey::EnvelopesGo;
 use super::unit::{self, Unit};
 use crate::cx::Storage;
 use crate::wire::link::{BatchLimit, UNANNOUNCED_BYTES};
@@ -23,6 +25,19 @@ pub(super) struct Bounds {
     pub(super) announced: Option<Unit>,
     /// The timer clock. Expired messages are not sent.
     pub(super) clock: TimerTime,
+    /// A unit with more bytes than this in the log, or with a body file, travels as a transfer. `None`
+    /// if the peer takes no transfers.
+    pub(super) transfer_above: Option<u64>,
+}
+
+impl Bounds {
+    /// How the envelopes of `unit` travel, if the unit takes a transfer.
+    fn transfer_of(&self, unit: Unit) -> Option<EnvelopesGo> {
+        if unit.bytes_in_log() > self.transfer_above? {
+            return Some(EnvelopesGo::Staged);
+        }
+        (unit.file_bytes > 0).then_some(EnvelopesGo::InBatch)
+    }
 }
 
 /// Whole units of one epoch, since a batch moves one mark.
@@ -41,6 +56,10 @@ pub(super) enum Plan {
     Announce(Unit),
     /// These messages can go.
     Send(PlannedBatch),
+    /// This unit can go once its files have.
+    Transfer(PlannedBatch, EnvelopesGo),
+    /// The next unit has a body file of this size, which is too large for a peer that takes no transfers.
+    PeerTooOld(u64),
 }
 
 /// Plans the batch that starts at or after `from`.
@@ -84,7 +103,8 @@ impl<'a> Planner<'a> {
         let Plan::Send(batch) = self.plan else { return self.start_with(unit) };
         let units = batch.units.joined(unit);
         let fits = units.need.bytes <= self.bounds.limit.bytes
-            && self.receiver_takes(units.need.bytes, unit);
+            && self.receiver_takes(units.need.bytes, unit)
+            && self.bounds.transfer_of(unit).is_none();
         if !fits || unit.first >= self.epoch_end {
             return ControlFlow::Break(());
         }
@@ -93,11 +113,21 @@ impl<'a> Planner<'a> {
     }
 
     fn start_with(&mut self, unit: Unit) -> ControlFlow<()> {
-        let Bounds { limit, announced, .. } = self.bounds;
+        let Bounds { limit, announced, largest_body, .. } = self.bounds;
+        let transfer = self.bounds.transfer_of(unit);
+        if transfer.is_none() && unit.largest_file > limits::WHOLE_BODY_BYTES {
+            self.plan = Plan::PeerTooOld(unit.largest_file);
+            return ControlFlow::Break(());
+        }
         if unit.need.bytes > limit.bytes && !limit.may_exceed {
             return ControlFlow::Break(());
         }
-        if !self.receiver_takes(unit.need.bytes, unit) && announced != Some(unit) {
+        // A transfer's offer asks for room by itself, so it needs no credit.
+        let is_agreed = match transfer {
+            Some(_) => unit.need.largest_body <= largest_body,
+            None => self.receiver_takes(unit.need.bytes, unit),
+        };
+        if !is_agreed && announced != Some(unit) {
             self.plan = Plan::Announce(unit);
             return ControlFlow::Break(());
         }
@@ -106,7 +136,12 @@ impl<'a> Planner<'a> {
             epoch = of_unit;
             self.epoch_end = range.end;
         }
-        self.plan = Plan::Send(PlannedBatch { units: unit, epoch });
+        let batch = PlannedBatch { units: unit, epoch };
+        if let Some(envelopes_go) = transfer {
+            self.plan = Plan::Transfer(batch, envelopes_go);
+            return ControlFlow::Break(());
+        }
+        self.plan = Plan::Send(batch);
         ControlFlow::Continue(())
     }
 
@@ -128,6 +163,7 @@ mod tests {
         largest_body: 9000,
         announced: None,
         clock: TimerTime(50),
+        transfer_above: None,
     };
 
     fn unit(position: u64, bytes: u64) -> Unit {
@@ -135,6 +171,8 @@ mod tests {
             first: Position(position),
             last: Position(position),
             need: Need { bytes, largest_body: bytes },
+            file_bytes: 0,
+            largest_file: 0,
             count: 1,
             last_id_digest: 0,
             expires: TimerTime::MAX,
@@ -181,5 +219,23 @@ mod tests {
         let large = unit(1, 6000);
         assert_eq!(plan(ROOMY, &[large]), Plan::Announce(large));
         assert_eq!(plan(Bounds { announced: Some(large), ..ROOMY }, &[large]), send(large));
+    }
+
+    #[test]
+    fn a_large_unit_or_one_with_a_file_goes_alone_as_a_transfer() {
+        let bounds = Bounds { transfer_above: Some(100), ..ROOMY };
+        let transfer = |units, go| Plan::Transfer(PlannedBatch { units, epoch: Epoch(1) }, go);
+        let large = unit(2, 6000);
+        assert_eq!(plan(bounds, &[large, unit(3, 1)]), transfer(large, EnvelopesGo::Staged));
+        let with_file = Unit { file_bytes: 5950, largest_file: 5950, ..large };
+        assert_eq!(plan(bounds, &[with_file]), transfer(with_file, EnvelopesGo::InBatch));
+        assert_eq!(plan(bounds, &[unit(1, 1), unit(2, 101)]), send(unit(1, 1)));
+    }
+
+    #[test]
+    fn a_file_too_large_to_send_whole_waits_for_a_peer_that_takes_transfers() {
+        let bytes = limits::WHOLE_BODY_BYTES + 1;
+        let huge = Unit { file_bytes: bytes, largest_file: bytes, ..unit(1, bytes) };
+        assert_eq!(plan(ROOMY, &[huge]), Plan::PeerTooOld(bytes));
     }
 }

@@ -16,6 +16,10 @@ pub(super) struct Unit {
     pub(super) last: Position,
     /// The room that the messages take at the receiver.
     pub(super) need: Need,
+    /// How much of `need` lies in body files.
+    pub(super) file_bytes: u64,
+    /// The largest of those files, or zero.
+    pub(super) largest_file: u64,
     pub(super) count: u64,
     /// The digest of the last message's id, which goes into the mark.
     pub(super) last_id_digest: u32,
@@ -25,11 +29,14 @@ pub(super) struct Unit {
 
 impl Unit {
     fn of(entry: &Entry) -> Self {
-        let bytes = entry.spans().map(|span| u64::from(span.len)).sum();
+        let file_bytes = entry.file().map_or(0, |file| file.content.len);
+        let in_log: u64 = entry.spans().map(|span| u64::from(span.len)).sum();
         Self {
             first: entry.position,
             last: entry.position,
-            need: Need { bytes, largest_body: entry.body_len.into() },
+            need: Need { bytes: in_log + file_bytes, largest_body: entry.body_size() },
+            file_bytes,
+            largest_file: file_bytes,
             count: 1,
             last_id_digest: entry.id_digest,
             expires: entry.extra().expires.unwrap_or(TimerTime::MAX),
@@ -45,10 +52,17 @@ impl Unit {
                 bytes: self.need.bytes + next.need.bytes,
                 largest_body: self.need.largest_body.max(next.need.largest_body),
             },
+            file_bytes: self.file_bytes + next.file_bytes,
+            largest_file: self.largest_file.max(next.largest_file),
             count: self.count + next.count,
             last_id_digest: next.last_id_digest,
             expires: self.expires.min(next.expires),
         }
+    }
+
+    /// The bytes of the envelopes and histories.
+    pub(super) fn bytes_in_log(&self) -> u64 {
+        self.need.bytes - self.file_bytes
     }
 
     /// Whether any position between `from` and the last message has no message here.
@@ -93,10 +107,14 @@ pub(super) fn visit_from(
     Ok(())
 }
 
-/// The lane's first unit, if that is on disk.
-pub(super) fn first_of(lane: BacklogId, storage: &mut Storage) -> Step<Option<Unit>> {
+/// The lane's first unit from `position` on, if that is on disk.
+pub(super) fn first_from(
+    lane: BacklogId,
+    position: Position,
+    storage: &mut Storage,
+) -> Step<Option<Unit>> {
     let mut first = None;
-    visit_from(lane, Position::MIN, storage, |unit| {
+    visit_from(lane, position, storage, |unit| {
         first = Some(unit);
         ControlFlow::Break(())
     })?;

@@ -11,6 +11,7 @@ use waypost_storage::state::Mark;
 use waypost_storage::{Epoch, Position, SteadyTime, TimerTime};
 
 use super::frozen::{self as format, As, Call};
+use super::transfer::{Offer, OfferAnswer};
 use crate::io::{Capabilities, Revocation, TunnelPiece};
 
 /// The channel of requests and responses. Every other channel is a lane.
@@ -107,6 +108,17 @@ pub(crate) enum Frame {
     Enrolment(Enrolment),
     /// The timer clock of the frame's sender. Needs the capability `TransitTime`.
     Clock(TimerTime),
+    /// Answers the lane's [`Parcel::Offer`]. Needs the capability `Transfers`.
+    OfferAnswered {
+        lane: u32,
+        round: u32,
+        answer: OfferAnswer,
+    },
+    /// The sender no longer holds what it last offered on the lane, so the receiver can delete its
+    /// partial files. Needs the capability `Transfers`.
+    Withdraw {
+        lane: u32,
+    },
 }
 
 /// The steps by which a member replaces its invitation's key with its own.
@@ -197,6 +209,13 @@ pub(crate) enum Parcel {
     /// The client behind earlier requests is gone.
     Hangup {
         client: u64,
+    },
+    /// Begins a transfer, which the lane's next batch ends. Needs the capability `Transfers`.
+    Offer(Offer),
+    /// The parcel's remaining bytes are those of the offered files from `offset` on, all of one file.
+    Chunk {
+        round: u32,
+        offset: u64,
     },
 }
 

@@ -5,6 +5,7 @@ mod fixtures;
 pub(crate) mod frozen;
 pub(crate) mod link;
 pub(crate) mod packing;
+pub(crate) mod transfer;
 
 use waypost_api::LeaseId;
 use waypost_api::wire::decode;

@@ -3,6 +3,7 @@
 use waypost_api::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::body::BodyRef;
 use crate::ids::Sender;
 use crate::io::Span;
 use crate::units::{Position, TimerTime};
@@ -14,7 +15,7 @@ pub struct Entry {
     pub position: Position,
     /// Where its envelope lies in the log.
     pub message: Span,
-    /// The size of its body.
+    /// The size of the body in its envelope, which is 0 if the body lies in a file.
     pub body_len: u32,
     /// When it was put into this backlog.
     pub arrived: Timestamp,
@@ -74,6 +75,9 @@ pub struct Extra {
     pub faulted: bool,
     /// For a journal's copy: the timer clock when it was made, if `arrived` cannot stand for that.
     pub copied_at: Option<TimerTime>,
+    /// The file in which its body lies. Every copy of the entry must keep this, or the file is
+    /// deleted too early.
+    pub file: Option<BodyRef>,
 }
 
 static NO_EXTRA: Extra = Extra {
@@ -94,6 +98,7 @@ static NO_EXTRA: Extra = Extra {
     trying: false,
     faulted: false,
     copied_at: None,
+    file: None,
 };
 
 /// Which of a message's timers run where it is stored.
@@ -121,6 +126,21 @@ impl Entry {
     /// The extra fields, made if need be.
     pub fn extra_mut(&mut self) -> &mut Extra {
         self.extra.get_or_insert_default()
+    }
+
+    /// The file in which its body lies, unless the envelope holds the body.
+    pub fn file(&self) -> Option<&BodyRef> {
+        self.extra.as_ref()?.file.as_ref()
+    }
+
+    /// The size of its body, wherever that lies.
+    pub fn body_size(&self) -> u64 {
+        self.file().map_or(self.body_len.into(), |file| file.content.len)
+    }
+
+    /// What it counts against quotas and limits: its envelope, and its body file.
+    pub fn size(&self) -> u64 {
+        u64::from(self.message.len) + self.file().map_or(0, |file| file.content.len)
     }
 
     /// Makes it a dead letter, which has no timers and causes no receipts or journal copies.

@@ -34,7 +34,7 @@ pub struct Backlog {
     pub next: [Position; Position::RANKS],
     /// The number of entries.
     pub count: u64,
-    /// The size of all their envelopes.
+    /// The size of all their envelopes and body files.
     pub bytes: u64,
     /// The positions of the entries that have failed every attempt and stop the queue.
     pub faults: BTreeSet<Position>,
@@ -189,7 +189,7 @@ impl Backlog {
     /// Adds `entry` to the counts.
     pub(crate) fn count_in(&mut self, entry: &Entry) {
         self.count += 1;
-        self.bytes += u64::from(entry.message.len);
+        self.bytes += entry.size();
         let Some(extra) = &entry.extra else { return };
         if extra.faulted {
             self.faults.insert(entry.position);
@@ -201,7 +201,7 @@ impl Backlog {
 
     fn count_out(&mut self, entry: &Entry, audit: &mut Audit) {
         audit.subtract(&mut self.count, 1);
-        audit.subtract(&mut self.bytes, entry.message.len.into());
+        audit.subtract(&mut self.bytes, entry.size());
         let Some(extra) = &entry.extra else { return };
         if extra.faulted {
             self.faults.remove(&entry.position);

@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use waypost_api::{Address, Host, MachineName, Period, QueueName, SessionId, Subqueue, Timestamp};
 
 use super::{
-    Backlog, Committed, DelayStart, Error, Incident, Mark, PeerRecord, Progress, QueueSettings,
-    Span, Token, frozen,
+    Backlog, Committed, DelayStart, Error, Incident, Mark, PartialBody, PeerRecord, Progress,
+    QueueSettings, Span, Token, frozen,
 };
+use crate::body::BodyId;
 use crate::ids::{BacklogId, Epoch, Sender};
 use crate::units::{LogOffset, TimerTime};
 use crate::{Few, io, values};
@@ -38,6 +39,8 @@ pub enum Section {
     DelayStart(Sender, u32, DelayStart),
     ReceiptRoute(Host, Address),
     OrderedGrant(u64, OrderedGrant),
+    BodyFile { id: BodyId, references: u64 },
+    PartialBody(BodyId, PartialBody),
 }
 
 frozen! {

@@ -12,6 +12,7 @@ use waypost_api::{
 };
 
 use crate::Few;
+use crate::body::{BodyId, Content};
 use crate::ids::{BacklogId, Epoch, LookupKey, Sender};
 use crate::units::{ClockShift, LogOffset, Position, TimerTime};
 
@@ -199,7 +200,7 @@ single_values!(
     Bytes,
     BTreeSet<Position>
 );
-single_values!(ClockShift, LogOffset, Position, TimerTime);
+single_values!(BodyId, Content, ClockShift, LogOffset, Position, TimerTime);
 single_values!(Address, Host, MachineName, QueueName, Subqueue, Period, Priority, Timestamp);
 single_values!(BacklogId, Epoch, LookupKey, LeaseId, MessageId, Sender, SessionId);
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::convert::Frozen;
 use crate::backlog::{self, Extra};
+use crate::body::{BodyId, BodyRef, Content};
 use crate::ids::{Epoch, Sender};
 use crate::units::{LogOffset, Position, TimerTime};
 use crate::{Few, frozen, io, values};
@@ -106,6 +107,7 @@ enum Attribute {
     Faulted,
     CopiedAt(TimerTime),
     MayRequeue,
+    File(BodyRef),
 }
 
 impl Attributes {
@@ -128,6 +130,7 @@ impl Attributes {
             trying,
             faulted,
             copied_at,
+            file,
         } = *extra;
         let attributes = [
             history.map(|span| Attribute::History(Span::freeze(&span))),
@@ -147,6 +150,7 @@ impl Attributes {
             trying.then_some(Attribute::Trying),
             faulted.then_some(Attribute::Faulted),
             copied_at.map(Attribute::CopiedAt),
+            file.map(Attribute::File),
         ];
         Self(attributes.into_iter().flatten().collect())
     }
@@ -180,6 +184,7 @@ impl Frozen for Attributes {
                 Attribute::Trying => extra.trying = true,
                 Attribute::Faulted => extra.faulted = true,
                 Attribute::CopiedAt(clock) => extra.copied_at = Some(clock),
+                Attribute::File(file) => extra.file = Some(file),
             }
         }
         extra
@@ -231,5 +236,17 @@ frozen! {
     enum LookupRecord for values::LookupRecord {
         Key { id: MessageId, content: u64, expires: TimerTime },
         Mark(mark: Mark),
+    }
+}
+
+frozen! {
+    struct PartialBody for values::PartialBody {
+        from: Sender,
+        lane: u32,
+        queue: QueueName,
+        source: BodyId,
+        expected: Content,
+        synced: Content,
+        touched: TimerTime,
     }
 }

@@ -8,6 +8,7 @@ use waypost_api as api;
 use waypost_api::{Address, Period, Priority, QueueName, Timestamp};
 
 use super::{Frozen, frozen};
+use crate::body::BodyRef;
 use crate::units::TimerTime;
 
 /// What an envelope holds between its time of sending and its body. Further properties need a new
@@ -23,6 +24,13 @@ pub enum EnvelopeHead {
         properties: Properties,
         /// The reading of the sender's timer clock that the timers count from.
         timers_from: TimerTime,
+    },
+    /// The body lies in a file, and the envelope ends here.
+    File {
+        /// The file, under the id that the machine which stores the envelope has given it.
+        file: BodyRef,
+        /// The properties and the start of their timers, unless the message has none.
+        properties: Option<(Properties, TimerTime)>,
     },
 }
 

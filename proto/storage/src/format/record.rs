@@ -5,8 +5,9 @@ use waypost_api::{Address, Host, MachineName, QueueName, SessionId, TokenHash};
 
 use super::{
     Committed, DelayStart, Entry, Error, Frozen, Incident, LogTime, LookupRecord, Mark,
-    OrderedGrant, PeerRecord, Place, Progress, QueueSettings, Span, Token, migration,
+    OrderedGrant, PartialBody, PeerRecord, Place, Progress, QueueSettings, Span, Token, migration,
 };
+use crate::body::BodyId;
 use crate::change::{Change, CheckpointLayout};
 use crate::ids::{BacklogId, Epoch, LookupKey, Sender};
 use crate::units::{ClockShift, Position, TimerTime};
@@ -50,6 +51,7 @@ pub enum Record {
     ReceiptRoute(Host, Address),
     OrderedGrant(u64, OrderedGrant),
     OrderedLeasesEnded(u64, u32),
+    PartialBody(BodyId, Option<PartialBody>),
 }
 
 fn freeze<F: Frozen>(live: &F::Live) -> F {
@@ -100,6 +102,7 @@ impl Frozen for Record {
             Change::Group { name, members } => Self::Group(name.clone(), members.clone()),
             Change::Token { hash, token } => Self::Token(hash.0, freeze(token)),
             Change::Incident(incident) => Self::Incident(freeze(incident)),
+            Change::PartialBody { id, partial } => Self::PartialBody(*id, freeze(partial)),
             Change::IncidentsDismissed => Self::IncidentsDismissed,
             Change::OrderedGrant { first, grant } => Self::OrderedGrant(*first, freeze(grant)),
             Change::OrderedLeasesEnded { from, count } => Self::OrderedLeasesEnded(*from, *count),
@@ -160,6 +163,7 @@ impl Frozen for Record {
                 Change::Token { hash: TokenHash(hash), token: token.thaw() }
             }
             Self::Incident(incident) => Change::Incident(incident.thaw()),
+            Self::PartialBody(id, partial) => Change::PartialBody { id, partial: partial.thaw() },
             Self::IncidentsDismissed => Change::IncidentsDismissed,
             Self::OrderedGrant(first, grant) => Change::OrderedGrant { first, grant: grant.thaw() },
             Self::OrderedLeasesEnded(from, count) => Change::OrderedLeasesEnded { from, count },

@@ -16,7 +16,7 @@ pub struct StorageConfig {
     pub tuning: Tuning,
     /// The limit on the bytes of all messages together, `max_store_size`.
     pub max_store_bytes: Option<u64>,
-    /// Seeds the random numbers that tell checkpoints apart.
+    /// Seeds the random numbers that tell checkpoints apart and name body files.
     pub seed: u64,
 }
 
@@ -34,6 +34,10 @@ pub(crate) enum Chore {
     SyncMarker,
     /// Cause a turn, at whose end failed look-up tables are tried again.
     RetryTables,
+    /// End the partial body files and the unclaimed reads that are too old.
+    Bodies,
+    /// Evict journal copies for a body file that the disk has refused.
+    RoomForBodies,
 }
 
 /// The surroundings of the storage's parts. Nothing in it survives a restart.

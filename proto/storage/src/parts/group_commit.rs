@@ -119,6 +119,11 @@ impl<T> GroupCommit<T> {
         self.policy.stop_being_lazy(self.awaiting_sync.back().map(|(offset, _)| *offset));
     }
 
+    /// Has the log synced up to `offset`, unless that has been requested already.
+    pub(crate) fn request_sync_through(&mut self, offset: LogOffset) {
+        self.policy.request_sync_through(offset);
+    }
+
     /// Has the next call of [`GroupCommit::write_frame`] write and fsync.
     pub(crate) fn force_sync(&mut self) {
         self.policy.force_sync();

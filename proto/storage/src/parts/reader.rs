@@ -65,7 +65,7 @@ impl<'a> Reader<'a> {
         match opened.filter(|found| found.belongs_to(entry)) {
             Some(envelope) => Ok((envelope, bytes)),
             None => {
-                let what = format!("a message of {} bytes", entry.body_len);
+                let what = format!("a message of {} bytes", entry.body_size());
                 Err(damaged(&what, entry.message.at).into())
             }
         }
@@ -85,7 +85,7 @@ impl<'a> Reader<'a> {
         Ok(Some(Box::new(blob::open("a message's history", span.at, &self.bytes(span)?)?)))
     }
 
-    /// The message as a peek shows it.
+    /// The message as a peek shows it, but without a body that lies in a file.
     pub fn delivery(&mut self, backlog: BacklogId, entry: &Entry) -> Step<Delivery> {
         // Both are requested before either stalls, so that one batch of reads brings them.
         let opened = self.envelope(entry);
@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
             moves: extra.moves,
             lease: None,
             alone: false,
-            size: entry.body_len.into(),
+            size: entry.body_size(),
             backlog: backlog.0,
             position: entry.position.0,
             history,

@@ -4,6 +4,7 @@
 //! are bad.
 //! The result is one new checkpoint, so nothing that is on disk gets overwritten.
 
+mod bodies;
 mod frames;
 mod pages;
 mod verify;
@@ -17,8 +18,10 @@ use waypost_api::{
     Event, EventKind, History, Incident, IncidentKind, Priority, QueuePath, Timestamp,
 };
 
+use self::bodies::BodyCheck;
 use crate::audit::Audit;
 use crate::backlog::{Entry, Place, Stage};
+use crate::body::BodyRef;
 use crate::change::Change;
 use crate::ids::{BacklogId, Sender};
 use crate::io::Span;
@@ -37,6 +40,8 @@ pub trait DamagedLog {
     fn read(&mut self, span: Span) -> Bytes;
     /// Shows the offset and payload of each intact frame that begins below `end`, oldest first.
     fn frames_below(&mut self, end: LogOffset, visit: &mut dyn FnMut(LogOffset, &[u8]));
+    /// Reads a whole body file. The error says, for a person, what is wrong with it.
+    fn check_body_file(&mut self, file: BodyRef) -> Result<(), String>;
     /// An offset as a person would look for it: a file, and a byte in it.
     fn describe(&self, at: LogOffset) -> String;
 }
@@ -65,6 +70,7 @@ pub struct Salvage {
     bad_bytes: Vec<Range<LogOffset>>,
     /// Some of the log's changes are lost.
     has_gaps: bool,
+    bodies: BodyCheck,
 }
 
 impl Salvage {
@@ -77,6 +83,7 @@ impl Salvage {
             loose: BTreeMap::new(),
             bad_bytes: Vec::new(),
             has_gaps: false,
+            bodies: BodyCheck::default(),
         }
     }
 

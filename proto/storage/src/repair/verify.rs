@@ -38,6 +38,7 @@ impl Salvage {
         for backlog in self.state.backlogs.keys().copied().collect::<Vec<_>>() {
             counts_hold &= self.verify_backlog(backlog, &mut usage, log);
         }
+        counts_hold &= self.recount_body_files(log);
         self.verify_lookup_blocks(&mut usage, log);
         self.state.pages().filter_map(|(_, page)| page.stored).for_each(|span| usage.add(span));
         if self.findings.damage.is_empty() && (!counts_hold || usage != counted_before) {
@@ -102,9 +103,15 @@ impl Salvage {
             let mut bytes = log.read(Span { at: run[0].message.at, len });
             for entry in run {
                 let bytes = bytes.split_to(entry.message.len as usize);
-                if Envelope::open(&bytes).is_some_and(|found| found.belongs_to(entry)) {
+                if Envelope::open(&bytes).is_some_and(|found| found.belongs_to(entry))
+                    && self.keeps_body(entry, log)
+                {
                     staying.push(self.with_sound_history(id.0, entry.clone(), losses, log));
                 } else {
+                    if entry.file().is_some() {
+                        // A message whose file is damaged must not count again as a loose one.
+                        self.loose.remove(&entry.message.at);
+                    }
                     self.leave_out(id.0, entry, losses);
                 }
             }

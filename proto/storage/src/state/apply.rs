@@ -108,6 +108,7 @@ impl State {
             }
             Change::OrderedGrant { first, grant } => _ = self.ordered_grants.0.insert(first, grant),
             Change::OrderedLeasesEnded { from, count } => self.ordered_grants.end(from, count),
+            Change::PartialBody { id, partial } => self.body_files.set_partial(id, partial),
             Change::IncidentsDismissed => self.incidents.clear(),
             Change::DelayStart { from, lane, start } => {
                 self.delay_starts.insert((from, lane), start);

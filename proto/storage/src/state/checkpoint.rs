@@ -44,6 +44,7 @@ impl State {
         });
         self.derived.checkpoint_bytes = base + buffer.len() as u64 - at;
         self.derived.growth = 0;
+        self.derived.checkpoint_body_files = self.body_files.len();
         Span { at, len: self.derived.checkpoint_bytes as u32 }
     }
 
@@ -116,6 +117,7 @@ impl State {
         state.derived.rebuild_indexes(&state.senders, &state.backlogs);
         state.derived.page_entries = self.derived.page_entries;
         state.derived.checkpoint_bytes = span.len.into();
+        state.derived.checkpoint_body_files = state.body_files.len();
         state.derived.wakes =
             state.pages().filter_map(|(id, page)| Some((page.wake?, id))).collect();
         *self = state;

@@ -20,9 +20,9 @@ pub struct Derived {
     /// Each destination's lanes, in the order in which they send. An alias can give a destination
     /// several lanes of one priority, and new messages then go to the last.
     pub lanes: BTreeMap<Host, Map<QueueName, Few<(Priority, BacklogId)>>>,
-    /// The envelope bytes that wait for each host.
+    /// The message bytes that wait for each host.
     pub outgoing_bytes: BTreeMap<Host, u64>,
-    /// The envelope bytes in all backlogs.
+    /// The message bytes in all backlogs.
     pub message_bytes: u64,
     /// The part of `message_bytes` that is in journals.
     pub journal_bytes: u64,
@@ -41,6 +41,8 @@ pub struct Derived {
     pub(crate) removed_entries: usize,
     /// The size of the last checkpoint, without its pages and look-up records.
     pub(crate) checkpoint_bytes: u64,
+    /// How many body files the last checkpoint lists.
+    pub(super) checkpoint_body_files: usize,
     /// Roughly the bytes by which the state has grown since the last checkpoint.
     pub(super) growth: i64,
     /// The queues that are being emptied in order to be deleted.

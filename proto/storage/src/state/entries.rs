@@ -63,7 +63,7 @@ impl State {
         audit: &mut Audit,
     ) {
         let epoch = self.epoch();
-        let Self { backlogs, derived, usage, events, progress, .. } = self;
+        let Self { backlogs, derived, usage, events, progress, body_files, .. } = self;
         let Some(backlog) = backlogs.get_mut(&id) else {
             return audit.note(Inconsistency::UnknownBacklog(id));
         };
@@ -92,7 +92,13 @@ impl State {
                 derived.set_wake((id, key), page, Some(wake));
             }
             entry.spans().filter_map(|span| added.push(span)).for_each(|span| usage.add(span));
+            if let Some(file) = entry.file() {
+                body_files.add_reference(file);
+            }
             if let Some(old) = backlog.put(key, entry, audit) {
+                if let Some(file) = old.file() {
+                    body_files.remove_reference(file, audit);
+                }
                 // The new spans are counted first, since the old entry may be one of this batch.
                 added.take().into_iter().for_each(|span| usage.add(span));
                 old.spans().for_each(|span| usage.subtract(span, audit));
@@ -115,7 +121,7 @@ impl State {
         positions: RangeInclusive<Position>,
         audit: &mut Audit,
     ) {
-        let Self { backlogs, derived, usage, events, .. } = self;
+        let Self { backlogs, derived, usage, events, body_files, .. } = self;
         let Some(backlog) = backlogs.get_mut(&id) else {
             return audit.note(Inconsistency::UnknownBacklog(id));
         };
@@ -134,6 +140,9 @@ impl State {
                 derived.removed_entries += 1;
                 for span in entry.spans().filter_map(|span| released.push(span)) {
                     usage.subtract(span, audit);
+                }
+                if let Some(file) = entry.file() {
+                    body_files.remove_reference(file, audit);
                 }
                 if entry.extra().original_position.is_some() {
                     events.retries_ended.push((id, entry.group));

@@ -15,6 +15,8 @@ const BACKLOG_BYTES: i64 = 160;
 const SETTING_BYTES: i64 = 96;
 /// A mark, a sender's name, a session without answers, or an answer without texts.
 const SMALL_BYTES: i64 = 32;
+/// A body file with its count of references.
+const BODY_FILE_BYTES: u64 = 20;
 /// The summary of an index page.
 pub(super) const PAGE_SUMMARY_BYTES: i64 = 48;
 
@@ -43,6 +45,11 @@ impl State {
             Change::QueueSet { name, .. } if !self.queues.contains_key(name) => SETTING_BYTES,
             Change::Peer { name, .. } if !self.peers.contains_key(name) => SETTING_BYTES,
             Change::Token { token: Some(_), .. } | Change::ReceiptRoute { .. } => SETTING_BYTES,
+            Change::PartialBody { id, partial: Some(_) }
+                if !self.body_files.partial.contains_key(id) =>
+            {
+                SETTING_BYTES
+            }
             Change::SenderMet(_) => SMALL_BYTES,
             Change::Mark { from, lane, .. } if !self.marks.contains_key(&(*from, *lane)) => {
                 SMALL_BYTES
@@ -63,6 +70,9 @@ impl State {
 
     /// What the state would take in a checkpoint now, without its index pages and keys.
     pub(crate) fn bare_checkpoint_estimate(&self) -> u64 {
-        self.derived.checkpoint_bytes + self.derived.growth.max(0) as u64
+        let new_files = self.body_files.len().saturating_sub(self.derived.checkpoint_body_files);
+        self.derived.checkpoint_bytes
+            + self.derived.growth.max(0) as u64
+            + BODY_FILE_BYTES * new_files as u64
     }
 }

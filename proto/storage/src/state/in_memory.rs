@@ -2,12 +2,15 @@
 //! which entries are leased or visible, and what the look-up tables still lack. None of it needs to
 //! survive a restart.
 
+use std::collections::BTreeSet;
+
 use waypost_api::{Error, QueueName};
 
 use super::State;
 use super::derived::Derived;
 use super::events::{StateEvent, StateEvents};
 use crate::backlog::{Entry, Page};
+use crate::body::BodyId;
 use crate::ids::{BacklogId, PageId};
 use crate::io::Span;
 use crate::record::page;
@@ -125,6 +128,11 @@ impl State {
         self.events.grown.pop_first()
     }
 
+    /// The body files that the state has begun or ceased to need since the last call.
+    pub(crate) fn take_changed_body_files(&mut self) -> BTreeSet<BodyId> {
+        std::mem::take(&mut self.body_files.changed)
+    }
+
     pub(crate) fn poll_event(&mut self) -> Option<StateEvent> {
         self.events.poll()
     }
@@ -132,5 +140,6 @@ impl State {
     /// For recovery and repair, in which nothing waits for events.
     pub(crate) fn discard_events(&mut self) {
         self.events = StateEvents::default();
+        self.body_files.changed.clear();
     }
 }

@@ -30,8 +30,8 @@ use crate::io::Stamp;
 use crate::tuning::Tuning;
 use crate::values::LookupStore;
 pub use crate::values::{
-    DelayStart, LogTime, LookupBlock, LookupRecord, Mark, Marks, MaybeSent, OrderedGrant,
-    OrderedGrants, PeerRecord, Progress, Queue, Session, Usage,
+    BodyFiles, DelayStart, LogTime, LookupBlock, LookupRecord, Mark, Marks, MaybeSent,
+    OrderedGrant, OrderedGrants, PartialBody, PeerRecord, Progress, Queue, Session, Usage,
 };
 use crate::{Few, Map};
 
@@ -84,6 +84,8 @@ pub struct State {
     pub incidents: VecDeque<Incident>,
     /// The live bytes of each segment.
     pub usage: Usage,
+    /// The body files that messages refer to, and those that are on their way here.
+    pub body_files: BodyFiles,
     /// The latest checkpoints, oldest first.
     pub(crate) stamps: Vec<Stamp>,
     /// The totals and indexes that follow from the rest.
@@ -193,6 +195,13 @@ impl State {
             let entries = page.loaded_entries().into_iter().flatten();
             let spans = entries.flat_map(|entry| entry.spans()).chain(page.stored);
             spans.for_each(|span| known.add(span));
+        }
+        let entries = self.pages().flat_map(|(_, page)| page.loaded_entries()).flatten();
+        let mut loaded = BodyFiles::default();
+        entries.filter_map(|entry| entry.file()).for_each(|file| loaded.add_reference(file));
+        for (id, count) in loaded.references {
+            let counted = self.body_files.references.get(&id);
+            assert!(counted >= Some(&count), "body file {id} is undercounted");
         }
         for (segment, bytes) in known.live {
             assert!(self.usage.live_bytes(segment) >= bytes, "segment {segment} is undercounted");

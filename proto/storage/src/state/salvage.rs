@@ -3,7 +3,7 @@
 use super::State;
 use crate::backlog::{Backlog, Place};
 use crate::ids::{BacklogId, PageId};
-use crate::values::{LookupBlock, Usage};
+use crate::values::{BodyFiles, LookupBlock, Usage};
 
 impl State {
     /// Forgets a page that cannot be read. The counts are wrong until they are replaced.
@@ -30,6 +30,10 @@ impl State {
     /// Gives a backlog the counts of `counted`. Returns whether it had them already.
     pub(crate) fn replace_counts(&mut self, backlog: BacklogId, counted: Backlog) -> bool {
         self.backlogs[&backlog].adopt_counts(counted)
+    }
+
+    pub(crate) fn replace_body_files(&mut self, files: BodyFiles) {
+        self.body_files = files;
     }
 
     pub(crate) fn replace_usage(&mut self, usage: Usage) {

@@ -32,6 +32,7 @@ impl State {
             tokens,
             incidents,
             usage,
+            body_files,
             stamps,
             derived: _,
             events: _,
@@ -86,6 +87,12 @@ impl State {
         for (hash, token) in tokens {
             put(Section::Token(hash.0, Frozen::freeze(token)));
         }
+        for (id, references) in &body_files.references {
+            put(Section::BodyFile { id: *id, references: *references });
+        }
+        for (id, partial) in &body_files.partial {
+            put(Section::PartialBody(*id, Frozen::freeze(partial)));
+        }
         for incident in incidents {
             put(Section::Incident(Frozen::freeze(incident)));
         }
@@ -123,6 +130,12 @@ impl State {
             Section::Paused(host, queue) => _ = self.paused.insert((host, queue)),
             Section::Group(name, members) => _ = self.groups.insert(name, members),
             Section::Token(hash, token) => _ = self.tokens.insert(TokenHash(hash), token.thaw()),
+            Section::BodyFile { id, references } => {
+                self.body_files.references.insert(id, references);
+            }
+            Section::PartialBody(id, partial) => {
+                self.body_files.partial.insert(id, partial.thaw());
+            }
             Section::Incident(incident) => self.incidents.push_back(incident.thaw()),
         }
     }

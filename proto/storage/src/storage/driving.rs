@@ -1,10 +1,11 @@
 //! Driving the storage: the time, the store's answers, the beginning and end of a turn, and stopping.
 
 use super::{Life, Storage};
-use crate::io::{StoreEvent, StoreJob};
+use crate::io::{BodyEvent, StoreEvent, StoreJob};
 use crate::parts::env::Chore;
 use crate::parts::event::StorageEvent;
 use crate::parts::reclaim::expect_garbage;
+use crate::parts::reserve::Purpose;
 use crate::schedule::Stall;
 use crate::state::StateEvent;
 use crate::units::{Now, SteadyTime};
@@ -40,9 +41,13 @@ impl<T> Storage<T> {
                 self.space.note_sync(through.beyond(self.log.synced()));
                 self.log.on_synced(through);
                 self.commit.on_synced(&mut self.log);
+                self.bodies.delete_due(&self.log, &mut self.env);
             }
             // No work stalls for a write without an fsync.
             StoreEvent::Written { through } => return self.commit.on_written(through),
+            // The last checkpoint ends the log, and the next start tidies the files.
+            StoreEvent::Body(_) if self.is_stopping() => {}
+            StoreEvent::Body(event) => self.on_body_event(event),
             StoreEvent::Anchored => self.on_anchored(),
             StoreEvent::Space { capacity, failure } => {
                 self.space.on_answer(capacity, failure, &self.log, &mut self.env);
@@ -58,6 +63,16 @@ impl<T> Storage<T> {
             }
         }
         self.env.unstall();
+    }
+
+    fn on_body_event(&mut self, event: BodyEvent) {
+        let may_record = self.disk_has_room(0, Purpose::Exchange);
+        let before = self.head();
+        self.bodies.on_event(event, may_record, &mut self.log, &mut self.env);
+        // Otherwise a power cut could take back all the progress of a long transfer.
+        if self.head() > before {
+            self.commit.request_sync_through(self.head());
+        }
     }
 
     fn on_anchored(&mut self) {
@@ -79,7 +94,7 @@ impl<T> Storage<T> {
     /// Does the background work that is due. Call it once in each turn, before the caller's own
     /// tasks, so that reclaiming gets its share of the reads.
     pub fn run_due_tasks(&mut self) {
-        let Self { env, log, commit, space, checkpoints, reclaim, .. } = self;
+        let Self { env, log, commit, space, checkpoints, reclaim, bodies, .. } = self;
         env.schedule.wake(env.now.steady);
         while let Some(chore) = env.schedule.take() {
             match chore {
@@ -95,6 +110,16 @@ impl<T> Storage<T> {
                 Chore::LazySync => commit.sync_lazy_changes_if_due(env),
                 Chore::SyncMarker => commit.request_sync_marker_if_quiet(log, env),
                 Chore::RetryTables => {}
+                Chore::RoomForBodies => {
+                    let is_starved = log.cache().is_saturated();
+                    if bodies
+                        .make_room(|bytes| reclaim.evict_journals(bytes, space, log, env))
+                        .is_err()
+                    {
+                        env.schedule.stall(chore, is_starved);
+                    }
+                }
+                Chore::Bodies => bodies.expire(log, env),
             }
         }
     }
@@ -117,6 +142,9 @@ impl<T> Storage<T> {
     }
 
     fn write_frame(&mut self) {
+        if let Some(offset) = self.bodies.settle_references(&mut self.log, &mut self.env) {
+            self.commit.request_sync_through(offset);
+        }
         if self.commit.write_frame(&mut self.log, &mut self.env) {
             expect_garbage(&self.space, &self.log, &mut self.env);
         }
@@ -146,7 +174,7 @@ impl<T> Storage<T> {
         if let Some(event) = self.commit.poll_event() {
             return Some(event);
         }
-        if self.space.take_changed() {
+        if self.space.take_changed() || self.bodies.take_has_freed_room() {
             return Some(StorageEvent::SpaceChanged);
         }
         if self.env.take_unstalled() {
@@ -201,5 +229,6 @@ impl<T> Storage<T> {
         self.log.check_invariants();
         self.commit.check_invariants(&self.log);
         self.checkpoints.check_invariants(&self.log);
+        self.bodies.check_invariants(&self.log);
     }
 }

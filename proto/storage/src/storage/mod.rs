@@ -1,19 +1,24 @@
 //! The storage's one entry point, which composes the types in `parts`.
 //!
-//! This file has what the engine's parts call. `driving` has what only the engine's own loop calls.
+//! This file has what the engine's parts call. `driving` has what only the engine's own loop calls,
+//! and `bodies` what concerns body files.
 
+mod bodies;
 mod driving;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use waypost_api::{
     Error, History, IncidentKind, Message, MessageId, Problem, QueueName, Timestamp,
 };
 
+pub use self::bodies::BodyReader;
 use crate::backlog::Entry;
+use crate::body::{BodyId, BodyRef};
 use crate::change::Change;
 use crate::ids::{BacklogId, LookupKey, PageId};
 use crate::io::Span;
+use crate::parts::bodies::Bodies;
 use crate::parts::capacity;
 use crate::parts::checkpoints::Checkpoints;
 use crate::parts::env::{Env, StorageConfig};
@@ -25,7 +30,7 @@ use crate::parts::reclaim::Reclaim;
 use crate::parts::reserve::Purpose;
 use crate::parts::space::Space;
 use crate::parts::sync_policy::LazySync;
-use crate::record::envelope::{self, Envelope};
+use crate::record::envelope::{self, Body, Envelope};
 use crate::recovery::Recovered;
 use crate::rows::Probe;
 use crate::schedule::{Stall, Step};
@@ -52,6 +57,7 @@ pub struct Storage<T> {
     checkpoints: Checkpoints,
     reclaim: Reclaim,
     lookups: Lookups,
+    bodies: Bodies,
     start: Start,
     life: Life,
 }
@@ -60,6 +66,8 @@ enum Start {
     /// The start of this run is not recorded yet, and what recovery has found waits for that.
     Pending {
         incidents: Vec<(IncidentKind, String)>,
+        body_files: BTreeMap<BodyId, u64>,
+        orphans: Vec<BodyId>,
     },
     Recorded {
         end: LogOffset,
@@ -77,7 +85,17 @@ impl<T> Storage<T> {
     /// Continues a recovered log. The caller records [`Change::Started`] first, and then calls
     /// [`mark_started`](Self::mark_started).
     pub fn start(config: StorageConfig, recovered: Recovered, now: Now) -> Self {
-        let Recovered { state, end, segments, incidents, wants_checkpoint, anchored } = recovered;
+        let orphans = recovered.orphans();
+        let Recovered {
+            state,
+            end,
+            segments,
+            incidents,
+            wants_checkpoint,
+            anchored,
+            body_files,
+            ..
+        } = recovered;
         let log = Log::new(state, end, now.wall, &config.tuning);
         let mut checkpoints = Checkpoints::new(anchored, &log);
         if wants_checkpoint {
@@ -90,8 +108,9 @@ impl<T> Storage<T> {
             checkpoints,
             reclaim: Reclaim::default(),
             lookups: Lookups::new(log.state()),
+            bodies: Bodies::recovered(&log),
             log,
-            start: Start::Pending { incidents },
+            start: Start::Pending { incidents, body_files, orphans },
             life: Life::Running,
         }
     }
@@ -99,12 +118,15 @@ impl<T> Storage<T> {
     /// Notes that the start of this run is recorded, and reports the incidents from recovery.
     pub fn mark_started(&mut self) {
         let recorded = Start::Recorded { end: self.head() };
-        let Start::Pending { incidents } = std::mem::replace(&mut self.start, recorded) else {
+        let Start::Pending { incidents, body_files, orphans } =
+            std::mem::replace(&mut self.start, recorded)
+        else {
             panic!("a run starts once");
         };
         for (kind, text) in incidents {
             self.report_incident(kind, text);
         }
+        self.bodies.start(&body_files, orphans, &mut self.log, &mut self.env);
     }
 
     /// Whether the start of this run is on disk. Until then no peer may hear of the run, since a run
@@ -178,15 +200,20 @@ impl<T> Storage<T> {
         self.log.append_blob(history)
     }
 
-    /// Seals `message`, with timers that start now, and appends it.
+    /// Seals `message`, with timers that start now, and appends it. If there is a `file`, it takes
+    /// the place of the message's body.
     pub fn append_envelope(
         &mut self,
         id: MessageId,
         sent_at: Timestamp,
         message: &Message,
+        file: Option<BodyRef>,
     ) -> (Envelope, Span) {
         let clock = self.clock();
-        let span = self.append_data(|buffer| envelope::seal(buffer, id, sent_at, clock, message));
+        let (properties, body) = (message.properties.as_deref(), Body::of(message, file));
+        let span = self.append_data(|buffer| {
+            envelope::seal_parts(buffer, id, sent_at, clock, properties, body)
+        });
         let sealed = Envelope::open(self.open_frame_bytes(span));
         (sealed.expect("an envelope that was just sealed can be read"), span)
     }
@@ -272,15 +299,16 @@ impl<T> Storage<T> {
         self.reserve_space(bytes, purpose)
     }
 
-    /// Passes if the disk and `max_store_size` take `bytes` of messages from another machine.
+    /// Passes if the disk and `max_store_size` take messages from another machine. They add `counted`
+    /// bytes to what the limit counts, and `bytes` to the log.
     pub fn reserve_space_to_forward(
         &mut self,
         queue: &QueueName,
+        counted: u64,
         bytes: u64,
         largest_body: u64,
     ) -> Step<()> {
-        let needed = bytes.max(1);
-        if self.store_left_to_forward(queue, needed).is_some_and(|left| left < needed) {
+        if self.store_left_to_forward(queue, counted).is_some_and(|left| left < counted) {
             return Err(self.store_full().into());
         }
         let bytes = capacity::bytes_with_index(bytes, largest_body);
@@ -313,14 +341,14 @@ impl<T> Storage<T> {
 
     /// What `max_store_size` leaves for a local send, if it is set.
     pub fn store_left(&self) -> Option<u64> {
-        Some(capacity::store_left(self.env.config.max_store_bytes?, self.state()))
+        Some(capacity::store_left(self.limit_for_messages()?, self.state()))
     }
 
     /// What `max_store_size` leaves for the sends of a transaction that completes `freed` bytes of
     /// messages. It may go a little over the limit, or a service whose replies are larger than its
     /// requests could never drain a full node.
     pub fn store_left_after(&self, freed: u64) -> Option<u64> {
-        Some(capacity::store_left_after(freed, self.env.config.max_store_bytes?, self.state()))
+        Some(capacity::store_left_after(freed, self.limit_for_messages()?, self.state()))
     }
 
     /// The error for a send beyond `max_store_size`.
@@ -328,8 +356,13 @@ impl<T> Storage<T> {
         capacity::store_full(self.env.config.max_store_bytes.unwrap_or(0), self.state())
     }
 
+    /// `max_store_size`, less the body files that are being written.
+    fn limit_for_messages(&self) -> Option<u64> {
+        Some(self.env.config.max_store_bytes?.saturating_sub(self.bodies.writes.counted_bytes()))
+    }
+
     fn store_left_to_forward(&self, queue: &QueueName, first: u64) -> Option<u64> {
-        let limit = self.env.config.max_store_bytes?;
+        let limit = self.limit_for_messages()?;
         Some(capacity::store_left_to_forward(queue, first, limit, self.state()))
     }
 

@@ -1,5 +1,6 @@
 //! The small values of which the state is made, besides backlogs. [`crate::state`] exports them.
 
+mod body_files;
 mod lanes;
 mod lookup;
 mod ordered_grants;
@@ -7,6 +8,7 @@ mod settings;
 mod time;
 mod usage;
 
+pub use body_files::{BodyFiles, PartialBody};
 pub use lanes::{DelayStart, Mark, Marks, MaybeSent, Progress};
 pub use lookup::{LookupBlock, LookupRecord};
 pub(crate) use lookup::{LookupStore, UnindexedRecords};

@@ -1,8 +1,8 @@
 //! Takes messages, holds them a while, and settles them.
 
 use waypost_api::{
-    Command, Commit, CommitMode, Confirm, Delivery, Error, LeaseId, MachineName, Properties, Reply,
-    Sending, Settle, Subqueue, Take, Verdict,
+    BodyRange, Command, Commit, CommitMode, Confirm, Delivery, Error, LeaseId, MachineName,
+    Properties, Reply, Sending, Settle, Subqueue, Take, Verdict,
 };
 
 use super::ledger::{CopyId, Effects, Tick};
@@ -21,11 +21,13 @@ pub(super) struct Consumer {
     queue: &'static str,
     asked: Tick,
     held: Vec<(LeaseId, CopyId)>,
+    /// The messages of the last take, until all their bodies have been read.
+    reading: Vec<Delivery>,
 }
 
 impl Consumer {
     pub(super) fn new(host: MachineName, queue: &'static str) -> Self {
-        Self { host, queue, asked: 0, held: Vec::new() }
+        Self { host, queue, asked: 0, held: Vec::new(), reading: Vec::new() }
     }
 
     fn take(&mut self, line: &mut Line, scene: &mut Scene) {
@@ -36,7 +38,8 @@ impl Consumer {
             lease: crate::millis(scene.plan.pace * pick(&mut scene.random, &[5, 200])),
             ..Take::one(queue_on(&self.host, self.queue))
         };
-        line.ask(scene, Command::Take(take));
+        let streams = scene.uses(Feature::BodyFiles, 2);
+        line.ask(scene, if streams { Command::TakeStreaming(take) } else { Command::Take(take) });
     }
 
     fn settle(&mut self, line: &mut Line, scene: &mut Scene) {
@@ -90,9 +93,29 @@ impl Role for Consumer {
         scene: &mut Scene,
         answer: Result<Reply, Error>,
     ) -> u64 {
-        let Ok(reply) = answer else { return scene.plan.pace * 5 };
-        let found: Vec<Delivery> = expect_reply!(Messages, reply);
-        for found in &found {
+        match answer {
+            Ok(Reply::Body(piece)) => {
+                let partial = self.reading.iter_mut().find(|found| found.is_partial());
+                let body = &mut partial.expect("a body was being read").message.body;
+                *body = [&body[..], &piece[..]].concat().into();
+                scene.ledger.count("ranges of bodies read");
+            }
+            Ok(reply) => self.reading = expect_reply!(Messages, reply),
+            Err(_) => {
+                // Hanging up gives back the messages whose bodies could not be read.
+                if !std::mem::take(&mut self.reading).is_empty() {
+                    line.hang_up(scene);
+                }
+                return scene.plan.pace * 5;
+            }
+        }
+        if let Some(partial) = self.reading.iter().find(|found| found.is_partial()) {
+            let rest = partial.range_from(partial.message.body.len() as u64);
+            let len = scene.random.u32(1..=rest.len.min(2 * partial.size as u32));
+            line.ask(scene, Command::ReadBody(BodyRange { len, ..rest }));
+            return 0;
+        }
+        for found in &std::mem::take(&mut self.reading) {
             let copy = scene.ledger.sight(&self.host, self.queue, found);
             scene.ledger.check_lease(copy, found, self.asked, scene.world.now);
             self.held.push((found.lease.expect("a take leases"), copy));
@@ -108,6 +131,7 @@ impl Role for Consumer {
 
     fn disconnected(&mut self) {
         self.held.clear();
+        self.reading.clear();
     }
 }
 

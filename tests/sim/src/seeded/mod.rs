@@ -10,6 +10,7 @@ mod plan;
 mod producer;
 mod program;
 mod sweep;
+mod uploader;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

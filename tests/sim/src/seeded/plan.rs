@@ -26,6 +26,8 @@ pub(super) const RECEIPTS: &str = "receipts";
 pub(super) const CLOSED: &str = "closed";
 /// A dead-letter queue of the sender's choice.
 pub(super) const DEAD: &str = "dead";
+/// With [`Feature::BodyFiles`], a larger body goes into a file.
+pub(super) const BODY_FILE_BYTES: u64 = 1000;
 /// The group of all machines.
 pub(super) const EVERYONE: &str = "everyone";
 
@@ -50,13 +52,16 @@ pub(super) enum Feature {
     Operator,
     FleetingQueue,
     LargeMessages,
+    /// Producers upload bodies of a few kilobytes, and some consumers read them in ranges.
+    BodyFiles,
     /// The disks fill during the run, and stay full until the nodes have been drained.
     SmallDisks,
 }
 
 use Feature::*;
 
-const USUAL_FEATURES: [Feature; 17] = [
+const USUAL_FEATURES: [Feature; 18] = [
+    BodyFiles,
     Transactions,
     Failures,
     Groups,
@@ -175,6 +180,10 @@ impl Plan {
             checkpoint_keys: pick(random, &[2, 16]),
             lane_credit: pick(random, &[512, 4 << 10, 1 << 20]),
             promised_bytes: config.tuning.promised_bytes,
+            body_file_bytes: match self.has(BodyFiles) {
+                true => BODY_FILE_BYTES,
+                false => config.tuning.body_file_bytes,
+            },
             link_credit: 8 << 10,
             open_lanes: pick(random, &[6, 1000, 1000]),
             remembered_epochs: pick(random, &[1, 2, 16]),

@@ -1,15 +1,18 @@
 //! Sends messages with every kind of property, several commits at a time.
 
 use waypost_api::{
-    Address, Commit, CommitMode, Confirm, Destination, MachineName, Properties, Receipts, Sending,
+    Address, Commit, CommitMode, Confirm, Destination, Error, MachineName, Properties, Receipts,
+    Reply, Sending,
 };
 
 use super::ledger::{Effects, Serial};
 use super::plan::Feature::*;
 use super::plan::{
-    CLOSED, DEAD, EVERYONE, FIFO, FLEETING, Feature, GROUPED, PARKED, RECEIPTS, WORK,
+    BODY_FILE_BYTES, CLOSED, DEAD, EVERYONE, FIFO, FLEETING, Feature, GROUPED, PARKED, RECEIPTS,
+    WORK,
 };
 use super::program::{Line, Role};
+use super::uploader::Uploader;
 use super::{Scene, pick};
 use crate::{millis, one_in};
 
@@ -17,6 +20,8 @@ use crate::{millis, one_in};
 pub(super) struct Producer {
     /// Letters with a key, which it may send again.
     keyed: Vec<Serial>,
+    /// The commit whose bodies are being uploaded.
+    uploader: Option<Uploader>,
 }
 
 pub(super) fn queue_on(host: &MachineName, queue: &str) -> Address {
@@ -38,6 +43,21 @@ impl Role for Producer {
             self.send(line, scene);
         }
         if one_in(&mut scene.random, 4) { 0 } else { scene.plan.period(&mut scene.random, 4).0 }
+    }
+
+    fn answered(
+        &mut self,
+        line: &mut Line,
+        scene: &mut Scene,
+        answer: Result<Reply, Error>,
+    ) -> u64 {
+        let uploader = self.uploader.take().expect("a producer asks only for uploads");
+        self.uploader = uploader.answered(line, scene, answer);
+        scene.plan.period(&mut scene.random, 2).0
+    }
+
+    fn disconnected(&mut self) {
+        self.uploader = None;
     }
 
     fn window(&self) -> usize {
@@ -75,7 +95,9 @@ impl Producer {
             commit.sends.push(Sending { to, messages });
         }
         let numbered = !express;
-        line.commit(scene, commit, Effects { letters, ..Effects::default() }, numbered);
+        let threshold = if scene.plan.has(BodyFiles) { BODY_FILE_BYTES } else { u64::MAX };
+        let effects = Effects { letters, ..Effects::default() };
+        self.uploader = Uploader::new(commit, effects, numbered, threshold).advance(line, scene);
     }
 
     fn repeat_a_key(&mut self, line: &mut Line, scene: &mut Scene) {
@@ -119,6 +141,7 @@ fn choose_hosts(scene: &mut Scene, queue: &str) -> (Destination, Vec<MachineName
 fn choose_length(scene: &mut Scene) -> usize {
     // Past the sizes at which a message is sent in parts, and announced first.
     let large = scene.uses(LargeMessages, 100).then_some(1_300_000);
+    let large = large.or(scene.uses(BodyFiles, 6).then_some(14_000));
     let most = large.unwrap_or(if one_in(&mut scene.random, 30) { 5000 } else { 120 });
     scene.random.usize(..most)
 }

@@ -3,7 +3,9 @@
 
 use std::collections::VecDeque;
 
-use waypost_api::{Command, Commit, Confirm, Error, MachineName, Numbering, Reply, SessionId};
+use waypost_api::{
+    Command, Commit, Confirm, Error, MachineName, Numbering, Reply, SessionId, UploadCommit,
+};
 
 use super::Scene;
 use super::consumer::Consumer;
@@ -33,9 +35,17 @@ pub(super) trait Role {
 }
 
 struct OpenCommit {
-    commit: Commit,
+    commit: UploadCommit,
     effects: Effects,
     ticket: Ticket,
+}
+
+fn command_for(commit: &UploadCommit) -> Command {
+    if commit.uploads.is_empty() {
+        Command::Commit(commit.commit.clone())
+    } else {
+        Command::CommitUploads(commit.clone())
+    }
 }
 
 /// A program's connection and session.
@@ -143,14 +153,24 @@ impl Line {
     pub(super) fn commit(
         &mut self,
         scene: &mut Scene,
-        mut commit: Commit,
+        commit: Commit,
+        effects: Effects,
+        numbered: bool,
+    ) {
+        self.commit_uploads(scene, UploadCommit { commit, uploads: Vec::new() }, effects, numbered);
+    }
+
+    pub(super) fn commit_uploads(
+        &mut self,
+        scene: &mut Scene,
+        UploadCommit { mut commit, uploads }: UploadCommit,
         effects: Effects,
         numbered: bool,
     ) {
         let (Some(client), Some(session)) = (self.client, self.session) else { return };
         if numbered {
             self.last_number += 1;
-            let mut open = self.commits.iter().filter_map(|open| open.commit.numbering);
+            let mut open = self.commits.iter().filter_map(|open| open.commit.commit.numbering);
             let confirmed_below = open.next().map_or(self.last_number, |oldest| oldest.number);
             commit.numbering = Some(Numbering {
                 session,
@@ -164,7 +184,8 @@ impl Line {
             express: commit.confirm == Confirm::BeforeSync,
             ..effects
         };
-        let ticket = scene.world.request(client, Command::Commit(commit.clone()));
+        let commit = UploadCommit { commit, uploads };
+        let ticket = scene.world.request(client, command_for(&commit));
         self.commits.push_back(OpenCommit { commit, effects, ticket });
     }
 
@@ -176,13 +197,13 @@ impl Line {
             scene.ledger.answer(&open.effects, Some(&answer));
             // It may still hold some of those messages, and must not take later ones past them.
             let settled = answer.is_ok_and(|committed| committed.refused_settles.is_empty());
-            if !settled && !open.commit.settles.is_empty() {
+            if !settled && !open.commit.commit.settles.is_empty() {
                 return self.hang_up(scene);
             }
         }
     }
 
-    fn hang_up(&mut self, scene: &mut Scene) {
+    pub(super) fn hang_up(&mut self, scene: &mut Scene) {
         self.client.take().into_iter().for_each(|client| scene.world.disconnect(client));
     }
 
@@ -193,12 +214,12 @@ impl Line {
         }
         let client = *self.client.insert(scene.world.connect(self.node));
         self.commits.retain_mut(|open| {
-            let Some(numbering) = &mut open.commit.numbering else {
+            let Some(numbering) = &mut open.commit.commit.numbering else {
                 scene.ledger.answer(&open.effects, None);
                 return false;
             };
             numbering.repeat = true;
-            open.ticket = scene.world.request(client, Command::Commit(open.commit.clone()));
+            open.ticket = scene.world.request(client, command_for(&open.commit));
             scene.ledger.count("commits repeated");
             true
         });

@@ -7,7 +7,7 @@ use waypost_api::{
 
 use super::Scene;
 use super::ledger::{Ledger, Receipt};
-use super::plan::{CLOSED, DEAD, FIFO, FLEETING, MONEY, RECEIPTS, WORK};
+use super::plan::{CLOSED, DEAD, FIFO, FLEETING, Feature, MONEY, RECEIPTS, WORK};
 use crate::{Node, millis, minutes};
 
 /// Every settle must be taken while the disks are still full. Only then do they get space again.
@@ -44,8 +44,10 @@ pub(super) fn drain_everything(scene: &mut Scene) {
     } else {
         drain_running(scene);
     }
+    nodes.iter().for_each(|node| check_body_files(scene, *node));
     for node in nodes {
         scene.world.power_cycle(node);
+        check_body_files(scene, node);
         check_incidents(scene, node);
         let status = scene.world.status(node);
         assert_eq!(status.queued + status.dead_letters, 0, "settled messages came back");
@@ -241,5 +243,14 @@ fn check_incidents(scene: &mut Scene, node: Node) {
         };
         assert!(has_cause, "an incident without cause: {incident:?}");
         scene.ledger.count(event);
+    }
+}
+
+/// A running node has exactly the body files that its log needs.
+fn check_body_files(scene: &mut Scene, node: Node) {
+    if scene.world.is_running(node) && scene.plan.has(Feature::BodyFiles) {
+        scene.world.run_for(millis(3000 + 100 * scene.plan.pace));
+        let (found, needed) = (scene.world.body_files(node), scene.world.needed_body_files(node));
+        assert_eq!(found, needed, "body files are left over or missing on {node:?}");
     }
 }

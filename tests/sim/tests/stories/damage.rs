@@ -218,6 +218,26 @@ fn a_damaged_checkpoint_is_passed_over_for_the_one_before() {
 }
 
 #[test]
+fn the_checkpoint_before_needs_no_body_file_that_was_deleted_since() {
+    let (mut world, hq, disk) = hq_with(0);
+    for body in ["settled", "kept"] {
+        world.try_send_file(hq, "orders", waypost_api::Message::new(body)).unwrap();
+    }
+    world.restart(hq);
+    let held = world.take(hq, "orders").unwrap();
+    world.settle(hq, &held, waypost_api::Verdict::Complete);
+    world.restart(hq);
+    world.send(hq, "orders", "later");
+    world.kill(hq);
+    let (file, header) = checkpoint(&disk, world.setup(hq).segment_bytes);
+    flip(&disk, (file, header + 5));
+    world.start(hq);
+    assert_mentions(&world.incidents(hq, IncidentKind::Damage), "lost nothing");
+    assert_eq!(world.body_files(hq).len(), 1);
+    assert_eq!(world.drain(hq, "orders"), ["kept", "later"]);
+}
+
+#[test]
 fn either_slot_of_the_anchor_is_enough_and_a_repair_needs_neither() {
     for slots in [&[0][..], &[4096], &[0, 4096]] {
         let (mut world, hq, disk) = hq_with(500);

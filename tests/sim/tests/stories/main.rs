@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod body_files;
 mod capabilities;
 mod clients;
 mod crashes;
@@ -16,6 +17,7 @@ mod outages;
 mod queues;
 mod seeds;
 mod space;
+mod transfers;
 mod upgrades;
 
 use std::ops::Range;

@@ -14,6 +14,7 @@ use super::clocks::PeerClock;
 use super::window::{MAX_PART_BYTES, MAX_WINDOW_BYTES, MIN_WINDOW_BYTES};
 use crate::wire::link::{Batch, CALLS, Frame, OPEN_PARCELS, Parcel};
 use crate::wire::packing::unpack;
+use crate::wire::transfer::Offer;
 
 /// How long the ack for a few bytes waits, in order to share a packet with the `Stored` frame.
 const ACK_DELAY: Period = Period(2);
@@ -39,6 +40,10 @@ pub(crate) enum ReceivedParcel {
     /// Messages on the peer's `lane`. The envelopes are unpacked, but not yet checked. `shift` turns
     /// their timers into this node's timer clock.
     Batch { lane: u32, batch: Batch, envelopes: Bytes, shift: ClockShift },
+    /// The peer's `lane` begins a transfer.
+    Offer { lane: u32, offer: Offer },
+    /// The bytes from `offset` on of the transfer on the peer's `lane`.
+    Chunk { lane: u32, round: u32, offset: u64, bytes: Bytes },
     /// A request of the program that the peer numbers `client`.
     Request { client: u64, id: u64, command: Command },
     /// The answer to this node's call `id`.
@@ -126,6 +131,12 @@ impl Inbox {
                 };
                 let shift = self.peer_clock.shift(batch.clock, clock);
                 ReceivedParcel::Batch { lane, batch, envelopes, shift }
+            }
+            (Ok((Parcel::Offer(offer), [])), lane) if lane != CALLS => {
+                ReceivedParcel::Offer { lane, offer }
+            }
+            (Ok((Parcel::Chunk { round, offset }, rest)), lane) if lane != CALLS => {
+                ReceivedParcel::Chunk { lane, round, offset, bytes: bytes.slice_ref(rest) }
             }
             (Ok((Parcel::Request { client, id, call }, [])), CALLS) => {
                 ReceivedParcel::Request { client, id, command: call.into_command() }

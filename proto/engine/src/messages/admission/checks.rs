@@ -6,8 +6,8 @@ use super::obstacle::Obstacle;
 use crate::cx::Cx;
 use crate::directory::{self, Target};
 
-/// The largest transaction that a node takes from another, even without a quota.
-const LARGEST_TRANSACTION_BYTES: u64 = 2 * limits::COMMIT_BYTES as u64;
+/// The largest transaction that a node takes from another, even without a quota. Body files do not count.
+pub(crate) const LARGEST_TRANSACTION_BYTES: u64 = 2 * limits::COMMIT_BYTES as u64;
 
 /// Checks that `queue` exists and that its list of senders allows `peer`.
 pub(crate) fn check_sender(peer: &MachineName, queue: &QueueName, cx: &Cx) -> Result<(), Obstacle> {
@@ -24,9 +24,16 @@ pub(super) fn check_body(bytes: u64, limit: u64) -> Result<(), Obstacle> {
 }
 
 /// Checks that a message or transaction of `bytes` would fit if the node held nothing else.
-pub(super) fn check_could_ever_fit(queue: &QueueName, bytes: u64, cx: &Cx) -> Result<(), Obstacle> {
+/// Of those bytes, `in_log` do not lie in body files.
+pub(super) fn check_could_ever_fit(
+    queue: &QueueName,
+    bytes: u64,
+    in_log: u64,
+    cx: &Cx,
+) -> Result<(), Obstacle> {
     let quota = cx.state().queues[queue].settings.quota_bytes;
-    let limit = quota.unwrap_or(u64::MAX).min(LARGEST_TRANSACTION_BYTES);
+    let limit =
+        quota.unwrap_or(u64::MAX).min(LARGEST_TRANSACTION_BYTES.saturating_add(bytes - in_log));
     if bytes > limit {
         return Err(Obstacle::OverWholeQuota { queue: queue.clone(), bytes, limit });
     }

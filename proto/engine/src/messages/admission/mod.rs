@@ -18,6 +18,7 @@ use waypost_api::{Error, MachineName, QueueName, limits};
 use waypost_storage::{Stall, Step};
 
 pub(crate) use self::allowances::Allowances;
+pub(crate) use self::checks::LARGEST_TRANSACTION_BYTES;
 pub(super) use self::checks::{check_quota, check_room, check_sender};
 use self::obstacle::Obstacle;
 use crate::cx::Cx;
@@ -31,33 +32,52 @@ pub(crate) fn check_body_size(bytes: u64, cx: &Cx) -> Result<(), Error> {
     checks::check_body(bytes, limit).map_err(|obstacle| obstacle.into_send_error(cx))
 }
 
+/// Like [`check_body_size`], for a body that goes into a file.
+pub(crate) fn check_upload_size(bytes: u64, cx: &Cx) -> Result<(), Error> {
+    let limit = cx.env.config.max_message_bytes.min(waypost_storage::Content::MAX_LEN);
+    checks::check_body(bytes, limit).map_err(|obstacle| obstacle.into_send_error(cx))
+}
+
 /// Checks that a stored message of `bytes` may be moved or resent into a local queue.
 pub(crate) fn admit_move(queue: &QueueName, bytes: u64, cx: &Cx) -> Result<(), Error> {
     check_quota(queue, bytes, cx).map_err(|obstacle| obstacle.into_move_error(cx))
 }
 
-/// Decides whether `peer` may forward to `queue` now, starting with what it `need`s.
+/// The room that forwarded messages ask for.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Room {
+    pub(crate) need: Need,
+    /// How much of that goes into the log. The rest lies in body files, which take their own space.
+    pub(crate) in_log: u64,
+    /// How much of it counts against the limits already, as the lane's partial files.
+    pub(crate) held: u64,
+}
+
+/// Decides whether `peer` may forward to `queue` now, starting with what takes `room`.
 pub(crate) fn admit_forwarded(
     peer: &MachineName,
     queue: &QueueName,
-    need: Need,
+    room: Room,
     cx: &mut Cx,
 ) -> Step<Answer> {
-    // A dead letter that comes back is taken whatever its size.
-    let largest_body = if queue.is_system() {
-        limits::LARGEST_MESSAGE_BYTES
-    } else {
-        cx.env.config.max_message_bytes
-    };
+    let Room { need, in_log, held } = room;
+    let mut largest_body = cx.env.config.max_message_bytes;
+    if queue.is_system() {
+        // A dead letter that comes back is taken, even if the limit has been lowered since it left.
+        largest_body = largest_body.max(limits::LARGEST_MESSAGE_BYTES);
+    }
+    // A full queue makes even a lane wait that has announced nothing, but not if the lane's own
+    // partial files are what fills it.
+    let more = need.bytes.max(1).saturating_sub(held);
     // What can never fit is found before what does not fit now, or the lane would wait for ever.
     let checked = check_sender(peer, queue, cx)
         .and_then(|()| checks::check_body(need.largest_body, largest_body))
-        .and_then(|()| checks::check_could_ever_fit(queue, need.bytes, cx))
-        .and_then(|()| check_quota(queue, need.bytes.max(1), cx));
+        .and_then(|()| checks::check_could_ever_fit(queue, need.bytes, in_log, cx))
+        .and_then(|()| check_quota(queue, more, cx));
     if let Err(obstacle) = checked {
         return Ok(obstacle.into_answer(cx));
     }
-    let reserved = cx.storage.reserve_space_to_forward(queue, need.bytes, need.largest_body);
+    let reserved = cx.storage.reserve_space_to_forward(queue, more, in_log, need.largest_body);
     Ok(match Stall::split_refusal(reserved)? {
         Ok(()) => Answer::Go { credit: credit(queue, cx), largest_body },
         Err(full) => Obstacle::NoSpace(full).into_answer(cx),

@@ -44,7 +44,7 @@ impl Resender {
         let source = resealed.as_ref().unwrap_or(&old);
         let (envelope, bytes) = cx.storage.reader().envelope(source)?;
         if let Target::Queue(name) = target {
-            messages::admit_move(name, old.message.len.into(), cx)?;
+            messages::admit_move(name, old.size(), cx)?;
         }
         let delay = delay_left(&envelope, old.from, cx.storage.clock());
         // On a lane, another machine's message becomes this one's. The queues that its sender chose
@@ -55,7 +55,7 @@ impl Resender {
         let must_reseal = resealed.is_none() && (has_timers(&envelope) || changes_sender);
         let (envelope, span) = if must_reseal {
             cx.storage.reserve_space(bytes.len() as u64, Purpose::Rearrange)?;
-            let (id, sent_at) = (envelope.id, envelope.sent_at);
+            let (id, sent_at, file) = (envelope.id, envelope.sent_at, envelope.file);
             let mut renewed = envelope.into_message(&bytes);
             let properties = renewed.properties_mut();
             properties.delay = delay;
@@ -64,7 +64,7 @@ impl Resender {
                 properties.receipts = Receipts::default();
                 properties.dead_letter_queue = None;
             }
-            cx.storage.append_envelope(id, sent_at, &renewed)
+            cx.storage.append_envelope(id, sent_at, &renewed, file)
         } else {
             (envelope, source.message)
         };

@@ -141,7 +141,7 @@ impl Transfer {
         let path = directory::local_path(to, cx)?;
         // A queue and its subqueues share one quota.
         if from_queue != Some(&path.name) {
-            messages::admit_move(&path.name, message.entry.message.len.into(), cx)?;
+            messages::admit_move(&path.name, message.entry.size(), cx)?;
         }
         queues.move_within(message, path, cx);
         Ok(())

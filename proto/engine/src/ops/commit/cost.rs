@@ -3,8 +3,9 @@
 
 use bytesize::ByteSize;
 use waypost_api::{Commit, Destination, Error, ErrorCode, Message, limits};
-use waypost_storage::DIRTY_ENTRY_BYTES;
+use waypost_storage::record::envelope::FILE_REFERENCE_BYTES;
 use waypost_storage::state::State;
+use waypost_storage::{BodyRef, DIRTY_ENTRY_BYTES};
 
 use crate::directory::Target;
 
@@ -63,6 +64,14 @@ impl SendCost {
                 + u64::from(properties.journal) * local * REPORT_BYTES
                 + u64::from(properties.receipts.arrived) * local * receipt;
         }
+    }
+
+    /// One of the messages has its body in `file`, which is on disk already.
+    pub(super) fn add_file(&mut self, file: BodyRef, targets: &[Target]) {
+        let all = targets.len() as u64;
+        self.messages += FILE_REFERENCE_BYTES as u64;
+        self.index += (1 + all) * (FILE_REFERENCE_BYTES as u64 + 4 * DIRTY_ENTRY_BYTES);
+        self.copies += all * file.content.len;
     }
 
     /// `count` copies of `message` become dead letters. Each receipt for one repeats the body.

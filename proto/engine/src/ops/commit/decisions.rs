@@ -1,11 +1,12 @@
 //! Deciding, message by message, which of a commit's sends are accepted.
 
 use waypost_api::{Address, Commit, CommitMode, Committed, Error, Exception, Message};
-use waypost_storage::Few;
+use waypost_storage::{BodyRef, Few};
 
 use super::cost::MAX_REFUSALS;
 use super::keys::Keys;
 use super::passing_over::PassedOver;
+use super::uploaded::Uploaded;
 use crate::cx::Cx;
 use crate::directory::{self, Target};
 use crate::messages::{self, Allowances};
@@ -18,6 +19,7 @@ pub(super) type Targets = Result<Few<Target>, Error>;
 pub(super) struct Decisions {
     pub(super) committed: Committed,
     pub(super) keys: Keys,
+    pub(super) uploaded: Uploaded,
     pub(super) passed_over: PassedOver,
 }
 
@@ -41,23 +43,26 @@ impl Decisions {
             let refusal_of_all = targets.as_ref().err().or(disk_full);
             let targets = targets.as_deref().unwrap_or_default();
             let claim = allowances.claim(targets, cx);
-            let mut admit = |message: &Message| {
+            let mut admit = |message: &Message, file: Option<BodyRef>| {
                 validate_message(message, cx)?;
                 if let Some(error) = refusal_of_all {
                     return Err(error.clone());
                 }
-                let taken = allowances.take(&claim, messages::stored_bytes(message));
+                let taken = allowances.take(&claim, messages::stored_bytes(message, file));
                 taken.map_err(|obstacle| obstacle.into_send_error(cx))
             };
             for (message, index) in sending.messages.iter().zip(&mut indexes) {
-                let decision = match self.keys.repeated(index, message) {
+                let upload = self.uploaded.get(index);
+                let decision = match self.keys.repeated(index, message, upload) {
                     Some(exception) => Err(exception),
-                    None => admit(message).map_err(Exception::Refused),
+                    None => {
+                        admit(message, upload.map(|body| body.file)).map_err(Exception::Refused)
+                    }
                 };
                 match decision {
                     Ok(full_targets) => {
                         let id = self.committed.first_id.plus(index.into());
-                        self.keys.accept(index, message, id, keys_expire);
+                        self.keys.accept(index, message, upload, id, keys_expire);
                         if !full_targets.is_empty() {
                             self.passed_over.add(index, full_targets, targets);
                         }
@@ -80,6 +85,7 @@ impl Decisions {
 }
 
 /// Checks a message's size and properties, and that the queues which it names can be sent to.
+/// The size of an uploaded body was checked as it came.
 fn validate_message(message: &Message, cx: &Cx) -> Result<(), Error> {
     messages::check_body_size(message.body.len() as u64, cx)?;
     let Some(properties) = &message.properties else { return Ok(()) };

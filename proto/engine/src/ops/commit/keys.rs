@@ -9,8 +9,9 @@ use waypost_api::{
 use waypost_storage::record::Change;
 use waypost_storage::state::{LookupKey, LookupRecord};
 use waypost_storage::{Stall, Step, TimerTime};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
 
+use crate::clients::UploadedBody;
 use crate::cx::Cx;
 use crate::directory;
 
@@ -57,10 +58,18 @@ impl Keys {
     }
 
     /// What becomes of message number `index` if its key has been used.
-    pub(super) fn repeated(&self, index: u32, message: &Message) -> Option<Exception> {
+    pub(super) fn repeated(
+        &self,
+        index: u32,
+        message: &Message,
+        upload: Option<&UploadedBody>,
+    ) -> Option<Exception> {
         let record = self.used.get(self.of_message.get(&index)?)?;
         let LookupRecord::Key { id, content, .. } = record else { return None };
-        if *content == fingerprint(message) {
+        // Format 1 hashed the body itself, not the body's hash.
+        let is_same_in_format_1 =
+            || upload.is_none() && *content == with_label(&message.body, message);
+        if *content == fingerprint(message, upload) || is_same_in_format_1() {
             return Some(Exception::Duplicate(*id));
         }
         let key = quoted(message.properties().key.as_deref().unwrap_or_default());
@@ -75,11 +84,12 @@ impl Keys {
         &mut self,
         index: u32,
         message: &Message,
+        upload: Option<&UploadedBody>,
         id: MessageId,
         expires: TimerTime,
     ) {
         if let Some(key) = self.of_message.get(&index) {
-            let record = LookupRecord::Key { id, content: fingerprint(message), expires };
+            let record = LookupRecord::Key { id, content: fingerprint(message, upload), expires };
             self.used.insert(*key, record);
             self.new.push((*key, record));
         }
@@ -133,9 +143,15 @@ impl Scope {
     }
 }
 
-/// A hash of the body and the label. Headers and timers may differ from one try to the next.
-fn fingerprint(message: &Message) -> u64 {
+/// A hash of the body and the label. Headers and timers may differ from one try to the next, and so
+/// may the way in which the body was sent.
+fn fingerprint(message: &Message, upload: Option<&UploadedBody>) -> u64 {
+    let body = upload.map_or_else(|| xxh3_128(&message.body), |upload| upload.hash);
+    with_label(&body.to_le_bytes(), message)
+}
+
+fn with_label(bytes: &[u8], message: &Message) -> u64 {
     let mut label = Vec::new();
     wire::put(&mut label, &message.properties().label);
-    xxh3_64_with_seed(&message.body, xxh3_64(&label))
+    xxh3_64_with_seed(bytes, xxh3_64(&label))
 }

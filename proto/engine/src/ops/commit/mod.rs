@@ -14,19 +14,23 @@ mod prepare;
 mod renew;
 mod sends;
 mod settles;
+mod uploaded;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use waypost_api::{
     Commit, CommitMode, Committed, Confirm, Error, ErrorCode, Exception, Numbering, Reply, Settle,
+    UploadId,
 };
 use waypost_storage::{Purpose, Stall, Step};
 
 pub(crate) use self::renew::{Renewal, renew};
 use self::sends::ValidatedSends;
 use self::settles::ValidatedSettles;
+use self::uploaded::Uploaded;
 use super::remote_calls::RemoteCalls;
+use crate::clients::Uploads;
 use crate::clients::sessions::{self, Halts};
 use crate::cx::{Asker, Client, Cx};
 use crate::links::Links;
@@ -36,6 +40,9 @@ use crate::senders::Senders;
 /// The parts that one client's commit uses.
 pub(crate) struct Committer<'a> {
     pub(crate) client: &'a Arc<Client>,
+    pub(crate) uploads: &'a Uploads,
+    /// By rising index among the commit's messages, the uploads that hold their bodies.
+    pub(crate) named_uploads: &'a [(u32, UploadId)],
     /// Validates and carries out the settles of this node's leases.
     pub(crate) queues: &'a mut Queues,
     /// Gives up the copies for machines whose outgoing backlog is full.
@@ -83,11 +90,13 @@ impl Committer<'_> {
 
     fn validate_and_record(&mut self, commit: &mut Commit, cx: &mut Cx) -> Step<Committed> {
         cost::check_copies(commit, cx.state())?;
+        let uploaded =
+            Uploaded::find(commit, self.named_uploads, self.client.id, self.uploads, cx)?;
         prepare::prepare_messages(commit, cx);
         let own_settles = self.own_settles(&commit.settles);
         let mut settles =
             ValidatedSettles::validate(commit, &own_settles, self.client, self.queues, cx)?;
-        let sends = ValidatedSends::validate(commit, settles.effects, cx)?;
+        let sends = ValidatedSends::validate(commit, uploaded, settles.effects, cx)?;
         if commit.mode == CommitMode::Transaction {
             self.remote_calls.check_one_machine(&self.client.caller, commit)?;
             let refused_settle = settles.refused.pop().map(|(_, error)| error);

@@ -1,5 +1,7 @@
 //! A commit's sends: validating them as a whole, and recording those that are accepted.
 
+use std::collections::BTreeMap;
+
 use waypost_api::{Commit, CommitMode, Committed, Error, ErrorCode, Exception, Message, MessageId};
 use waypost_storage::{Few, Purpose, Stall, Step};
 
@@ -7,6 +9,7 @@ use super::cost::{SendCost, SettleEffects};
 use super::decisions::{Decisions, Targets};
 use super::keys::Keys;
 use super::passing_over::{PassedOver, pass_over};
+use super::uploaded::Uploaded;
 use crate::clients::sessions;
 use crate::cx::Cx;
 use crate::directory;
@@ -22,14 +25,22 @@ pub(super) struct ValidatedSends {
 
 impl ValidatedSends {
     /// Decides on each send, and reserves disk space. An error refuses the whole commit.
-    pub(super) fn validate(commit: &Commit, settles: SettleEffects, cx: &mut Cx) -> Step<Self> {
+    pub(super) fn validate(
+        commit: &Commit,
+        uploaded: Uploaded,
+        settles: SettleEffects,
+        cx: &mut Cx,
+    ) -> Step<Self> {
         let targets: Vec<Targets> =
             commit.sends.iter().map(|sending| directory::targets(&sending.to, cx)).collect();
         let mut count = 0;
         let mut cost = SendCost::default();
         for (sending, targets) in commit.sends.iter().zip(&targets) {
+            let targets = targets.as_deref().unwrap_or_default();
+            let first = count;
             count += sending.messages.len() as u32;
-            cost.add_sending(&sending.messages, targets.as_deref().unwrap_or_default());
+            cost.add_sending(&sending.messages, targets);
+            uploaded.files_in(first..count).for_each(|(_, file)| cost.add_file(file, targets));
         }
         cost.check(settles.written_bytes)?;
         let keys = Keys::look_up(&commit.sends, cx)?;
@@ -47,7 +58,8 @@ impl ValidatedSends {
 
         let first_id = commit.first_id.unwrap_or_else(|| cx.new_message_ids(count.into()));
         let committed = Committed { first_id, count, ..Committed::default() };
-        let mut decisions = Decisions { committed, keys, passed_over: PassedOver::default() };
+        let mut decisions =
+            Decisions { committed, keys, uploaded, passed_over: PassedOver::default() };
         if count > 0 && would_overtake(commit, cx) {
             let text = "not stored, because an earlier message was refused";
             let error = Error::new(ErrorCode::EarlierRefused, text);
@@ -76,7 +88,11 @@ impl ValidatedSends {
 
     /// Stores the accepted messages and their keys, and returns the answer for the sends.
     pub(super) fn record(self, commit: &Commit, senders: &mut Senders, cx: &mut Cx) -> Committed {
-        let Decisions { mut committed, keys, passed_over } = self.decisions;
+        let Decisions { mut committed, keys, uploaded, passed_over } = self.decisions;
+        let files: BTreeMap<_, _> = uploaded
+            .files_in(0..committed.count)
+            .map(|(index, file)| (committed.first_id.plus(index.into()), file))
+            .collect();
         let mut transaction = (commit.mode == CommitMode::Transaction).then(TransactionStarts::new);
         let mut indexes = 0..;
         for (sending, targets) in commit.sends.iter().zip(&self.targets) {
@@ -92,7 +108,8 @@ impl ValidatedSends {
             cx.env.totals.sent += accepted.len() as u64;
             let mut accepted_indexes = accepted_indexes.into_iter();
             for alike in accepted.chunk_by(|(_, one), (_, next)| share_backlogs(one, next)) {
-                let placements = messages::store_local(alike, targets, transaction.as_mut(), cx);
+                let placements =
+                    messages::store_local(alike, &files, targets, transaction.as_mut(), cx);
                 for (offset, index) in (0..alike.len() as u64).zip(&mut accepted_indexes) {
                     for target in passed_over.targets_of(index) {
                         let placement = placements[*target];

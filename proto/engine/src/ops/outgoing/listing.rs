@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use waypost_api::{
     Caller, Host, LaneState, LaneView, Outgoing, Pause, PauseScope, Period, Problem, Timestamp,
-    WaitReason,
+    TransferProgress, WaitReason,
 };
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::State;
@@ -64,13 +64,13 @@ pub(crate) fn show(
 }
 
 /// The lanes that `caller` may see and that hold messages, are paused, or have been used in this
-/// run. Each comes with the kind of its reason to wait.
+/// run. Each comes with the kind of its reason to wait, and the progress of its transfer.
 pub(crate) fn list(
     caller: &Caller,
     senders: &Senders,
     links: &Links,
     cx: &Cx,
-) -> Vec<(LaneView, String)> {
+) -> Vec<(LaneView, String, Option<TransferProgress>)> {
     let state = cx.state();
     let mut lanes: Vec<BacklogId> = state.progress.keys().copied().collect();
     lanes.retain(|lane| access::may_see(caller, &directory::lane_key(*lane, state).queue, state));
@@ -80,7 +80,8 @@ pub(crate) fn list(
         let view = lane_view(lane, senders, links, cx);
         let was_used = view.delivered_total > 0 || view.last_given_up.is_some();
         if view.state != LaneState::Idle || was_used {
-            listed.push((view, wait_reason(lane, senders, links, cx).kind().into()));
+            let kind = wait_reason(lane, senders, links, cx).kind();
+            listed.push((view, kind.into(), senders.activity(lane).transfer));
         }
     }
     listed

@@ -114,7 +114,7 @@ fn evict_from_first_page(
         if entry.leased || evicted >= bytes {
             break;
         }
-        evicted += u64::from(entry.message.len);
+        evicted += entry.size();
         last = Some(entry.position);
     }
     if let Some(last) = last {

@@ -164,6 +164,17 @@ impl Reclaim {
         evicted.and(evacuated).and(relieved)
     }
 
+    /// Evicts up to about `bytes` of the oldest journal copies. Returns 0 only if none can go.
+    pub(crate) fn evict_journals(
+        &mut self,
+        bytes: u64,
+        space: &mut Space,
+        log: &mut Log,
+        env: &mut Env,
+    ) -> Step<u64> {
+        self.journals.evict(bytes, space, log, env)
+    }
+
     pub(crate) fn note_journals_gave_way(&mut self, now: SteadyTime) {
         self.journals.warn(now);
     }

@@ -71,5 +71,5 @@ fn problems_are_counted_by_kind_beyond_those_that_are_listed() {
     let Reply::OutgoingReport(lanes) = world.call(ship, Command::OutgoingReport) else {
         panic!("not a report of outgoing queues")
     };
-    assert_eq!(lanes.iter().filter(|(_, kind)| kind == "queue_missing").count(), 60);
+    assert_eq!(lanes.iter().filter(|(_, kind, _)| kind == "queue_missing").count(), 60);
 }

@@ -1,0 +1,203 @@
+//! The life of a body file: it is written, synced, referenced, read, and deleted.
+//!
+//! Two rules keep a crash from losing a body. A file is on disk, with its name, before the first
+//! change that refers to it is recorded. And it is deleted only after the change that removed its
+//! last reference is on disk. Recovery replays the whole log, from whichever checkpoint it starts,
+//! so it never arrives at a state that needs a deleted file. Any other file that a crash leaves
+//! behind is an orphan, and is deleted at the next start.
+
+mod reads;
+mod writes;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use waypost_api::Period;
+
+pub(crate) use self::reads::Reads;
+pub use self::writes::WriteProgress;
+use self::writes::Writes;
+use super::env::{Chore, Env};
+use super::log::Log;
+use crate::body::BodyId;
+use crate::change::Change;
+use crate::io::{BodyEvent, BodyJob, StoreJob, WriteFailure};
+use crate::schedule::Step;
+use crate::units::LogOffset;
+use crate::values::PartialBody;
+
+/// A partial file that has made no progress for this long is deleted.
+pub const PARTIAL_BODY_LIFETIME: Period = Period::seconds(7 * 86_400);
+
+/// Decides when body files are written, read and deleted.
+///
+/// Invariant: every file that the state refers to is in `complete` or, until the end of the turn in
+/// which it got its first entry, finished in `writes`.
+#[derive(Default)]
+pub(crate) struct Bodies {
+    pub(crate) writes: Writes,
+    pub(crate) reads: Reads,
+    /// The files that are whole and on disk, and that messages refer to or have just referred to.
+    complete: BTreeSet<BodyId>,
+    /// The files to delete, each once the log is synced up to its offset.
+    doomed: VecDeque<(LogOffset, BodyId)>,
+    /// The bytes of journal copies that are still to be evicted for a refused body.
+    room_wanted: u64,
+    /// A file has stopped counting against the limits, and the engine has yet to be told.
+    has_freed_room: bool,
+}
+
+impl Bodies {
+    /// Takes over what the last run has left. `on_disk` has the size of each file that was found,
+    /// and `orphans` are those of them to delete.
+    pub(crate) fn start(
+        &mut self,
+        on_disk: &BTreeMap<BodyId, u64>,
+        orphans: Vec<BodyId>,
+        log: &mut Log,
+        env: &mut Env,
+    ) {
+        for (id, partial) in log.state().body_files.partial.clone() {
+            if on_disk.get(&id).is_some_and(|size| *size >= partial.synced.len) {
+                self.writes.resume(id, &partial);
+            } else {
+                // A backup leaves partial files out, and a power cut can undo a new file's name.
+                log.record(Change::PartialBody { id, partial: None });
+            }
+        }
+        for id in orphans {
+            env.submit(StoreJob::Body(BodyJob::Delete(id)));
+        }
+        self.expire(log, env);
+    }
+
+    /// Notes the files that the recovered state refers to. Call it before any change is recorded.
+    pub(crate) fn recovered(log: &Log) -> Self {
+        Self { complete: log.state().body_files.referenced().collect(), ..Self::default() }
+    }
+
+    /// Ends the writing of a file. It is deleted unless an entry refers to it.
+    pub(crate) fn release(&mut self, id: BodyId, log: &mut Log) {
+        if log.state().body_files.partial.contains_key(&id) {
+            log.record(Change::PartialBody { id, partial: None });
+        }
+        let Some(progress) = self.writes.remove(id) else { return };
+        self.has_freed_room = true;
+        if log.state().body_files.is_referenced(id) {
+            assert!(progress.is_finished, "body file {id} is referenced before it is on disk");
+            self.complete.insert(id);
+        } else {
+            self.doomed.push_back((log.head(), id));
+        }
+    }
+
+    /// Whether a file has been released since the last call.
+    pub(crate) fn take_has_freed_room(&mut self) -> bool {
+        std::mem::take(&mut self.has_freed_room)
+    }
+
+    /// Acts on the changes of references in this turn, before their frame is written. A move removes
+    /// an entry and adds another, so only the count at the end of a turn means anything.
+    ///
+    /// Returns how far the log must be synced for the deletions that wait, if any do.
+    pub(crate) fn settle_references(&mut self, log: &mut Log, env: &mut Env) -> Option<LogOffset> {
+        for id in log.state_mut().take_changed_body_files() {
+            if self.writes.progress(id).is_ok() {
+                self.release(id, log);
+            } else if log.state().body_files.is_referenced(id) {
+                assert!(self.complete.contains(&id), "body file {id} is referenced, but is gone");
+            } else {
+                self.complete.remove(&id);
+                self.doomed.push_back((log.head(), id));
+            }
+        }
+        self.delete_due(log, env);
+        self.doomed.back().map(|(offset, _)| *offset)
+    }
+
+    pub(crate) fn delete_due(&mut self, log: &Log, env: &mut Env) {
+        while let Some((_, id)) = self.doomed.pop_front_if(|(offset, _)| *offset <= log.synced()) {
+            assert!(!log.state().body_files.is_referenced(id), "body file {id} is still needed");
+            env.submit(StoreJob::Body(BodyJob::Delete(id)));
+        }
+    }
+
+    /// `may_record` says whether the log takes a record of a partial file's progress. Without that
+    /// record, a restart only resumes from an earlier point.
+    pub(crate) fn on_event(
+        &mut self,
+        event: BodyEvent,
+        may_record: bool,
+        log: &mut Log,
+        env: &mut Env,
+    ) {
+        match event {
+            BodyEvent::Read { range, result } => self.reads.on_read(range, result, env),
+            BodyEvent::Written { id, bytes, result } => {
+                self.writes.on_written(id, bytes);
+                if let Err(cause) = result {
+                    self.fail(id, &cause, log, env);
+                }
+            }
+            BodyEvent::Synced { id, result: Err(cause) } => self.fail(id, &cause, log, env),
+            BodyEvent::Synced { id, result: Ok(()) } => {
+                let Some(synced) = self.writes.on_synced(id, env) else { return };
+                if may_record && let Some(known) = log.state().body_files.partial.get(&id) {
+                    let touched = log.time().clock();
+                    let partial = Some(PartialBody { synced, touched, ..known.clone() });
+                    log.record(Change::PartialBody { id, partial });
+                }
+            }
+        }
+    }
+
+    /// A failed write or fsync is never tried again, since the system may have dropped the data.
+    fn fail(&mut self, id: BodyId, failure: &WriteFailure, log: &mut Log, env: &mut Env) {
+        let Some(size) = self.writes.note_failure(id, &failure.cause) else { return };
+        self.release(id, log);
+        if failure.is_disk_full {
+            self.room_wanted = self.room_wanted.max(size);
+            env.schedule.now(Chore::RoomForBodies);
+        }
+    }
+
+    /// Has journal copies give way to a body that the disk has refused, so that its next try fits.
+    /// `evict` removes copies of up to the given size, and returns how much it has removed.
+    pub(crate) fn make_room(&mut self, mut evict: impl FnMut(u64) -> Step<u64>) -> Step<()> {
+        while self.room_wanted > 0 {
+            self.room_wanted = match evict(self.room_wanted)? {
+                0 => 0,
+                evicted => self.room_wanted.saturating_sub(evicted),
+            };
+        }
+        Ok(())
+    }
+
+    /// Ends the partial files and the unclaimed reads that are too old.
+    pub(crate) fn expire(&mut self, log: &mut Log, env: &mut Env) {
+        self.reads.expire(env);
+        let clock = log.time().clock();
+        let partial = log.state().body_files.partial.iter();
+        let ends: Vec<_> =
+            partial.map(|(id, partial)| (*id, partial.touched + PARTIAL_BODY_LIFETIME)).collect();
+        for (id, end) in ends {
+            if end <= clock {
+                self.release(id, log);
+            } else {
+                env.run_after(end.since(clock), Chore::Bodies);
+            }
+        }
+    }
+
+    pub(crate) fn check_invariants(&self, log: &Log) {
+        let files = &log.state().body_files;
+        assert!(self.doomed.iter().is_sorted_by_key(|(offset, _)| *offset));
+        assert!(self.doomed.iter().all(|(_, id)| !files.is_referenced(*id)));
+        for id in files.referenced() {
+            let is_finished = self.writes.progress(id).is_ok_and(|progress| progress.is_finished);
+            assert!(self.complete.contains(&id) || is_finished, "body file {id} is not on disk");
+        }
+        for id in files.partial.keys() {
+            assert!(self.writes.progress(*id).is_ok() && !files.is_referenced(*id));
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! What can be done to a unit while its files are on their way.
+
+use waypost_api::{Action, Command, Outgoing, Properties, Select, Source, Steer};
+use waypost_sim::{bodies, seconds};
+
+use super::{Large, assert_receives, progress, run_until_no_files, run_until_sent, ship_and_shore};
+
+fn to_shore() -> Outgoing {
+    Outgoing { host: "shore".parse().unwrap(), queue: None }
+}
+
+#[test]
+fn a_paused_transfer_stands_still_and_then_goes_on() {
+    let (mut world, ship, shore) = ship_and_shore();
+    let sent = Large::File.send(&mut world, ship, "orders@shore", 1);
+    run_until_sent(&mut world, ship, 30);
+    world.call(ship, Command::Steer { outgoing: to_shore(), steer: Steer::Pause });
+    let at_pause = progress(&mut world, ship);
+    world.run_for(seconds(120));
+    assert_eq!(progress(&mut world, ship), at_pause);
+    world.call(ship, Command::Steer { outgoing: to_shore(), steer: Steer::Resume });
+    world.run_until_delivered();
+    assert_receives(&mut world, shore, "orders", &sent);
+}
+
+#[test]
+fn a_unit_that_is_purged_on_its_way_never_arrives_and_leaves_no_file() {
+    for large in Large::ALL {
+        let (mut world, ship, shore) = ship_and_shore();
+        let sent = large.send(&mut world, ship, "orders@shore", 1);
+        run_until_sent(&mut world, ship, 30);
+        let source = Source::Outgoing(to_shore());
+        world.call(
+            ship,
+            Command::Transfer { source, select: Select::All, action: Action::DeadLetter },
+        );
+        run_until_no_files(&mut world, shore);
+        assert_eq!(progress(&mut world, ship), None);
+
+        let dead = world.dead_letters(ship);
+        assert_eq!(dead.len(), sent.len());
+        assert!(dead.iter().all(|it| !it.history.as_ref().unwrap().outcome_unknown));
+        world.send(ship, "orders@shore", "next");
+        world.run_until_delivered();
+        assert_eq!(world.drain(shore, "orders"), ["next"]);
+    }
+}
+
+#[test]
+fn a_message_expires_on_its_way_and_is_withdrawn_once_there_is_a_link() {
+    let (mut world, ship, shore) = ship_and_shore();
+    let brief = Properties { time_to_reach_queue: Some(seconds(40)), ..Properties::default() };
+    Large::File.send_with(&mut world, ship, "orders@shore", 1, &brief);
+    run_until_sent(&mut world, ship, 10);
+    world.cut_link(ship, shore);
+    world.run_until("the message has expired", |world| world.outgoing(ship).is_empty());
+    world.heal_link(ship, shore);
+    world.create_queue(shore, "other");
+    world.send(ship, "other@shore", "links them");
+    run_until_no_files(&mut world, shore);
+    assert_eq!(world.queue(shore, "orders").ready, 0);
+}
+
+#[test]
+fn an_urgent_message_passes_a_transfer() {
+    let (mut world, ship, shore) = ship_and_shore();
+    let sent = Large::Inline.send(&mut world, ship, "orders@shore", 1);
+    run_until_sent(&mut world, ship, 10);
+    let urgent = Properties { priority: 7.try_into().unwrap(), ..Properties::default() };
+    world.send_with(ship, "orders@shore", "urgent", urgent);
+    world.run_until("a message has arrived", |world| world.queue(shore, "orders").ready > 0);
+    assert_eq!(bodies(&world.receive_all(shore, "orders")), ["urgent"]);
+    world.run_until_delivered();
+    assert_receives(&mut world, shore, "orders", &sent);
+}
