@@ -1,5 +1,6 @@
 //! The `waypost` program: the node, and the commands that talk to it.
 
+mod bodies;
 mod choosing;
 mod commands;
 mod confirming;

@@ -6,6 +6,7 @@ use indicatif::ProgressBar;
 use waypost_client::Delivery;
 pub(crate) use waypost_node::MessageView;
 
+use crate::bodies::Bodies;
 use crate::{progress, terminal};
 
 const BUFFER_BYTES: usize = 128 << 10;
@@ -27,10 +28,21 @@ impl Style {
         }
     }
 
-    pub(crate) fn write(self, output: &mut dyn Write, delivery: &Delivery) -> io::Result<()> {
+    /// Whether a body can be printed piece by piece. JSON needs the whole body to choose between
+    /// text and Base64, and [`print`] escapes all its output at once for a terminal.
+    pub(crate) fn can_stream(self) -> bool {
+        !matches!(self, Self::Json) && !io::stdout().is_terminal()
+    }
+
+    pub(crate) fn write(
+        self,
+        output: &mut dyn Write,
+        delivery: &Delivery,
+        bodies: &Bodies,
+    ) -> io::Result<()> {
         match self {
-            Self::Bytes => return output.write_all(&delivery.message.body),
-            Self::BytesAndNewline => output.write_all(&delivery.message.body)?,
+            Self::Bytes => return bodies.write(output, delivery),
+            Self::BytesAndNewline => bodies.write(output, delivery)?,
             Self::Json => serde_json::to_writer(&mut *output, &MessageView::of(delivery))?,
         }
         output.write_all(b"\n")

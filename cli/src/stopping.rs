@@ -3,11 +3,11 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use indicatif::ProgressBar;
 use tokio_util::sync::CancellationToken;
 use waypost_client::Options;
 
 use crate::outcome::notice;
+use crate::progress;
 
 /// Work that is not stuck has ended by then, and nothing needs explaining.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
@@ -24,7 +24,6 @@ pub(crate) async fn see_through<T>(
     work: impl Future<Output = T>,
     awaited: Awaited,
     stop: &CancellationToken,
-    progress: &ProgressBar,
 ) -> T {
     let mut work = pin!(work);
     let overdue = async {
@@ -46,6 +45,6 @@ pub(crate) async fn see_through<T>(
                             stops at once, and they are delivered again"
             .to_owned(),
     };
-    progress.suspend(|| notice(text));
+    progress::suspend(|| notice(text));
     work.await
 }

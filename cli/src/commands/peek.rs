@@ -2,10 +2,10 @@
 
 use std::io;
 
-use anyhow::Context as _;
 use waypost_client::api::{Peek, Source, limits};
 use waypost_client::{Address, Class, Cursor, Delivery, Period};
 
+use crate::bodies::{self, Bodies};
 use crate::choosing::{Matching, conclude};
 use crate::context::Context;
 use crate::outcome::Outcome;
@@ -57,7 +57,9 @@ pub(super) async fn show(
     let several = options.all || options.table || options.count.is_some();
     let wanted = if several { options.count } else { Some(1) };
     let style = Style::choose(json, several);
-    let mut browser = context.client().await?.browse(source);
+    let client = context.client().await?;
+    let mut browser = client.browse(source);
+    browser.streaming = style.can_stream() && !options.table;
     browser.peek = Peek {
         after: options.after,
         wait: options.wait.unwrap_or_default(),
@@ -75,15 +77,18 @@ pub(super) async fn show(
             break;
         }
         found += page.len() as u64;
+        let bodies = Bodies::new(&client);
         let printing = tokio::task::spawn_blocking(move || {
             printing::print(|output| match options.table {
                 true => output.write_all(&list(&page).aligned().map_err(io::Error::other)?),
-                false => page.iter().try_for_each(|delivery| style.write(output, delivery)),
+                false => {
+                    page.iter().try_for_each(|delivery| style.write(output, delivery, &bodies))
+                }
             })
         });
         match printing.await? {
             Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => return Ok(Outcome::Done),
-            written => written.context("cannot write to standard output")?,
+            written => written.map_err(|error| bodies::explain(error, "standard output"))?,
         }
         progress.set_position(found);
     }

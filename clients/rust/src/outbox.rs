@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use waypost_api::wire::client::Welcome;
-use waypost_api::{Commit, CommitMode, Confirm, Sending, Settle, limits};
+use waypost_api::{Commit, CommitMode, Confirm, Sending, Settle, UploadId, limits};
 
 use crate::answer::{Answer, PendingSend, Waiter};
 use crate::request::Call;
@@ -31,6 +31,8 @@ pub(crate) enum Entry {
 pub(crate) struct Draft {
     pub(crate) commit: Commit,
     pub(crate) bytes: usize,
+    /// Holds the body of the commit's only message.
+    pub(crate) upload: Option<UploadId>,
     messages: u32,
     /// The most copies that its sends can make.
     copies: usize,
@@ -74,6 +76,7 @@ impl Draft {
     /// Whether a send or a settle may still join.
     pub(crate) fn is_open(&self) -> bool {
         self.commit.mode != CommitMode::Transaction
+            && self.upload.is_none()
             && self.bytes < FULL_BYTES
             && self.items() < FULL_ITEMS
             && self.copies < limits::COMMIT_MESSAGES / 2
@@ -157,6 +160,21 @@ impl Outbox {
         PendingSend { waiter: Waiter::new(answer), index }
     }
 
+    /// The message gets a commit of its own, because a lost upload refuses its whole commit.
+    pub(crate) fn send_upload(
+        &mut self,
+        to: &Destination,
+        message: Message,
+        upload: UploadId,
+    ) -> Result<PendingSend> {
+        self.admit(&message)?;
+        let mut draft = Draft { upload: Some(upload), ..Draft::new(self.mode, self.confirm) };
+        let index = draft.add_send(to, message);
+        let answer = Arc::<Answer>::default();
+        self.push_batch(Batch { draft, answer: answer.clone() });
+        Ok(PendingSend { waiter: Waiter::new(answer), index })
+    }
+
     /// A send that has failed before it was queued.
     pub(crate) fn refuse(&mut self, error: Error) -> PendingSend {
         self.send_failed = true;
@@ -201,6 +219,13 @@ impl Outbox {
                      split it, or raise the limit in the node's settings"
                 ),
             ));
+        }
+        if size as u64 > limits::LARGEST_MESSAGE_BYTES {
+            let cause = format!(
+                "the message has {size} bytes, which is too many to send from memory; stream it \
+                 with `Client::send_from`"
+            );
+            return Err(Error::refused(ErrorCode::TooLarge, cause));
         }
         if message.weight() - size > limits::PROPERTIES_BYTES {
             message.properties().check()?;

@@ -10,12 +10,15 @@ pub struct Browser {
     client: Client,
     /// What the next page asks for.
     pub peek: Peek,
+    /// Leave large bodies at the node, for [`Client::read_body`].
+    pub streaming: bool,
 }
 
 impl Browser {
     /// The messages after the last page. Empty at the end of the queue.
     pub async fn next_page(&mut self) -> Result<Vec<Delivery>> {
-        let page = self.client.peek(self.peek.clone()).await?;
+        let command = if self.streaming { Command::PeekStreaming } else { Command::Peek };
+        let page = self.client.ask_for_page(command(self.peek.clone())).await?;
         self.peek.after = page.last().map(Delivery::cursor).or(self.peek.after);
         Ok(page)
     }
@@ -24,7 +27,11 @@ impl Browser {
 impl Client {
     /// Shows the messages that `peek` asks for, and leaves them in their queue.
     pub async fn peek(&self, peek: Peek) -> Result<Vec<Delivery>> {
-        match self.call(Command::Peek(peek)).await? {
+        self.ask_for_page(Command::Peek(peek)).await
+    }
+
+    async fn ask_for_page(&self, command: Command) -> Result<Vec<Delivery>> {
+        match self.call(command).await? {
             Reply::Messages(messages) => Ok(messages),
             _ => Err(Error::unexpected_reply()),
         }
@@ -32,7 +39,11 @@ impl Client {
 
     /// Starts before the first message, with pages of up to 1,024.
     pub fn browse(&self, source: Source) -> Browser {
-        Browser { client: self.clone(), peek: Peek { max: 1024, ..Peek::first(source) } }
+        Browser {
+            client: self.clone(),
+            peek: Peek { max: 1024, ..Peek::first(source) },
+            streaming: false,
+        }
     }
 
     /// Shows the message with this id, if the queue holds it now.

@@ -10,11 +10,14 @@ use waypost_api::{Command, Reply, Take};
 
 use crate::lease::Taker;
 use crate::outbox::Entry;
-use crate::request::{Asker, Call};
+use crate::request::{Asker, Call, asks_for_messages};
 use crate::{Client, Delivery, Error, Received, Result};
 
 /// A queued call's id, and the flag that cancels the call.
 type Ticket = (u64, Arc<AtomicBool>);
+
+/// Either `Command::Take` or `Command::TakeStreaming`.
+pub(crate) type TakeCommand = fn(Take) -> Command;
 
 /// The answer to a request that is already queued. Dropping it cancels a take or a peek.
 #[derive(Debug)]
@@ -38,7 +41,7 @@ impl<T> Pending<T> {
         });
         match unsent {
             Some(Entry::Call(call)) => call.answer_empty(),
-            _ => drop(self.client.queue_call(Command::Cancel { request: id }, Asker::Nobody)),
+            _ => self.client.tell(Command::Cancel { request: id }),
         }
     }
 }
@@ -62,7 +65,7 @@ impl<T> Drop for Pending<T> {
 impl Client {
     /// Any command of the node. Queued now, behind all earlier requests.
     pub fn call(&self, command: Command) -> Pending<Reply> {
-        let waits = matches!(command, Command::Take(_) | Command::Peek(_));
+        let waits = asks_for_messages(&command);
         let (caller, answer) = oneshot::channel();
         let ticket = self.queue_call(command, Asker::Caller(caller));
         Pending { client: self.clone(), cancellable: ticket.filter(|_| waits), answer }
@@ -70,7 +73,16 @@ impl Client {
 
     /// Leases up to `take.max` messages. Their leases are renewed for as long as they are held.
     pub async fn take(&self, take: Take) -> Result<Vec<Received>> {
-        let mut messages = self.queue_take(take, Arc::default()).await?;
+        self.take_with(Command::Take, take).await
+    }
+
+    /// Like [`Self::take`], but large bodies stay at the node, for [`Self::read_body`].
+    pub async fn take_streaming(&self, take: Take) -> Result<Vec<Received>> {
+        self.take_with(Command::TakeStreaming, take).await
+    }
+
+    async fn take_with(&self, command: TakeCommand, take: Take) -> Result<Vec<Received>> {
+        let mut messages = self.queue_take(command, take, Arc::default()).await?;
         messages.iter_mut().for_each(Received::hand_out);
         Ok(messages)
     }
@@ -78,6 +90,7 @@ impl Client {
     /// A take whose messages are released if they are dropped before they are handed out.
     pub(crate) fn queue_take(
         &self,
+        command: TakeCommand,
         take: Take,
         returned: Arc<AtomicBool>,
     ) -> Pending<Vec<Received>> {
@@ -95,8 +108,13 @@ impl Client {
                 None
             }
         };
-        let cancellable = self.queue_call(Command::Take(take), Asker::Taker(Box::new(on_answer)));
+        let cancellable = self.queue_call(command(take), Asker::Taker(Box::new(on_answer)));
         Pending { client: self.clone(), cancellable, answer }
+    }
+
+    /// Queues a command whose answer nobody needs, and which is not worth reconnecting for.
+    pub(crate) fn tell(&self, command: Command) {
+        self.queue_call(command, Asker::Nobody);
     }
 
     /// `None` if the client is closed.

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
-use waypost_api::{Take, limits};
+use waypost_api::{Command, Take, limits};
 
+use crate::pending::TakeCommand;
 use crate::{Address, Client, Filter, Pending, Period, Received};
 
 const BATCH_TIME: Duration = Duration::from_millis(50);
@@ -26,11 +27,19 @@ pub struct ReceiveOptions {
     pub filter: Filter,
     /// Hold each group's messages alone, so that competing consumers keep their order.
     pub ordered: bool,
+    /// Leave large bodies at the node. Every body must then be read with [`Client::read_body`].
+    pub streaming: bool,
 }
 
 impl Default for ReceiveOptions {
     fn default() -> Self {
-        Self { prefetch: 4096, lease: limits::DEFAULT_LEASE, filter: Filter::Any, ordered: false }
+        Self {
+            prefetch: 4096,
+            lease: limits::DEFAULT_LEASE,
+            filter: Filter::Any,
+            ordered: false,
+            streaming: false,
+        }
     }
 }
 
@@ -40,6 +49,7 @@ pub(crate) struct Prefetcher {
     client: Client,
     /// The request for a batch, except for its `max` and `wait`.
     template: Take,
+    command: TakeCommand,
     batch_size: AtomicU32,
     largest_batch: u32,
     /// Set when the program puts a message back into its queue.
@@ -63,6 +73,7 @@ impl Prefetcher {
         Self {
             client,
             template,
+            command: if options.streaming { Command::TakeStreaming } else { Command::Take },
             batch_size: AtomicU32::new(1),
             largest_batch: (options.prefetch / batches_held).clamp(1, limits::BATCH_MESSAGES),
             returned: Arc::default(),
@@ -72,7 +83,7 @@ impl Prefetcher {
     /// Asks for the next batch. Messages that are dropped before they are handed out are released.
     pub(crate) fn take_batch(&self, wait: Period) -> Pending<Vec<Received>> {
         let take = Take { max: self.batch_size(), wait, ..self.template.clone() };
-        self.client.queue_take(take, self.returned.clone())
+        self.client.queue_take(self.command, take, self.returned.clone())
     }
 
     pub(crate) fn batch_size(&self) -> u32 {

@@ -41,6 +41,12 @@ pub(crate) enum Asker {
     Nobody,
 }
 
+/// Whether `command` is a take or a peek.
+pub(crate) fn asks_for_messages(command: &Command) -> bool {
+    use Command::{Peek, PeekStreaming, Take, TakeStreaming};
+    matches!(command, Take(_) | Peek(_) | TakeStreaming(_) | PeekStreaming(_))
+}
+
 impl Call {
     pub(crate) fn new(counter: &AtomicU64, command: Command, asker: Asker) -> Self {
         let id = 2 * counter.fetch_add(1, Ordering::Relaxed);
@@ -88,6 +94,10 @@ impl Call {
             self.command,
             Take(_)
                 | Peek(_)
+                | TakeStreaming(_)
+                | PeekStreaming(_)
+                | ReadBody(_)
+                | BeginUpload { .. }
                 | AwaitDelivery { .. }
                 | AwaitDeliveryAt { .. }
                 | ShowOutgoing(_)
@@ -109,13 +119,11 @@ impl Call {
 
     /// Whether the node may keep it unanswered for long.
     pub(crate) fn waits(&self) -> bool {
-        matches!(
-            self.command,
-            Command::Take(_)
-                | Command::Peek(_)
-                | Command::AwaitDelivery { .. }
-                | Command::AwaitDeliveryAt { .. }
-        )
+        asks_for_messages(&self.command)
+            || matches!(
+                self.command,
+                Command::AwaitDelivery { .. } | Command::AwaitDeliveryAt { .. }
+            )
     }
 
     /// Notes that the connection ended before the answer. Returns whether the node hangs up
@@ -130,8 +138,8 @@ impl Call {
     pub(crate) fn prepare(&mut self) {
         self.transmitted_at = Instant::now();
         let wait = match &mut self.command {
-            Command::Take(take) => &mut take.wait,
-            Command::Peek(peek) => &mut peek.wait,
+            Command::Take(take) | Command::TakeStreaming(take) => &mut take.wait,
+            Command::Peek(peek) | Command::PeekStreaming(peek) => &mut peek.wait,
             Command::AwaitDelivery { wait, .. } | Command::AwaitDeliveryAt { wait, .. } => wait,
             _ => return,
         };

@@ -12,6 +12,7 @@ use waypost_client::{Address, Client, Error, Period, Received};
 
 use self::output::Output;
 use self::written::Written;
+use crate::bodies::Bodies;
 use crate::choosing::{Matching, conclude};
 use crate::context::Context;
 use crate::outcome::{Outcome, notice};
@@ -76,7 +77,11 @@ async fn receive(arguments: Arguments, client: &Client) -> anyhow::Result<Outcom
     let most = if out_dir.is_some() { FILES_AT_ONCE } else { limits::BATCH_MESSAGES };
     // With a folder, standard output only lists what is on disk, so its reader does not matter.
     let reader = Reader::of_standard_output()?.filter(|_| out_dir.is_none());
-    let output = Output { style: Style::choose(json, several), folder: out_dir };
+    let output = Output {
+        style: Style::choose(json, several),
+        folder: out_dir,
+        bodies: Bodies::new(client),
+    };
     let stop = signals::stop_token()?;
     let may_overlap = several
         && !ordered
@@ -88,12 +93,16 @@ async fn receive(arguments: Arguments, client: &Client) -> anyhow::Result<Outcom
     let receiving = async {
         while wanted != Some(found) {
             let max = wanted.map_or(u64::MAX, |wanted| wanted - found).min(most.into()) as u32;
-            let taking =
-                stop.run_until_cancelled(next(client, Take { max, ..take.clone() }, follow));
+            let taking = stop.run_until_cancelled(next(
+                client,
+                Take { max, ..take.clone() },
+                &output,
+                follow,
+            ));
             let messages = written.remove_during(taking, &stop).await.transpose()?;
             let Some(messages) = messages.filter(|messages| !messages.is_empty()) else { break };
             let delivering = deliver(messages, &output, reader.as_ref());
-            let delivering = see_through(delivering, Awaited::Reader, &stop, &progress);
+            let delivering = see_through(delivering, Awaited::Reader, &stop);
             let (messages, result) = written.remove_during(delivering, &stop).await?;
             if result.is_err() {
                 undelivered = messages;
@@ -153,10 +162,20 @@ async fn is_unordered(client: &Client, queue: &Address) -> bool {
 }
 
 /// With `follow`, waits for a node that is away, however long.
-async fn next(client: &Client, take: Take, follow: bool) -> Result<Vec<Received>, Error> {
+async fn next(
+    client: &Client,
+    take: Take,
+    output: &Output,
+    follow: bool,
+) -> Result<Vec<Received>, Error> {
     let mut has_told = false;
     loop {
-        match client.take(take.clone()).await {
+        let taken = if output.can_stream() {
+            client.take_streaming(take.clone()).await
+        } else {
+            client.take(take.clone()).await
+        };
+        match taken {
             Err(error) if follow && error.may_pass() => {
                 if !has_told {
                     notice(format!("waiting: {error}"));

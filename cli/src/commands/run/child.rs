@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStderr, Command};
+use tokio::process::{Child, ChildStderr, ChildStdin, Command};
 use tokio::sync::watch;
 use tokio::time;
-use waypost_client::{Address, Class, Delivery, MachineName, Period, location};
+use waypost_client::{Address, Class, Client, Delivery, MachineName, Period, location};
 
 use crate::output::word;
 use crate::reader::Reader;
@@ -22,6 +22,7 @@ const KEPT_ERROR_BYTES: usize = 1024;
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
 pub(super) struct Trigger {
+    pub(super) client: Client,
     pub(super) command: Vec<OsString>,
     pub(super) timeout: Option<Period>,
     pub(super) queue: Address,
@@ -44,16 +45,23 @@ impl Trigger {
             ),
         };
         let mut input = running.0.stdin.take();
-        let body = delivery.message.body.clone();
-        // A command need not read its input.
-        let feeding = tokio::spawn(async move { input.as_mut()?.write_all(&body).await.ok() });
         let (tail, last_words) = watch::channel(Vec::new());
         let copying = tokio::spawn(copy_errors(running.0.stderr.take(), tail));
 
         let limit = self.timeout.unwrap_or(Period::MAX);
-        let ended = time::timeout(limit.into(), running.0.wait()).await;
+        let ended = tokio::select! {
+            biased;
+            ended = time::timeout(limit.into(), running.0.wait()) => {
+                ended.map_err(|_| format!("killed at the time limit of {limit}"))
+            }
+            Err(cause) = self.feed(&mut input, delivery) => {
+                Err(format!("killed because its input broke off ({cause})"))
+            }
+        };
+        // The command is killed before its input is closed, so that it cannot take the start of a
+        // body for all of it.
         drop(running);
-        feeding.abort();
+        drop(input);
         let _ = time::timeout(LAST_WORDS, copying).await;
         let end = match ended {
             Ok(status) => match status.context("cannot wait for the command")? {
@@ -63,12 +71,30 @@ impl Trigger {
                 }
                 status => status.to_string(),
             },
-            Err(_) => format!("killed at the time limit of {limit}"),
+            Err(killed) => killed,
         };
         Ok(Err(match String::from_utf8_lossy(&last_words.borrow()).trim() {
             "" => end,
             words => format!("{end}: {words}"),
         }))
+    }
+
+    /// Writes the body to `input`, and closes it. If the body cannot be read, `input` stays open.
+    async fn feed(
+        &self,
+        input: &mut Option<ChildStdin>,
+        delivery: &Delivery,
+    ) -> waypost_client::Result<()> {
+        let Some(pipe) = input else { return Ok(()) };
+        let mut body = self.client.read_body(delivery);
+        // A command need not read its input, so a failed write only ends the feeding.
+        while let Some(piece) = body.next_piece().await?
+            && pipe.write_all(&piece).await.is_ok()
+        {}
+        // On Windows a write only starts, and this waits for the last one.
+        let _ = pipe.flush().await;
+        *input = None;
+        Ok(())
     }
 
     fn command_for(&self, delivery: &Delivery) -> Command {
@@ -88,7 +114,7 @@ impl Trigger {
     }
 
     /// Those without a value are set empty, so that none is inherited.
-    fn variables(&self, delivery: &Delivery) -> [(&'static str, Option<String>); 17] {
+    fn variables(&self, delivery: &Delivery) -> [(&'static str, Option<String>); 18] {
         let properties = delivery.message.properties();
         let class = Some(delivery.class()).filter(|class| *class != Class::Normal);
         let error = delivery.history.as_ref().and_then(|history| history.last_error());
@@ -105,6 +131,7 @@ impl Trigger {
             ("WAYPOST_FROM", Some(delivery.from.to_string())),
             ("WAYPOST_LABEL", Some(properties.label.clone())),
             ("WAYPOST_SENT_AT", Some(delivery.sent_at.to_string())),
+            ("WAYPOST_SIZE", Some(delivery.size.to_string())),
             ("WAYPOST_ATTEMPTS", Some(delivery.attempts.to_string())),
             ("WAYPOST_PRIORITY", Some(properties.priority.get().to_string())),
             ("WAYPOST_CORRELATION_ID", properties.correlation_id.clone()),

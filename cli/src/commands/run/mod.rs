@@ -56,8 +56,15 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     let data = context.data()?;
     let reader = Reader::of_standard_output()?;
     let machine = client.machine();
-    let trigger =
-        Arc::new(Trigger { command, timeout, queue: queue.clone(), machine, data, reader });
+    let trigger = Arc::new(Trigger {
+        client: client.clone(),
+        command,
+        timeout,
+        queue: queue.clone(),
+        machine,
+        data,
+        reader,
+    });
     let cannot_run = Arc::new(OnceLock::new());
 
     let shared = (trigger, cannot_run.clone(), stop.clone());
@@ -82,7 +89,12 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
             }
         }
     };
-    let receive = ReceiveOptions { ordered, filter: matching.into(), ..ReceiveOptions::default() };
+    let receive = ReceiveOptions {
+        ordered,
+        filter: matching.into(),
+        streaming: true,
+        ..ReceiveOptions::default()
+    };
     let options = ConsumeOptions { concurrency, receive, until_idle: until_idle.map(Into::into) };
     let consumed = client.consume(queue, options, handler, stop.cancelled()).await;
     client.close().await;

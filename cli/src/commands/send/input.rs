@@ -8,7 +8,8 @@ use std::thread;
 use anyhow::{Context as _, anyhow, ensure};
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::sync::mpsc;
-use waypost_client::{Message, Properties};
+use waypost_client::api::limits;
+use waypost_client::{BodySource, Message, Properties};
 
 use crate::outcome::notice;
 use crate::output::size;
@@ -18,20 +19,25 @@ const LINES_AT_ONCE: usize = 2048;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(super) struct Input {
-    reader: Box<dyn Read + Send>,
+    origin: Origin,
     name: String,
+}
+
+enum Origin {
+    Argument(String),
+    File(File),
+    StandardInput,
 }
 
 impl Input {
     pub(super) fn open(body: Option<String>, file: Option<&Path>) -> anyhow::Result<Self> {
         Ok(match (body, file.filter(|path| *path != "-")) {
-            (Some(body), _) => {
-                Self { reader: Box::new(Cursor::new(body)), name: "the body".into() }
-            }
+            (Some(body), _) => Self { origin: Origin::Argument(body), name: "the body".into() },
             (None, Some(path)) => {
                 let name = path.display().to_string();
                 let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
-                Self { reader: Box::new(file), name }
+                ensure!(!path.is_dir(), "cannot read {name}: it is a folder; name a file");
+                Self { origin: Origin::File(file), name }
             }
             (None, None) => {
                 if io::stdin().is_terminal() {
@@ -41,25 +47,26 @@ impl Input {
                 // Fails if it is no pipe. A wider one wakes its writer less often.
                 #[cfg(target_os = "linux")]
                 let _ = rustix::pipe::fcntl_setpipe_size(io::stdin(), READ_BYTES);
-                Self { reader: Box::new(io::stdin()), name: "standard input".into() }
+                let origin = redirected_file().map_or(Origin::StandardInput, Origin::File);
+                Self { origin, name: "standard input".into() }
             }
         })
     }
 
-    /// The exact bytes. Stops reading as soon as there are more than `limit`.
-    pub(super) async fn whole(self, limit: u64) -> anyhow::Result<Bytes> {
-        tokio::task::spawn_blocking(move || {
-            let mut body = Vec::new();
-            let read = self.reader.take(limit + 1).read_to_end(&mut body);
-            read.with_context(|| format!("cannot read {}", self.name))?;
-            ensure!(body.len() as u64 <= limit, too_large("the message", limit));
-            Ok(body.into())
-        })
-        .await?
+    /// The exact bytes, as one body.
+    pub(super) fn whole(self) -> anyhow::Result<BodySource> {
+        match self.origin {
+            Origin::Argument(body) => Ok(BodySource::stream(Cursor::new(body))),
+            Origin::File(file) => {
+                BodySource::file(file).with_context(|| format!("cannot read {}", self.name))
+            }
+            Origin::StandardInput => Ok(BodySource::stream(tokio::io::stdin())),
+        }
     }
 
     /// A message for each line, in batches. A batch never waits for input that has not come.
     pub(super) fn lines(self, properties: Properties, limit: u64) -> Batches {
+        let limit = limit.min(limits::LARGEST_MESSAGE_BYTES);
         let (batches, receiver) = mpsc::channel(2);
         thread::spawn(move || {
             let mut splitter = Splitter::new(properties, limit, &batches);
@@ -74,9 +81,22 @@ impl Input {
 /// An error comes last, and is about the line after those given.
 pub(super) type Batches = mpsc::Receiver<anyhow::Result<Vec<Message>>>;
 
-fn too_large(what: &str, limit: u64) -> String {
+/// Standard input, if it is a regular file. As a file it has a size, and can be read again.
+fn redirected_file() -> Option<File> {
+    #[cfg(unix)]
+    let input = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned();
+    #[cfg(windows)]
+    let input = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned();
+    let file = File::from(input.ok()?);
+    file.metadata().ok()?.is_file().then_some(file)
+}
+
+fn too_large(limit: u64) -> String {
+    if limit == limits::LARGEST_MESSAGE_BYTES {
+        return format!("the line is over {}; send so large a body without --lines", size(limit));
+    }
     format!(
-        "{what} is over the node's limit of {} ({limit} bytes); split it, or raise the limit in \
+        "the line is over the node's limit of {} ({limit} bytes); split it, or raise the limit in \
          the node's settings",
         size(limit)
     )
@@ -115,11 +135,16 @@ impl<'a> Splitter<'a> {
         }
     }
 
-    fn split(&mut self, mut input: Input) -> anyhow::Result<()> {
+    fn split(&mut self, input: Input) -> anyhow::Result<()> {
+        let mut reader: Box<dyn Read> = match input.origin {
+            Origin::Argument(body) => Box::new(Cursor::new(body)),
+            Origin::File(file) => Box::new(file),
+            Origin::StandardInput => Box::new(io::stdin()),
+        };
         let mut chunk = vec![0; READ_BYTES];
         let mut unfinished = BytesMut::new();
         loop {
-            let count = match input.reader.read(&mut chunk) {
+            let count = match reader.read(&mut chunk) {
                 Ok(0)
                     if unfinished.is_empty()
                         || self.lines == 0 && unfinished == BYTE_ORDER_MARK =>
@@ -142,7 +167,7 @@ impl<'a> Splitter<'a> {
                 self.flush()?;
             }
             let longest = self.limit as usize + BYTE_ORDER_MARK.len() + "\r".len();
-            ensure!(unfinished.len() <= longest, too_large("the line", self.limit));
+            ensure!(unfinished.len() <= longest, too_large(self.limit));
         }
     }
 
@@ -156,7 +181,7 @@ impl<'a> Splitter<'a> {
                 body.advance(BYTE_ORDER_MARK.len());
             }
         }
-        ensure!(body.len() as u64 <= self.limit, too_large("the line", self.limit));
+        ensure!(body.len() as u64 <= self.limit, too_large(self.limit));
         self.lines += 1;
         self.batch_bytes += self.overhead_bytes + body.len();
         let mut message = self.template.clone();

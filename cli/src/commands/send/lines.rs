@@ -104,7 +104,7 @@ pub(super) async fn stream(
             }
         }
     };
-    see_through(sending, Awaited::Confirmations, stop, &progress).await;
+    see_through(sending, Awaited::Confirmations, stop).await;
     let Answers { tally, unknown, failure } = answers;
     match failure.map(anyhow::Error::from).or(input_failure) {
         Some(cause) => Err(cause.context(what_was_stored(tally.stored(), unknown))),
@@ -149,7 +149,7 @@ pub(super) async fn transaction(
         progress.set_position(lines);
     }
     let mut tally = Tally::default();
-    match see_through(transaction.commit(), Awaited::Confirmations, stop, &progress).await {
+    match see_through(transaction.commit(), Awaited::Confirmations, stop).await {
         Ok(results) => results.into_iter().for_each(|sent| tally.count(sent)),
         Err(error @ Error::Unknown(_)) => {
             return Err(error).context("all lines or none were stored");

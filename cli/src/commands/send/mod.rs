@@ -4,14 +4,11 @@ mod delivery;
 mod input;
 mod lines;
 mod properties;
+mod whole;
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, bail};
-use indicatif::ProgressBar;
-use waypost_client::{
-    Client, Destination, Error, MachineName, Message, Options, Period, Properties,
-};
+use waypost_client::{Client, Destination, MachineName, Options, Period, Properties};
 
 use self::delivery::Stored;
 use self::input::Input;
@@ -20,7 +17,6 @@ use crate::context::Context;
 use crate::outcome::{Outcome, WrongCall, notice};
 use crate::output::{self, Format, Table, counted};
 use crate::signals;
-use crate::stopping::{Awaited, see_through};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -97,13 +93,12 @@ pub(super) async fn send(arguments: Arguments, client: &Client) -> anyhow::Resul
     let to = destination(arguments.to, arguments.group)?;
     let properties = Properties::try_from(arguments.properties)?;
     let input = Input::open(arguments.body.filter(|body| body != "-"), arguments.file.as_deref())?;
-    let limit = client.max_message_bytes();
     let priority = Some(properties.priority);
     let mut stored = Stored { to, id: None, begun_at: output::now(), priority };
     let stop = signals::stop_token()?;
     // Once it is stored the send has succeeded, and a failure would make a script send it again.
     let printed = if arguments.lines {
-        let batches = input.lines(properties, limit);
+        let batches = input.lines(properties, client.max_message_bytes());
         let tally = if arguments.transaction {
             lines::transaction(client, &stored.to, batches, &stop).await?
         } else {
@@ -119,18 +114,7 @@ pub(super) async fn send(arguments: Arguments, client: &Client) -> anyhow::Resul
             })
         })
     } else {
-        let Some(body) = stop.run_until_cancelled(input.whole(limit)).await else {
-            bail!("nothing was stored: stopped by a signal");
-        };
-        let message = Message::new(body?).with_properties(properties);
-        let sending = client.send(&stored.to, message);
-        let sent = match see_through(sending, Awaited::Confirmations, &stop, &ProgressBar::hidden())
-            .await
-        {
-            Err(error @ Error::Unknown(_)) => Err(error)
-                .context("the message may be stored (with --key, sending it again is safe)")?,
-            result => result?,
-        };
+        let sent = whole::send(client, &stored.to, properties, input.whole()?, &stop).await?;
         if sent.duplicate {
             notice("this key was sent before, so nothing new was stored");
             stored.repeats(sent.id);

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use waypost_api::wire::client::Request;
-use waypost_api::{Command, Committed, Confirm, Numbering, Reply, SessionId};
+use waypost_api::{Command, Committed, Confirm, Numbering, Reply, SessionId, UploadCommit};
 
 use crate::answer::Answer;
 use crate::connection::Frames;
@@ -77,7 +77,7 @@ impl CommitsInFlight {
 
     pub(super) fn transmit(&mut self, batch: Batch, frames: &mut Frames) {
         let unawaited = batch.is_unawaited();
-        let Batch { draft: Draft { mut commit, bytes, .. }, answer } = batch;
+        let Batch { draft: Draft { mut commit, bytes, upload, .. }, answer } = batch;
         if unawaited {
             commit.confirm = commit.confirm.unawaited();
         }
@@ -90,7 +90,13 @@ impl CommitsInFlight {
             confirmed_below,
             repeat: false,
         });
-        let mut request = Request { id: 2 * number + 1, command: Command::Commit(commit) };
+        let command = match upload {
+            Some(upload) => {
+                Command::CommitUploads(UploadCommit { commit, uploads: vec![(0, upload)] })
+            }
+            None => Command::Commit(commit),
+        };
+        let mut request = Request { id: 2 * number + 1, command };
         frames.put(&mut request);
         self.bytes += bytes;
         self.commits.push_back(SentCommit {
@@ -105,7 +111,8 @@ impl CommitsInFlight {
     /// Transmits every commit again on a new connection, under the number that it had.
     pub(super) fn repeat(&mut self, frames: &mut Frames) {
         for sent in &mut self.commits {
-            if let Command::Commit(commit) = &mut sent.request.command
+            if let Command::Commit(commit) | Command::CommitUploads(UploadCommit { commit, .. }) =
+                &mut sent.request.command
                 && let Some(numbering) = &mut commit.numbering
             {
                 numbering.repeat = true;
