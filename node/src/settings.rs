@@ -133,8 +133,8 @@ impl Settings {
                 return Err((text.span(), cause));
             }
         }
-        let fits = |size: &ByteSize| (1..=limits::LARGEST_MESSAGE_BYTES).contains(&size.0);
-        let largest = ByteSize(limits::LARGEST_MESSAGE_BYTES);
+        let fits = |size: &ByteSize| (1..=limits::LARGEST_UPLOAD_BYTES).contains(&size.0);
+        let largest = ByteSize(limits::LARGEST_UPLOAD_BYTES);
         let rule = format!("max_message_size goes from 1 B to {largest}");
         let zero = "0 would allow nothing; give a limit, or leave the line out";
         let limit = |size| checked(size, |size: &ByteSize| size.0 > 0, zero);

@@ -11,6 +11,8 @@ import { bodyOf, likelyView, VIEWS } from "./body.js";
 import { transferButtons } from "./transfers.js";
 
 const SHOWN_BYTES = 128 << 10;
+/** A download needs the token, so it passes through the page before it is saved. */
+const DOWNLOADED_BYTES = 255 << 20;
 const ESCAPES = new Map(Object.entries({ n: "\n", r: "\r", t: "\t", 0: "\0" }));
 const SHOWN_APART = /^(body|body_base64|body_start_base64|events|headers|cursor|label)$/;
 
@@ -44,8 +46,15 @@ export function whyOf({ why, message: { error } }) {
     : prose(why);
 }
 
-/** @param {Place} place @param {string} id */
-async function download(place, id) {
+/** @param {Place} place @param {Message} message */
+async function download(place, { id, size: bytes }) {
+  if (bytes > DOWNLOADED_BYTES) {
+    const command = place.host ? "waypost outgoing peek" : "waypost peek";
+    throw new Error(
+      `The body has ${size(bytes)}, and the browser would have to hold all of it. ` +
+        `Save it with \`${command}\` and \`--id ${id} > FILE\`.`,
+    );
+  }
   const response = await request("GET", `/v1/messages/${id}/body`, { query: sourceOf(place) });
   const href = URL.createObjectURL(await response.blob());
   h("a", { href, download: `${id}.bin` }).click();
@@ -75,7 +84,7 @@ function body(place, message) {
         { class: "tools" },
         h("h3", {}, "Body"),
         h("div", { class: "segments" }, tabs),
-        button("Download", () => act(() => download(place, message.id))),
+        button("Download", () => act(() => download(place, message))),
       ),
       message.size
         ? h("pre", { class: chosen.toLowerCase(), tabindex: 0 }, shown)

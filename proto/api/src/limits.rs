@@ -10,7 +10,9 @@ pub const KEY_BYTES: usize = 512;
 pub const PROPERTIES_BYTES: usize = 64 << 10;
 /// The default limit of one body.
 pub const MESSAGE_BYTES: u64 = 64 << 20;
-/// The most that the limit of one body can be set to.
+/// The most that the limit of one body can be set to. So large a body must be uploaded in pieces.
+pub const LARGEST_UPLOAD_BYTES: u64 = 64 << 30;
+/// The largest body that a commit can carry whole.
 pub const LARGEST_MESSAGE_BYTES: u64 = 255 << 20;
 /// The most that one command adds to an upload, or reads of a body.
 pub const BODY_PIECE_BYTES: u32 = 1 << 20;

@@ -46,7 +46,7 @@ fn a_mistake_is_refused_with_file_line_and_cause() {
         ("\nlisten_on = 1", 2, "unknown field `listen_on`"),
         ("[queues.a]\n\nretrys = 1", 3, "unknown field `retrys`"),
         ("name = \"a b\"", 1, "not a machine name"),
-        ("\nmax_message_size = \"1 GiB\"", 2, "255"),
+        ("\nmax_message_size = \"65 GiB\"", 2, "64.0 GiB"),
         ("max_store_size = \"lots\"", 1, "lots"),
         ("max_clients = 0", 1, "allow nothing"),
         ("key_window = \"soon\"", 1, "not a duration"),

@@ -4,7 +4,7 @@ use bytes::{Bytes, BytesMut};
 use fe2o3_amqp_types::definitions::{AmqpError, LinkError};
 use fe2o3_amqp_types::messaging::DeliveryState;
 use fe2o3_amqp_types::performatives::Transfer;
-use waypost_api::Destination;
+use waypost_api::{Destination, limits};
 
 use super::fault::{Fault, fault, unsupported};
 use super::transfers::{Arrival, Credit, LinkId};
@@ -135,7 +135,12 @@ impl Inbound {
 /// Why a message cannot grow to `bytes` while others hold `other_bytes`.
 fn excess(bytes: usize, other_bytes: usize, largest: usize) -> Option<Fault> {
     if bytes > largest {
-        let cause = format!("the message is over {largest} bytes; raise max_message_size");
+        let remedy = if largest as u64 > limits::LARGEST_MESSAGE_BYTES {
+            "AMQP carries no more, so send it over HTTP or with `waypost send --file`"
+        } else {
+            "raise max_message_size"
+        };
+        let cause = format!("the message is over {largest} bytes; {remedy}");
         Some(fault(LinkError::MessageSizeExceeded, cause))
     } else if bytes + other_bytes > 2 * largest {
         let cause = "too many large messages are arriving at once; send one after another";

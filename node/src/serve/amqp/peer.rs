@@ -48,7 +48,9 @@ pub(super) struct Peer {
 impl Peer {
     pub(super) fn new(node: Handle, caller: Caller, clock: Clock) -> Self {
         let Welcome { machine, max_message_bytes } = node.welcome();
-        let largest_message_bytes = max_message_bytes as usize + limits::PROPERTIES_BYTES;
+        // A message is gathered in memory, so the limit of streamed bodies does not apply.
+        let largest_body_bytes = max_message_bytes.min(limits::LARGEST_MESSAGE_BYTES);
+        let largest_message_bytes = largest_body_bytes as usize + limits::PROPERTIES_BYTES;
         Self {
             sessions: Sessions::new(),
             requests: Requests::new(node.connect(caller.clone())),

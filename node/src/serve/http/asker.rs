@@ -58,14 +58,17 @@ impl Asker {
         self.call(Command::WhoAmI).await.map(drop)
     }
 
+    /// A client of the engine for one request alone.
+    pub(super) fn connect(&self) -> Connection {
+        self.node.connect_on(self.account.clone(), self.caller.clone())
+    }
+
     /// If the HTTP client hangs up, the connection is dropped with this future, which ends a wait.
     pub(super) async fn call(&self, command: Command) -> Answer<Reply> {
         let kept = self.kept_connection.lock().take();
         let kept = kept.filter(|(caller, kept)| *caller == self.caller && kept.is_open());
-        let (caller, mut connection) = kept.unwrap_or_else(|| {
-            let connection = self.node.connect_on(self.account.clone(), self.caller.clone());
-            (self.caller.clone(), connection)
-        });
+        let (caller, mut connection) =
+            kept.unwrap_or_else(|| (self.caller.clone(), self.connect()));
         let result = connection.call(command).await;
         let unchecked = [ErrorCode::Unauthorized, ErrorCode::StoreFailed];
         if !result.as_ref().is_err_and(|error| unchecked.contains(&error.code)) {

@@ -11,16 +11,16 @@ use bytesize::ByteSize;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout};
 use waypost_api::ErrorCode;
 
 use super::problem::{Answer, Problem};
-use crate::budget::{Account, SMALL_BYTES, Share};
+use crate::budget::{Account, Intake, SMALL_BYTES, Share};
 
 /// The longest pause in a body, and the longest wait for room.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Beyond its first 30 seconds, a body must average this.
-const SLOWEST_BYTES_PER_SECOND: usize = 4 << 10;
+const SLOWEST_BYTES_PER_SECOND: u64 = 4 << 10;
 const DISCARD_TIME: Duration = Duration::from_secs(2);
 /// Beyond this, memory follows the bytes that have come, not the length that was announced.
 const TRUSTED_BYTES: usize = 4 << 20;
@@ -29,47 +29,92 @@ const JSON_ITEM_BYTES: usize = 160;
 /// Counting stops here, where the estimate is already past the whole budget.
 const COUNTED_JSON_ITEMS: usize = 2 << 20;
 
-/// What a call does with its request's body.
-#[derive(Clone, Copy)]
-pub(super) struct Expected {
-    pub(super) limit_bytes: usize,
-    pub(super) is_json: bool,
+/// A request's body as it arrives, held to its limit and to a least speed.
+pub(super) struct Arriving {
+    body: Incoming,
+    limit_bytes: u64,
+    received_bytes: u64,
+    /// Time spent waiting for the client. Waits for the node are not the client's slowness.
+    waited: Duration,
+    has_ended: bool,
+    account: Account,
 }
 
-/// Returns the body and its share of the budget, which is to be kept until the request is answered.
-pub(super) async fn read(
-    body: &mut Incoming,
-    Expected { limit_bytes, is_json }: Expected,
-    account: &Account,
-) -> Answer<(Bytes, Share)> {
-    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    if announced > limit_bytes {
-        return Err(too_large(limit_bytes));
+impl Arriving {
+    pub(super) fn new(body: Incoming, limit_bytes: u64, account: Account) -> Self {
+        let has_ended = body.is_end_stream();
+        Self { body, limit_bytes, received_bytes: 0, waited: Duration::ZERO, has_ended, account }
     }
-    let mut intake = account.intake();
-    let mut bytes = Vec::with_capacity(announced.min(TRUSTED_BYTES));
-    let mut started = Instant::now();
-    while !body.is_end_stream() {
-        let earned = Duration::from_secs((bytes.len() / SLOWEST_BYTES_PER_SECOND) as u64);
-        let deadline = (started + earned).min(Instant::now()) + PATIENCE;
-        let frame = timeout_at(deadline, body.frame()).await.map_err(|_| too_slow())?;
-        let Some(frame) = frame else { break };
-        let frame = frame.map_err(|_| Problem::invalid("the body broke off; send it again"))?;
-        let Ok(data) = frame.into_data() else { continue };
-        if bytes.len() + data.len() > limit_bytes {
-            return Err(too_large(limit_bytes));
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// The whole body's length, if the client has announced it.
+    pub(super) fn size(&self) -> Option<u64> {
+        self.body.size_hint().exact().map(|rest| self.received_bytes + rest)
+    }
+
+    /// Returns the whole body and its share of the budget, which covers parsing it and is to be
+    /// kept until the request is answered.
+    pub(super) async fn read_json(&mut self) -> Answer<(Bytes, Share)> {
+        let (bytes, mut intake) = self.gather(usize::MAX).await?;
+        let share = intake.finish(bytes.len() + parsed_size(&bytes));
+        Ok((bytes.into(), share))
+    }
+
+    /// Reads until there are more than `enough` bytes or the body ends. Returns them with their
+    /// share of the budget.
+    pub(super) async fn read_past(&mut self, enough: usize) -> Answer<(Bytes, Share)> {
+        let (bytes, mut intake) = self.gather(enough).await?;
+        let share = intake.finish(bytes.len());
+        Ok((bytes.into(), share))
+    }
+
+    async fn gather(&mut self, enough: usize) -> Answer<(Vec<u8>, Intake)> {
+        let announced = self.body.size_hint().lower();
+        self.check_size(announced)?;
+        let mut intake = self.account.intake();
+        let expected = enough.saturating_add(SMALL_BYTES).min(TRUSTED_BYTES);
+        let mut bytes = Vec::with_capacity(announced.min(expected as u64) as usize);
+        while bytes.len() <= enough && !self.has_ended {
+            bytes.extend_from_slice(&self.next_data().await?);
+            intake.set(bytes.len());
+            timeout(PATIENCE, intake.wait_for_room()).await.map_err(|_| no_room())?;
         }
-        bytes.extend_from_slice(&data);
-        account.note_progress(data.len());
-        intake.set(bytes.len());
-        // The wait for room is not the client's slowness.
-        let paused = Instant::now();
-        timeout(PATIENCE, intake.wait_for_room()).await.map_err(|_| no_room())?;
-        started += paused.elapsed();
+        Ok((bytes, intake))
     }
-    let parsed_bytes = if is_json { parsed_size(&bytes) } else { 0 };
-    let share = intake.finish(bytes.len() + parsed_bytes);
-    Ok((bytes.into(), share))
+
+    /// Empty for a trailer, and at the end.
+    async fn next_data(&mut self) -> Answer<Bytes> {
+        let earned = Duration::from_secs(self.received_bytes / SLOWEST_BYTES_PER_SECOND);
+        let patience = PATIENCE.saturating_sub(self.waited.saturating_sub(earned));
+        let asked = Instant::now();
+        let frame = timeout(patience, self.body.frame()).await.map_err(|_| too_slow())?;
+        self.waited += asked.elapsed();
+        let frame =
+            frame.transpose().map_err(|_| Problem::invalid("the body broke off; send it again"))?;
+        self.has_ended = frame.is_none() || self.body.is_end_stream();
+        let data = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
+        self.check_size(data.len() as u64)?;
+        self.received_bytes += data.len() as u64;
+        self.account.note_progress(data.len());
+        Ok(data)
+    }
+
+    fn check_size(&self, more_bytes: u64) -> Answer<()> {
+        if more_bytes > self.limit_bytes - self.received_bytes {
+            return Err(too_large(self.limit_bytes));
+        }
+        Ok(())
+    }
+
+    /// Many clients read the answer only after they have sent the whole body. Closing on them at
+    /// once would show a broken pipe instead of the reason.
+    pub(super) async fn discard(&mut self) {
+        let rest = async { while let Some(Ok(_)) = self.body.frame().await {} };
+        let _ = timeout(DISCARD_TIME, rest).await;
+    }
 }
 
 /// An estimate, made before the memory is taken, so that few large parses run at once.
@@ -120,14 +165,8 @@ fn pieces(data: Bytes) -> impl Iterator<Item = Bytes> {
     starts.map(move |at| Bytes::copy_from_slice(&data[at..data.len().min(at + SMALL_BYTES)]))
 }
 
-/// Many clients read the answer only after they have sent the whole body. Closing on them at once
-/// would show a broken pipe instead of the reason.
-pub(super) async fn discard(mut body: Incoming) {
-    let _ = timeout(DISCARD_TIME, async { while let Some(Ok(_)) = body.frame().await {} }).await;
-}
-
-fn too_large(limit: usize) -> Problem {
-    let limit = ByteSize(limit as u64);
+fn too_large(limit: u64) -> Problem {
+    let limit = ByteSize(limit);
     let detail = format!(
         "the body is over this call's limit of {limit}; split it or, for one message, raise \
          max_message_size"

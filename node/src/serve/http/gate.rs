@@ -8,8 +8,10 @@ use axum::body::Body;
 use axum::http::header::{
     CACHE_CONTROL, CONNECTION, CONTENT_SECURITY_POLICY, EXPECT, X_CONTENT_TYPE_OPTIONS,
 };
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Request};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -19,9 +21,11 @@ use waypost_api::{Caller, ErrorCode};
 
 use super::asker::{Asker, KeptConnection};
 use super::bearer::bearer;
+use super::body::Arriving;
 use super::problem::{Answer, Problem};
 use super::routes::{self, Routes};
 use super::server::Server;
+use super::upload::{self, Rest};
 use super::{body, inputs};
 use crate::Duplex;
 use crate::budget::Account;
@@ -89,36 +93,60 @@ impl HttpConnection {
     }
 
     async fn pass(&self, request: Request<Incoming>) -> Answer {
-        let (mut parts, mut incoming) = request.into_parts();
+        let (mut parts, incoming) = request.into_parts();
         if routes::is_open(parts.uri.path()) && !self.admission.over_limit {
             return Ok(self.routes.call(Request::from_parts(parts, Body::empty())).await);
         }
         let path = parts.uri.path();
         let limit_bytes = routes::body_limit(path, &self.server);
-        let expected = body::Expected { limit_bytes, is_json: path != "/v1/messages" };
+        let is_raw = path == "/v1/messages";
+        let mut arriving = Arriving::new(incoming, limit_bytes, self.account.clone());
         let read = async {
             let asker = self.admit(&parts.headers).await?;
-            Answer::Ok((asker, body::read(&mut incoming, expected, &self.account).await?))
+            let body = if is_raw {
+                arriving.read_past(upload::INLINE_BYTES).await?
+            } else {
+                arriving.read_json().await?
+            };
+            Answer::Ok((asker, body))
         };
-        let (asker, (bytes, _share)) = match read.await {
+        let (asker, (bytes, share)) = match read.await {
             Ok(admitted) => admitted,
             Err(problem) => {
                 if !parts.headers.contains_key(EXPECT) {
-                    self.server.node.tasks.spawn(body::discard(incoming));
+                    self.server.node.tasks.spawn(async move { arriving.discard().await });
                 }
                 return Err(problem);
             }
         };
+        parts.extensions.insert(asker);
+        if !is_raw || bytes.len() <= upload::INLINE_BYTES {
+            return Ok(self.route(parts, bytes).await);
+        }
+        // An upload can take hours, and must not keep the budget's overdraft from others. Its
+        // further pieces are counted one by one.
+        drop(share);
+        let rest = Rest::new(arriving);
+        parts.extensions.insert(rest.clone());
+        let response = self.route(parts, bytes).await;
+        if rest.has_ended().await {
+            return Ok(response);
+        }
+        self.server.node.tasks.spawn(rest.discard());
+        Ok(([(CONNECTION, "close")], response).into_response())
+    }
+
+    /// `bytes` are the request's body, or the start of a large one.
+    async fn route(&self, parts: Parts, bytes: Bytes) -> Response {
         if !bytes.is_empty()
             && let Some(refusal) = body::refuse_encoded(&parts.headers)
         {
-            return Ok(refusal);
+            return refusal;
         }
         if let Err(problem) = inputs::check(&parts, &bytes) {
-            return Ok(problem.into_response());
+            return problem.into_response();
         }
-        parts.extensions.insert(asker);
-        Ok(self.routes.call(Request::from_parts(parts, bytes.into())).await)
+        self.routes.call(Request::from_parts(parts, bytes.into())).await
     }
 
     /// Before the body is read, so that a caller without a token is given no memory.

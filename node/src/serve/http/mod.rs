@@ -7,6 +7,7 @@ mod asker;
 mod bearer;
 mod body;
 mod console;
+mod download;
 mod draft;
 mod extract;
 mod gate;
@@ -26,6 +27,7 @@ mod sending;
 mod server;
 mod tokens;
 mod trace;
+mod upload;
 mod view;
 
 use std::net::{Ipv4Addr, SocketAddr};

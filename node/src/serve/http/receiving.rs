@@ -1,13 +1,12 @@
 //! Receiving, settling, and looking at messages.
 
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use waypost_api::{
-    Address, Command, Commit, CommitMode, Cursor, ErrorCode, Filter, Host, LeaseId, MessageId,
-    Outgoing, Peek, Period, Source, Take, limits,
+    Address, Command, Commit, CommitMode, Cursor, Filter, Host, LeaseId, MessageId, Outgoing, Peek,
+    Period, Source, Take, limits,
 };
 
 use super::asker::{Asker, ask};
@@ -15,7 +14,7 @@ use super::draft::{NewSettle, Settlement};
 use super::extract::{Json, Path, Query};
 use super::listing::{Messages, listed};
 use super::problem::{Answer, Problem, json};
-use super::view::{Binary, MessageView};
+use super::view::MessageView;
 
 const DEFAULT_PAGE: u32 = 100;
 
@@ -70,6 +69,8 @@ pub(super) struct Receiving {
     lease: Option<Period>,
     /// Pass over every group of which an earlier receive still holds a message.
     ordered: Option<bool>,
+    /// Leave out large bodies, which `GET /v1/messages/{id}/body` then gives.
+    streaming: Option<bool>,
     id: Option<MessageId>,
     correlation_id: Option<String>,
     #[param(format = "uint64")]
@@ -93,7 +94,8 @@ pub(super) async fn receive(asker: Asker, Query(wish): Query<Receiving>) -> Answ
         ordered: wish.ordered.unwrap_or_default(),
         detached: true,
     };
-    listed(&ask!(asker, Command::Take(take), Messages), &asker.account)
+    let command = if wish.streaming == Some(true) { Command::TakeStreaming } else { Command::Take };
+    listed(&ask!(asker, command(take), Messages), &asker.account)
 }
 
 /// Settle or release one message
@@ -193,32 +195,4 @@ pub(super) async fn trace(asker: Asker, Path(id): Path<MessageId>) -> Answer {
         message: MessageView::of(&found.message),
     });
     json(&sightings.collect::<Vec<_>>())
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Place {
-    queue: Option<Address>,
-    outgoing: Option<Host>,
-}
-
-/// Download a message's body, and leave the message
-#[utoipa::path(get, path = "/v1/messages/{id}/body", tag = "receive",
-    params(("id" = MessageId, Path), Place),
-    responses((status = OK, description = "Its exact bytes", body = Binary,
-        content_type = "application/octet-stream")))]
-pub(super) async fn download(
-    asker: Asker,
-    Path(id): Path<MessageId>,
-    Query(place): Query<Place>,
-) -> Answer {
-    let peek = Peek { filter: Filter::Id(id), ..Peek::first(source(place.queue, place.outgoing)?) };
-    let Some(delivery) = ask!(asker, Command::Peek(peek), Messages).pop() else {
-        let detail = format!("message {id} is not there; /v1/messages/{id} says where it is");
-        return Err(Problem::new(ErrorCode::NotFound, detail));
-    };
-    // Never the sender's own media type, which could make a browser run the body.
-    let headers = [(CONTENT_TYPE, "application/octet-stream"), (CONTENT_DISPOSITION, "attachment")];
-    Ok((headers, delivery.message.body).into_response())
 }

@@ -23,7 +23,7 @@ use super::asker::Asker;
 use super::draft::VerdictKind;
 use super::problem::{Answer, PROBLEM_JSON, Problem, json, no_such_path};
 use super::server::Server;
-use super::{console, members, monitoring, network, queues, receiving, sending, tokens};
+use super::{console, download, members, monitoring, network, queues, receiving, sending, tokens};
 
 /// The largest commit, with its bodies in Base64.
 const COMMIT_JSON_BYTES: usize = limits::COMMIT_BYTES / 2 * 3;
@@ -41,7 +41,7 @@ fn api() -> OpenApiRouter<Arc<Server>> {
         .routes(routes!(receiving::settle))
         .routes(routes!(receiving::renew))
         .routes(routes!(receiving::trace))
-        .routes(routes!(receiving::download))
+        .routes(routes!(download::download))
         .routes(routes!(queues::list_queues, queues::create_queue))
         .routes(routes!(queues::show_queue, queues::change_queue, queues::delete_queue))
         .routes(routes!(queues::release_queue))
@@ -74,11 +74,11 @@ pub(super) fn is_open(path: &str) -> bool {
     matches!(path, "/" | "/healthz" | "/v1/console/sign-in") || path.starts_with("/console/")
 }
 
-pub(super) fn body_limit(path: &str, server: &Server) -> usize {
+pub(super) fn body_limit(path: &str, server: &Server) -> u64 {
     match path {
-        "/v1/messages" => server.node.welcome().max_message_bytes as usize,
-        "/v1/commits" => COMMIT_JSON_BYTES,
-        _ => OTHER_JSON_BYTES,
+        "/v1/messages" => server.node.welcome().max_message_bytes,
+        "/v1/commits" => COMMIT_JSON_BYTES as u64,
+        _ => OTHER_JSON_BYTES as u64,
     }
 }
 

@@ -1,5 +1,6 @@
 //! Sending: one raw message, or a commit of sends and settles.
 
+use axum::Extension;
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use super::draft::{Addressed, NewMessage, NewSettle, Settlement, destination, pa
 use super::extract::{Json, Path, Query, Raw};
 use super::problem::{Answer, Problem, json};
 use super::trace::Trace;
+use super::upload::{self, Rest};
 use super::view::Binary;
 use crate::serve::address_count;
 
@@ -54,6 +56,7 @@ pub(super) async fn send(
     asker: Asker,
     headers: HeaderMap,
     Query(mut new): Query<NewMessage>,
+    rest: Option<Extension<Rest>>,
     Raw(body): Raw,
 ) -> Answer {
     if new.body.is_some() || new.body_base64.is_some() {
@@ -68,11 +71,18 @@ pub(super) async fn send(
         header(&headers, CONTENT_TYPE.as_str())?.filter(|text| !text.starts_with(UNSTATED_TYPE));
     new.content_type = new.content_type.or(stated.map(str::to_owned));
     let Addressed { to, mut message } = new.try_into()?;
-    message.body = body;
     if let Some(trace) = Trace::of(&headers, 1) {
         trace.add_to(&mut message);
     }
-    let sending = Sending { to: *to.ok_or_else(no_destination)?, messages: vec![message] };
+    let to = *to.ok_or_else(no_destination)?;
+    if let Some(Extension(rest)) = rest {
+        // Bad properties are refused now, and not after gigabytes have been uploaded.
+        message.properties().check()?;
+        let sending = Sending { to, messages: vec![message] };
+        return json(&upload::send(&asker, sending, body, rest).await?.outcome(0)?);
+    }
+    message.body = body;
+    let sending = Sending { to, messages: vec![message] };
     let commit = Commit { sends: vec![sending], ..Commit::default() };
     json(&asker.commit(commit).await?.outcome(0)?)
 }

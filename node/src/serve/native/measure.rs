@@ -3,10 +3,13 @@
 //! A commit is walked one part at a time, and each part is dropped at once. The walk follows the
 //! layout of [`Request`](waypost_api::wire::client::Request), which is frozen.
 
+use std::sync::LazyLock;
+
 use bytesize::ByteSize;
 use serde::de::DeserializeOwned;
 use waypost_api::{
-    Address, CommitMode, Error, ErrorCode, Message, Numbering, Properties, Settle, limits,
+    Address, Command, Commit, CommitMode, Error, ErrorCode, Message, Numbering, Properties, Settle,
+    UploadCommit, UploadId, limits,
 };
 
 use crate::serve::address_count;
@@ -19,6 +22,12 @@ const PART_BYTES: usize = 4 << 20;
 const OTHER_COMMAND_BYTES: usize = 20 << 20;
 /// The index of `Command::Commit`.
 const COMMIT: u32 = 0;
+/// The index of `Command::CommitUploads`, which is what its encoding begins with.
+static COMMIT_UPLOADS: LazyLock<u32> = LazyLock::new(|| {
+    let empty = UploadCommit { commit: Commit::default(), uploads: Vec::new() };
+    let encoded = postcard::to_stdvec(&Command::CommitUploads(empty));
+    encoded.and_then(|bytes| postcard::from_bytes(&bytes)).expect("a command can be encoded")
+});
 /// Roughly the memory of one header, without its text.
 const HEADER_BYTES: usize = 128;
 
@@ -38,7 +47,10 @@ pub(super) fn measure(frame: &[u8]) -> Measured {
     }
     let Ok((id, command)) = walk.next::<(u64, u32)>() else { return Measured::Fits(frame.len()) };
     let walked = match command {
-        COMMIT => walk.commit(),
+        COMMIT => walk.commit().and_then(|messages| walk.bodies(messages)),
+        _ if command == *COMMIT_UPLOADS => {
+            walk.commit().and_then(|messages| walk.uploads().and_then(|()| walk.bodies(messages)))
+        }
         _ if frame.len() <= OTHER_COMMAND_BYTES => Ok(()),
         _ => Err(too_large(format!("a command has at most {}", size(OTHER_COMMAND_BYTES)))),
     };
@@ -55,7 +67,8 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn commit(&mut self) -> Result<(), Error> {
+    /// Returns how many messages the commit has.
+    fn commit(&mut self) -> Result<usize, Error> {
         self.next::<(Option<Numbering>, CommitMode, bool, bool)>()?;
         for _ in 0..self.next::<usize>()? {
             let addresses = address_count(&self.next()?);
@@ -77,6 +90,21 @@ impl Walk<'_> {
             self.items += 1;
             self.count(size_of::<Settle>())?;
         }
+        Ok(messages)
+    }
+
+    fn uploads(&mut self) -> Result<(), Error> {
+        let uploads = self.next::<usize>()?;
+        if uploads > limits::OPEN_UPLOADS {
+            return Err(too_large(format!(
+                "a commit has at most {} uploads",
+                limits::OPEN_UPLOADS
+            )));
+        }
+        (0..uploads).try_for_each(|_| self.next::<(u32, UploadId)>().map(drop))
+    }
+
+    fn bodies(&mut self, messages: usize) -> Result<(), Error> {
         if self.next::<usize>()? > messages {
             return Err(Error::new(
                 ErrorCode::Protocol,
@@ -126,7 +154,7 @@ mod tests {
     use waypost_api::LeaseId;
     use waypost_api::wire::Pieces;
     use waypost_api::wire::client::{Carrier, Request};
-    use waypost_api::{Command, Commit, Sending, Verdict};
+    use waypost_api::{Sending, Verdict};
 
     use super::*;
 
@@ -157,6 +185,20 @@ mod tests {
         assert!(bytes > 20_000 * size_of::<Properties>(), "{bytes}");
         let bytes = measured(commit(vec![Message::new(vec![0; 2 * PART_BYTES])])).unwrap();
         assert_eq!(bytes / PART_BYTES, 2);
+    }
+
+    #[test]
+    fn a_commit_of_uploads_is_measured_like_any_other() {
+        let with_uploads = |messages, uploads| {
+            let Command::Commit(commit) = commit(messages) else { unreachable!() };
+            let uploads = vec![(0, UploadId(u64::MAX)); uploads];
+            measured(Command::CommitUploads(UploadCommit { commit, uploads }))
+        };
+        let large = vec![Message::default(), Message::new(vec![0; 2 * OTHER_COMMAND_BYTES])];
+        assert_eq!(with_uploads(large.clone(), 1).unwrap() / OTHER_COMMAND_BYTES, 2);
+        assert_eq!(with_uploads(large, limits::OPEN_UPLOADS + 1), Err(ErrorCode::TooLarge));
+        let many = vec![Message::default(); limits::COMMIT_MESSAGES];
+        assert_eq!(with_uploads(many, 1), Err(ErrorCode::TooLarge));
     }
 
     #[test]

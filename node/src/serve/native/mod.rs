@@ -192,8 +192,9 @@ async fn relay(stream: &Stream, mut frames: Frames, mut connection: Connection) 
     }
 }
 
-/// Decodes a request that takes `bytes` of memory. A commit counts against the budget until it is
-/// answered. Other commands do not, since they may wait for as long as the client likes.
+/// Decodes a request that takes `bytes` of memory. A commit or a piece of an upload counts against
+/// the budget until it is answered. Other commands do not, since they may wait for as long as the
+/// client likes.
 fn decode(
     frame: &Bytes,
     bytes: usize,
@@ -202,7 +203,11 @@ fn decode(
 ) -> io::Result<Request> {
     let request = Request::decode(frame)
         .map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
-    if bytes >= COUNTED_REQUEST_BYTES && matches!(request.command, Command::Commit(_)) {
+    let is_write = matches!(
+        request.command,
+        Command::Commit(_) | Command::CommitUploads(_) | Command::AppendUpload { .. }
+    );
+    if bytes >= COUNTED_REQUEST_BYTES && is_write {
         connection.hold_until_answered(request.id, intake.finish(bytes));
     }
     Ok(request)
