@@ -149,6 +149,12 @@ impl Node {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
+    /// The files that hold large bodies, finished or not.
+    pub(crate) fn body_files(&self) -> Vec<PathBuf> {
+        let paths = fs::read_dir(self.data().join("log")).unwrap().map(|file| file.unwrap().path());
+        paths.filter(|path| path.extension().is_some_and(|ending| ending == "body")).collect()
+    }
+
     pub(crate) fn start(&mut self, options: &[&str]) {
         let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
         let mut serve =
@@ -234,6 +240,13 @@ impl Node {
     pub(crate) fn count(&self, queue: &str, kind: &str) -> u64 {
         self.json(&format!("queue show {queue}"))[kind].as_u64().unwrap()
     }
+}
+
+/// Bytes without a pattern, which are the same for the same length.
+pub(crate) fn noise(bytes: usize) -> Vec<u8> {
+    let mut noise = vec![0; bytes];
+    fastrand::Rng::with_seed(bytes as u64).fill(&mut noise);
+    noise
 }
 
 /// The lines `1` to `count`.

@@ -1,4 +1,5 @@
 //! Large backlogs and many machines. Most of these tests are slow, and run only when asked for.
 
+mod large_bodies;
 mod scale;
 mod thousands;

@@ -10,10 +10,11 @@ use crate::node::{Node, Process, wait_until};
 
 const MIB: u64 = 1 << 20;
 
-fn peak_memory_bytes(node: &Node) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", node.pid())).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    peak.trim().trim_end_matches(" kB").parse::<u64>().unwrap() << 10
+/// `None` if the process has ended.
+pub(super) fn peak_memory_bytes(pid: u32) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(peak.trim().trim_end_matches(" kB").parse::<u64>().unwrap() << 10)
 }
 
 fn log_bytes(node: &Node) -> u64 {
@@ -31,7 +32,7 @@ fn ten_million_messages_start_and_drain_within_256_mib() {
     (0..MESSAGES).for_each(|number| writeln!(input, "{number:064}").unwrap());
     drop(input);
     send.finish().exits(0);
-    let (filling, on_disk) = (peak_memory_bytes(&hq), log_bytes(&hq));
+    let (filling, on_disk) = (peak_memory_bytes(hq.pid()).unwrap(), log_bytes(&hq));
 
     hq.kill();
     let begun = Instant::now();
@@ -41,7 +42,7 @@ fn ten_million_messages_start_and_drain_within_256_mib() {
     let lines = BufReader::new(receive.0.stdout.take().unwrap()).lines();
     assert!(lines.map(|line| line.unwrap().parse::<u32>().unwrap()).eq(0..MESSAGES));
     receive.finish().exits(0);
-    let draining = peak_memory_bytes(&hq);
+    let draining = peak_memory_bytes(hq.pid()).unwrap();
     println!(
         "{} MiB on disk; ready {start:.2?} after a kill; at most {} MiB in memory while filling, {} while draining",
         on_disk / MIB,

@@ -1,6 +1,7 @@
 //! The Rust client.
 
 mod consumer;
+mod large;
 mod receiver;
 mod reconnecting;
 mod sending;

@@ -1,16 +1,21 @@
+use std::io::Cursor;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use bytes::Bytes;
 use rustix::process::Signal;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixListener;
+use tokio::sync::Notify;
+use waypost_client::api::Reply;
+use waypost_client::api::wire::client::{Carrier, Response};
 use waypost_client::location::{self, Socket};
-use waypost_client::{Client, Error, ErrorCode, Message, Options};
+use waypost_client::{BodySource, Client, Error, ErrorCode, Message, Options, Properties};
 
 use super::{filled, to_orders, within};
-use crate::node::Node;
+use crate::node::{Node, noise};
 
 /// A folder whose socket leads to the node, for this many `connections`. `pass` may change what the
 /// node answers, and ends the connection by returning false.
@@ -49,6 +54,11 @@ fn cutter(node: &Node, connections: usize) -> (TempDir, Arc<AtomicBool>) {
     let cut = Arc::new(AtomicBool::new(false));
     let is_cut = cut.clone();
     (relay(node, connections, move |_| !is_cut.swap(false, Ordering::SeqCst)), cut)
+}
+
+/// The reply in what the node has written, if that is one whole frame.
+fn reply_in(written: &[u8]) -> Option<Reply> {
+    Response::decode(&Bytes::copy_from_slice(written.get(4..)?)).ok()?.result.ok()
 }
 
 fn impatient() -> Options {
@@ -136,4 +146,46 @@ async fn a_request_on_which_the_node_always_hangs_up_fails_and_the_client_goes_o
     assert!(error.to_string().contains("older than this program"), "{error}");
     within(client.send(&to_orders(), Message::new("a"))).await.unwrap();
     assert_eq!(hq.count("orders", "messages"), 1);
+}
+
+#[tokio::test]
+async fn an_upload_whose_commit_was_stored_unanswered_is_not_sent_again() {
+    let hq = Node::hq();
+    let has_cut = Arc::new(AtomicBool::new(false));
+    let cut = has_cut.clone();
+    let folder = relay(&hq, 2, move |written| {
+        !matches!(reply_in(written), Some(Reply::Committed(_))) || cut.swap(true, Ordering::SeqCst)
+    });
+    let client = Client::connect(folder.path()).await.unwrap();
+    let once = BodySource::stream(Cursor::new(noise(3 << 20)));
+    let sent = within(client.send_from(&to_orders(), Properties::default(), once)).await.unwrap();
+    assert!(has_cut.load(Ordering::SeqCst));
+    assert_eq!(hq.json("receive orders --all")["id"], sent.id.to_string());
+}
+
+#[tokio::test]
+async fn a_file_is_uploaded_again_if_the_node_restarts_between_its_upload_and_its_commit() {
+    let mut hq = Node::hq();
+    let body = noise(3 << 20);
+    std::fs::write(hq.path("body"), &body).unwrap();
+    let finished = Arc::new(Notify::new());
+    let tell = finished.clone();
+    let folder = relay(&hq, 2, move |written| {
+        if matches!(reply_in(written), Some(Reply::Count(_))) {
+            tell.notify_one();
+        }
+        true
+    });
+    let client = Client::connect(folder.path()).await.unwrap();
+    let (to, source) = (to_orders(), BodySource::open(hq.path("body")).unwrap());
+    // The restart blocks the test's only thread, so the client commits only after it.
+    let restart = async {
+        finished.notified().await;
+        hq.restart();
+        finished.notified().await;
+    };
+    let sending = client.send_from(&to, Properties::default(), source);
+    within(async { tokio::join!(biased; restart, sending) }).await.1.unwrap();
+    assert_eq!(hq.count("orders", "messages"), 1);
+    assert!(hq.run("receive orders").output == body);
 }

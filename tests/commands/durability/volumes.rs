@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use waypost_client::{Client, Message, Options};
+use waypost_client::{BodySource, Client, Message, Options, Properties};
 
-use crate::node::{Node, ORDERS_AT_HQ, wait_until};
+use crate::node::{Node, ORDERS_AT_HQ, noise, wait_until};
 
 /// A file system in an image file, mounted as a node's data folder.
 struct Volume {
@@ -115,13 +115,7 @@ fn lost_in_power_cuts(cuts: usize, express: bool) -> usize {
             thread::sleep(Duration::from_millis(random.u64(..40)));
             // A settle that a cut undid would show as a doubled message.
             receive(&nodes[1], "--count 2000");
-            let victims = [0..1, 1..2, 0..2][cut % 3].clone();
-            victims.clone().for_each(|victim| volumes[victim].cut_power());
-            for victim in victims {
-                nodes[victim].kill();
-                volumes[victim].reboot();
-                nodes[victim].start(&[]);
-            }
+            cut_power_in_turn(cut, &mut nodes, &volumes);
         }
         drop(stopper);
         producer.join().unwrap()
@@ -136,6 +130,81 @@ fn lost_in_power_cuts(cuts: usize, express: bool) -> usize {
         node.ok("check");
     }
     lost
+}
+
+/// Of the sender, of the receiver, and of both, as `cut` counts up. Then starts them again.
+fn cut_power_in_turn(cut: usize, nodes: &mut [Node; 2], volumes: &[Volume; 2]) {
+    let victims = [0..1, 1..2, 0..2][cut % 3].clone();
+    victims.clone().for_each(|victim| volumes[victim].cut_power());
+    for victim in victims {
+        nodes[victim].kill();
+        volumes[victim].reboot();
+        nodes[victim].start(&[]);
+    }
+}
+
+/// From 1 to 9 MiB. Its length tells its number, and its length decides its bytes.
+fn large_body(number: usize) -> Vec<u8> {
+    noise(((1 + number % 8) << 20) + 1 + number)
+}
+
+/// Sends numbered large bodies from the file at `path` until `stop`, and counts them in `confirmed`.
+#[tokio::main(flavor = "current_thread")]
+async fn produce_large(data: PathBuf, path: String, stop: &AtomicBool, confirmed: &AtomicU64) {
+    let client = Client::connect(data).await.unwrap();
+    let to = ORDERS_AT_HQ.parse().unwrap();
+    while !stop.load(Relaxed) {
+        fs::write(&path, large_body(confirmed.load(Relaxed) as usize)).unwrap();
+        let source = BodySource::open(&path).unwrap();
+        client.send_from(&to, Properties::default(), source).await.unwrap();
+        confirmed.fetch_add(1, Relaxed);
+    }
+}
+
+#[test]
+#[ignore = "needs root, e2fsprogs and xfsprogs, and takes minutes"]
+fn power_cuts_neither_lose_nor_double_nor_change_a_large_body() {
+    let cuts = std::env::var("WAYPOST_CUTS").map_or(60, |cuts| cuts.parse().unwrap());
+    let (shop, hq) = Node::pair();
+    let mut nodes = [shop, hq];
+    let volumes = nodes.each_mut().map(|node| Volume::under(node, 8192));
+    let (stop, confirmed) = (AtomicBool::new(false), AtomicU64::new(0));
+    let (data, path) = (nodes[0].data(), nodes[0].path("body"));
+    let (mut random, mut received) = (fastrand::Rng::with_seed(4), 0);
+    let mut receive = |hq: &Node, how_many: &str| {
+        let ended = hq.run(&format!("receive orders {how_many} --out-dir out"));
+        assert!(matches!(ended.status, Some(0 | 3)), "{}", ended.errors);
+        for file in String::from_utf8(ended.output).unwrap().lines().map(|file| hq.path(file)) {
+            assert!(fs::read(&file).unwrap() == large_body(received), "not body {received}");
+            fs::remove_file(file).unwrap();
+            received += 1;
+        }
+        ended.status == Some(0)
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| produce_large(data, path, &stop, &confirmed));
+        let _stopper = StopOnDrop(&stop);
+        for cut in 0..cuts {
+            let before = confirmed.load(Relaxed);
+            wait_until("bodies flow", || confirmed.load(Relaxed) > before);
+            receive(&nodes[1], "--count 20");
+            thread::sleep(Duration::from_millis(random.u64(..100)));
+            cut_power_in_turn(cut, &mut nodes, &volumes);
+        }
+    });
+    let confirmed = confirmed.load(Relaxed);
+    while !nodes[0].json("outgoing").as_array().unwrap().is_empty() {
+        let has_received = receive(&nodes[1], "--wait 30s");
+        assert!(has_received || nodes[0].json("status")["outgoing"] == 0, "forwarding has stopped");
+    }
+    while receive(&nodes[1], "--count 20") {}
+    println!("{cuts} power cuts: {confirmed} large bodies confirmed, {received} received");
+    assert_eq!(received as u64, confirmed);
+    for node in &mut nodes {
+        wait_until("the files are deleted", || node.body_files().is_empty());
+        node.kill();
+        node.ok("check");
+    }
 }
 
 struct StopOnDrop<'a>(&'a AtomicBool);
