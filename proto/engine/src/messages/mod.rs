@@ -25,7 +25,8 @@ mod receipts;
 mod tests;
 
 pub(crate) use admission::{
-    Allowances, LARGEST_TRANSACTION_BYTES, Room, admit_forwarded, admit_move, check_body_size, check_upload_size, credit,
+    Allowances, LARGEST_TRANSACTION_BYTES, Room, admit_forwarded, admit_move, check_body_size,
+    check_upload_size, credit,
 };
 pub(crate) use backlogs::{Timing, change_progress, open_queue, open_target};
 pub(crate) use delivery_batch::DeliveryBatch;
