@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use waypost_api::{
-    Action, Command, Commit, Delivery, ErrorCode, Message, Peek, Properties, QueueSettings,
+    Action, Command, Commit, Delivery, Error, ErrorCode, Message, Peek, Properties, QueueSettings,
     Receipts, Reply, Select, Sending, Source, Take, UploadCommit, Verdict,
 };
 use waypost_node::store::{Disk, Inspection, copy_log};
@@ -188,7 +188,12 @@ fn a_crash_at_any_disk_call_of_a_files_life_loses_no_message_and_leaves_no_file(
         let client = world.client(hq);
         let mut ask = |command| {
             let ticket = world.request(client, command);
-            world.try_wait(ticket).map(Result::unwrap)
+            // The engine may still pass on that the disk has stopped.
+            let is_the_crash = |error: &Error| error.message.contains("the machine has stopped");
+            world
+                .try_wait(ticket)?
+                .inspect_err(|error| assert!(is_the_crash(error), "{error}"))
+                .ok()
         };
         let (mut was_confirmed, mut may_be_settled) = (false, false);
         let life = (|| {

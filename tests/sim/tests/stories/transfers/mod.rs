@@ -7,7 +7,8 @@ mod steering;
 
 use bytes::Bytes;
 use waypost_api::{
-    Command, Commit, Message, Properties, Reply, Sending, TransferProgress, UploadCommit,
+    Command, Commit, CommitMode, Message, Properties, Reply, Sending, TransferProgress,
+    UploadCommit,
 };
 use waypost_sim::{Node, World, destination, millis};
 
@@ -77,8 +78,8 @@ fn commit(
     }
     let bodies = files.iter().map(|_| Bytes::new()).chain(inline.iter().cloned());
     let messages = bodies.map(|body| Message::new(body).with_properties(with.clone())).collect();
-    let commit =
-        Commit { sends: vec![Sending { to: destination(to), messages }], ..Commit::default() };
+    let sends = vec![Sending { to: destination(to), messages }];
+    let commit = Commit { mode: CommitMode::Transaction, sends, ..Commit::default() };
     let command = if uploads.is_empty() {
         Command::Commit(commit)
     } else {

@@ -3,7 +3,9 @@
 use waypost_api::{Action, Command, Outgoing, Properties, Select, Source, Steer};
 use waypost_sim::{bodies, seconds};
 
-use super::{Large, assert_receives, progress, run_until_no_files, run_until_sent, ship_and_shore};
+use super::{
+    Large, SIZE, add, assert_receives, progress, run_until_no_files, run_until_sent, ship_and_shore,
+};
 
 fn to_shore() -> Outgoing {
     Outgoing { host: "shore".parse().unwrap(), queue: None }
@@ -72,4 +74,29 @@ fn an_urgent_message_passes_a_transfer() {
     assert_eq!(bodies(&world.receive_all(shore, "orders")), ["urgent"]);
     world.run_until_delivered();
     assert_receives(&mut world, shore, "orders", &sent);
+}
+
+#[test]
+fn long_transfers_of_other_peers_do_not_hold_up_a_shorter_one() {
+    let (mut world, ship, shore) = ship_and_shore();
+    // The memory for large units has room for only one of those that are on their way.
+    let hub = world.add_with("hub", |setup| {
+        setup.segment_bytes = 256 << 10;
+        setup.config.tuning.promised_bytes = SIZE as u64;
+    });
+    world.create_queue(hub, "scans");
+    world.create_queue(hub, "orders");
+    let long = Large::Inline.send(&mut world, shore, "scans@hub", 1);
+    let plant = add(&mut world, "plant");
+    Large::Inline.send(&mut world, plant, "scans@hub", 1);
+    run_until_sent(&mut world, shore, 10);
+    run_until_sent(&mut world, plant, 10);
+
+    let shorter = "x".repeat(SIZE / 2);
+    world.send(ship, "orders@hub", &shorter);
+    world.run_until("the shorter one has arrived", |world| world.queue(hub, "orders").ready > 0);
+    assert_eq!(world.queue(hub, "scans").ready, 0);
+    world.run_until_delivered();
+    assert_receives(&mut world, hub, "orders", &[shorter.into()]);
+    assert_receives(&mut world, hub, "scans", &[long.clone(), long].concat());
 }
