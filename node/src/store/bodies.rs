@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::Arc;
 
+use bytesize::ByteSize;
 use waypost_storage::BodyId;
 use waypost_storage::io::{BodyEvent, BodyJob, ReadFailure, StoreEvent, WriteFailure};
 
@@ -89,6 +90,14 @@ impl Bodies {
     }
 
     fn create(&mut self, id: BodyId, len: u64) -> Result<(), WriteFailure> {
+        let size = body_file::file_size(len);
+        // An allocation that fails has first taken all the space that was left, and until the file
+        // is deleted, every other write to the disk fails too.
+        if let Some(free) = self.disk.free_bytes().filter(|free| *free < size) {
+            let cause =
+                format!("the body needs {}, and {} are free", ByteSize(size), ByteSize(free));
+            return Err(WriteFailure { cause, is_disk_full: true });
+        }
         self.has_new_names = true;
         let file = self.disk.create(&file_name(id));
         let file = file.map_err(|cause| self.failure("create", id, cause))?;
@@ -96,7 +105,7 @@ impl Bodies {
         if len == 0 {
             return Ok(());
         }
-        self.write(id, |file| file.allocate(body_file::file_size(len)))
+        self.write(id, |file| file.allocate(size))
     }
 
     fn write(
@@ -172,6 +181,17 @@ mod tests {
         backup.unlock()?;
         bodies.give_back();
         assert!(!path.exists() && !bodies.is_behind());
+        Ok(())
+    }
+
+    #[test]
+    fn a_body_that_is_larger_than_the_free_space_gets_no_file() -> Result<(), StoreError> {
+        let folder = tempfile::tempdir().unwrap();
+        let disk = Arc::new(Folder::open(folder.path())?);
+        let len = 2 * disk.free_bytes().unwrap();
+        let refusal = Bodies::new(disk.clone()).create(BodyId([1; 16]), len).unwrap_err();
+        assert!(refusal.is_disk_full && refusal.cause.contains("are free"), "{}", refusal.cause);
+        assert_eq!(body_file::present(&*disk)?, []);
         Ok(())
     }
 }

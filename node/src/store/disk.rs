@@ -22,6 +22,10 @@ pub trait Disk: Send + Sync {
     fn sync_names(&self) -> io::Result<()>;
     /// Runs `work` unless a backup is copying the files, and keeps one from starting meanwhile.
     fn unless_held(&self, work: &mut dyn FnMut()) -> io::Result<()>;
+    /// The space that is left for new files, if the disk tells.
+    fn free_bytes(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// A change may be undone by a power cut, in any part, until [`DiskFile::sync`] has succeeded.

@@ -122,6 +122,12 @@ impl Disk for Folder {
             Err(TryLockError::Error(cause)) => Err(cause),
         }
     }
+
+    fn free_bytes(&self) -> Option<u64> {
+        // A file system that does not count its space reports zeros.
+        let counts = fs4::statvfs(&self.path).ok().filter(|counts| counts.total_space() > 0)?;
+        Some(counts.available_space())
+    }
 }
 
 impl DiskFile for File {
