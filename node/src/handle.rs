@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 use tokio::sync::mpsc;
 use waypost_api::wire::client::{Request, Response, Welcome};
-use waypost_api::{Caller, Command, Delivery, Error, ErrorCode, Reply};
+use waypost_api::{Caller, Command, Delivery, Error, ErrorCode, Reply, Terms};
 use waypost_api::{Host, MachineName};
 use waypost_engine::io::ClientId;
 use waypost_engine::io::Revocation;
@@ -41,6 +41,7 @@ pub(crate) enum Event {
 pub(crate) struct Joined {
     pub(crate) tls: Tls,
     pub(crate) inviter: Option<(MachineName, Host)>,
+    pub(crate) invited_terms: Terms,
     pub(crate) claim: Option<Bytes>,
     pub(crate) revocations: Vec<Revocation>,
     /// The join request, which is answered once the node runs under the new identity.

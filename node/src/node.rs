@@ -69,6 +69,7 @@ impl NodeOptions {
             listen_port,
             relays: settings.relay.unwrap_or(usual.relays),
             queues: settings.queues.clone(),
+            terms: settings.peers.clone(),
             max_message_bytes: settings.max_message_bytes.unwrap_or(usual.max_message_bytes),
             max_store_bytes: settings.max_store_bytes,
             max_outgoing_bytes: settings.max_outgoing_bytes,
@@ -109,7 +110,7 @@ impl Node {
         let name = options.settings.name.clone();
         let invitation = options.invitation.clone();
         let site = options.settings.trust.clone();
-        let (identity, tls, claim, revocations) = blocking(move || {
+        let (identity, tls, claim, revocations, invited_terms) = blocking(move || {
             let identity = match site {
                 Some(site) => {
                     Identity::of_site(&locked, &site, name.as_ref(), invitation.as_ref())?
@@ -122,12 +123,18 @@ impl Node {
             }
             let tls = identity.tls()?;
             let claim = trust::claim(&locked, &identity, &tls);
-            Ok::<_, NodeError>((identity, tls, claim, revocations))
+            Ok::<_, NodeError>((identity, tls, claim, revocations, trust::invited_terms(&locked)?))
         })
         .await?;
 
         let config = options.config(tls.member.name.clone(), &identity, listen_address.port());
-        let config = Config { claim, revocations, certificate_end: tls.certificate_end, ..config };
+        let config = Config {
+            claim,
+            revocations,
+            invited_terms,
+            certificate_end: tls.certificate_end,
+            ..config
+        };
         let (handle, events) = Handle::new(tls, config.max_message_bytes);
         let crash_on_drop = handle.tasks.ended.clone().drop_guard();
         let spare = platform::descriptor_limit().saturating_sub(RESERVED_DESCRIPTORS);

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use toml::Spanned;
 use waypost_api::toml_text::{self, BACKSLASH_HINT};
 use waypost_api::{
-    Limit, MachineName, Machines, OnError, Period, QueueName, QueueSettings, limits,
+    Limit, MachineName, Machines, OnError, Period, Priority, QueueName, QueueSettings, Rate, Term,
+    Terms, limits,
 };
 
 use crate::files::read_up_to;
@@ -49,6 +50,8 @@ pub struct Settings {
     pub amqp: ListenerSettings,
     /// Created at each start, or set to these settings.
     pub queues: BTreeMap<QueueName, QueueSettings>,
+    /// The terms that the links to these machines are given at each start.
+    pub peers: BTreeMap<MachineName, Terms>,
 }
 
 #[derive(Deserialize)]
@@ -70,6 +73,17 @@ struct File {
     amqp: ListenerSettings,
     #[serde(default)]
     queues: BTreeMap<Spanned<String>, DeclaredQueue>,
+    #[serde(default)]
+    peers: BTreeMap<Spanned<String>, DeclaredTerms>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct DeclaredTerms {
+    metered: bool,
+    compress: bool,
+    rate: Option<Limit<Rate>>,
+    min_priority: Option<Limit<Priority>>,
 }
 
 #[derive(Deserialize)]
@@ -152,6 +166,7 @@ impl Settings {
             http: file.http,
             amqp: file.amqp,
             queues,
+            peers: terms_of_peers(file.peers)?,
         })
     }
 }
@@ -187,6 +202,27 @@ impl DeclaredQueue {
             allow_read: self.allow_read.map_or(Ok(usual.allow_read), machines)?,
         })
     }
+}
+
+fn terms_of_peers(
+    declared: BTreeMap<Spanned<String>, DeclaredTerms>,
+) -> Result<BTreeMap<MachineName, Terms>, Mistake> {
+    let mut peers = BTreeMap::new();
+    for (text, DeclaredTerms { metered, compress, rate, min_priority }) in declared {
+        let mistake = |error: waypost_api::Error| (text.span(), error.message);
+        let name: MachineName = text.get_ref().parse().map_err(mistake)?;
+        let terms = Terms::default().with(&[
+            Term::Metered(metered),
+            Term::Compress(compress),
+            Term::Rate(rate.and_then(|limit| limit.0)),
+            Term::MinPriority(min_priority.and_then(|limit| limit.0)),
+        ]);
+        if peers.insert(name.clone(), terms).is_some() {
+            let cause = format!("the peer {name} is declared twice; names ignore case");
+            return Err((text.span(), cause));
+        }
+    }
+    Ok(peers)
 }
 
 fn machines(names: Spanned<Vec<String>>) -> Result<Machines, Mistake> {

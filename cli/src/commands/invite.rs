@@ -31,6 +31,9 @@ pub(crate) struct Arguments {
     /// Give a member a new key; the old one works until the new one is used
     #[arg(long, conflicts_with = "replace")]
     renew: bool,
+    /// Have the new machine start with its link to this one metered
+    #[arg(long, conflicts_with = "renew")]
+    metered: bool,
     /// The secret file to write, or - for standard output; with --list, a folder for them
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -134,6 +137,7 @@ async fn invite(
         bail!("the node answered without an invitation; use matching versions");
     };
     let invitation = Invitation::parse(&text)?;
+    let invitation = if arguments.metered { invitation.metered() } else { invitation };
     destination.save(&invitation)?;
     Ok(invitation)
 }

@@ -62,7 +62,7 @@ fn describe(status: &StatusView) -> Table {
         table.row(&[&"incident", &text]);
     }
     if !status.peers.is_empty() {
-        table.append(&peer::list(&status.peers));
+        table.append(&peer::summary(&status.peers));
     }
     table
 }

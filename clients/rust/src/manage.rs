@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use waypost_api::{
-    Action, Command, GroupView, LaneReport, LaneView, Outgoing, PeerView, QueueView, Reply, Select,
-    Setting, Sighting, Source, StatusReport, StatusView, Steer,
+    Action, Command, GroupView, LaneReport, LaneView, Outgoing, PeerReport, PeerView, QueueView,
+    Reply, Select, Setting, Sighting, Source, StatusReport, StatusView, Steer, Term,
 };
 
 use crate::{
@@ -149,6 +149,17 @@ impl Client {
     /// The machines that this node knows, and the state of its link to each.
     pub async fn peers(&self) -> Result<Vec<PeerView>> {
         expect!(self, Command::ListPeers, Peers)
+    }
+
+    /// Like [`Self::peers`], with the terms and the traffic of each link.
+    pub async fn peer_report(&self) -> Result<Vec<PeerReport>> {
+        let peers = expect!(self, Command::PeerReport, PeerReport)?;
+        Ok(peers.into_iter().map(PeerReport::from).collect())
+    }
+
+    /// Sets these terms for the link to a machine, and keeps the others.
+    pub async fn change_terms(&self, name: MachineName, changes: Vec<Term>) -> Result<()> {
+        self.change(Command::ChangeTerms { name, changes }).await
     }
 
     /// Replaces a group's members; without any, deletes it.

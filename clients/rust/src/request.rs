@@ -108,6 +108,7 @@ impl Call {
                 | OutgoingReport
                 | StatusReport
                 | ListPeers
+                | PeerReport
                 | ListGroups
                 | ReadContract(_)
                 | ListTokens

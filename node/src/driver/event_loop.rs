@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 use tokio::time::sleep_until;
-use waypost_api::{DialFailure, Error, Period, Reply};
+use waypost_api::{Command, DialFailure, Error, Period, Reply};
 use waypost_engine::Engine;
 use waypost_engine::io::{
     ClientId, DialId, Input, LinkId, LinkOpened, Memory, Now, Output, TunnelPiece,
@@ -19,6 +19,7 @@ use waypost_storage::SteadyTime;
 use super::open_store::OpenStore;
 use super::parts::NodeParts;
 use super::report::{Report, Reports};
+use super::traffic::Meters;
 use super::tunnels::Tunnels;
 use super::{enrolment, node_commands};
 use crate::handle::{Answers, Event};
@@ -51,6 +52,7 @@ pub(super) struct EventLoop<'a> {
     reports: Reports,
     clients: HashMap<ClientId, Answers>,
     links: HashMap<LinkId, LinkSender>,
+    meters: Meters,
     tunnels: Tunnels,
     links_opened: u64,
     /// The warning for each link that loses many packets.
@@ -88,6 +90,7 @@ impl<'a> EventLoop<'a> {
             reports: open.reports,
             clients: HashMap::new(),
             links: HashMap::new(),
+            meters: Meters::default(),
             tunnels,
             links_opened: 0,
             troubles: BTreeMap::new(),
@@ -207,6 +210,9 @@ impl<'a> EventLoop<'a> {
             }
             Event::Requests(client, requests) if self.clients.contains_key(&client) => {
                 for request in requests {
+                    if matches!(request.command, Command::PeerReport) {
+                        self.meters.read_all().into_iter().for_each(|news| self.input(news));
+                    }
                     self.input(Input::Request { client, id: request.id, command: request.command });
                 }
             }
@@ -252,6 +258,9 @@ impl<'a> EventLoop<'a> {
             Report::Link(link, _) if !self.links.contains_key(&link) => {}
             Report::Link(link, Arrival::Frames(frames, _room)) => {
                 frames.into_iter().for_each(|frame| self.input(Input::LinkFrame { link, frame }));
+            }
+            Report::Link(link, Arrival::Compressed(bytes)) => {
+                self.input(Input::Compressed { link, bytes })
             }
             Report::Link(link, Arrival::Trouble(text)) => self.note_trouble(link, text),
             Report::Link(link, Arrival::Closed(cause)) => {
@@ -309,6 +318,7 @@ impl<'a> EventLoop<'a> {
                     return Some(Input::LinkClosed { link, cause });
                 }
             }
+            Output::Compress { link, part } => self.links.get(&link)?.send_compressed(part),
             Output::CloseLink { link } => self.close_link(link),
             Output::Store(job) => self.store.submit(job),
             Output::Stopped => self.ending = self.stopping.take().map(|(ending, _)| ending),
@@ -342,6 +352,7 @@ impl<'a> EventLoop<'a> {
         }
         self.links_opened += 1;
         let id = LinkId(self.links_opened);
+        self.meters.open(id, &link);
         let reports = self.reports.clone();
         let report = move |arrival| drop(reports.send(Report::Link(id, arrival)));
         let (sender, task) = pump(link, self.parts.links.dialer.network.clone(), report);
@@ -352,6 +363,9 @@ impl<'a> EventLoop<'a> {
 
     fn close_link(&mut self, link: LinkId) {
         self.links.remove(&link);
+        if let Some(news) = self.meters.close(link) {
+            self.input(news);
+        }
         if self.troubles.contains_key(&link) {
             self.note_trouble(link, None);
         }

@@ -112,5 +112,6 @@ fn join(
     let revocations = trust::revocations::load(folder, identity.authority())?;
     let tls = identity.tls()?;
     let claim = trust::claim(folder, &identity, &tls);
-    Ok(Some(Joined { tls, claim, inviter: identity.inviter, revocations, request }))
+    let invited_terms = trust::invited_terms(folder)?;
+    Ok(Some(Joined { tls, claim, inviter: identity.inviter, invited_terms, revocations, request }))
 }

@@ -15,6 +15,7 @@ mod open_store;
 mod outage;
 mod parts;
 mod report;
+mod traffic;
 mod tunnels;
 
 use std::any::Any;

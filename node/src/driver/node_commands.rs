@@ -26,7 +26,7 @@ pub(super) fn start(
     };
     let links = parts.links.clone();
     parts.node.tasks.spawn(async move {
-        let result = links.dialer.dial(&peer, &address, transport).await;
+        let result = links.dialer.probe(&peer, &address, transport).await;
         answer(Ok(Reply::Probed(result.map(|link| link.remote.to_string()))), Vec::new());
     });
 }

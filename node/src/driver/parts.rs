@@ -30,6 +30,7 @@ impl NodeParts {
     pub(super) fn adopt(&mut self, joined: Joined) {
         self.config.name = joined.tls.member.name.clone();
         self.config.inviter = joined.inviter;
+        self.config.invited_terms = joined.invited_terms;
         self.config.claim = joined.claim;
         self.config.revocations = joined.revocations;
         self.config.certificate_end = joined.tls.certificate_end;

@@ -14,6 +14,7 @@ use waypost_api::{DialFailure, Host, MachineName, PEER_PORT, Transport};
 use waypost_engine::wire::LINK_ALPN;
 
 use super::acceptor::{GREETING_BYTES, HANDSHAKE_TIME};
+use super::race::{Follower, Lead, Races};
 use super::stream::{Link, describe};
 use super::{Duplex, Network, quic, tcp};
 use crate::standing::Standing;
@@ -33,14 +34,52 @@ pub(crate) struct Dialer {
     pub(crate) network: Arc<dyn Network>,
     /// The error says why UDP cannot be used.
     pub(super) quic: Result<quic::Endpoint, String>,
+    pub(super) races: Races,
+}
+
+/// A dial's part in the race between QUIC and TCP.
+enum Race {
+    Leads(Lead),
+    /// With the QUIC dial that was under way when this one began.
+    Follows(Option<Follower>),
+    Alone,
 }
 
 impl Dialer {
+    /// Dials for a link. A TCP dial gives way to a QUIC dial that is getting through.
     pub(crate) async fn dial(
         &self,
         peer: &MachineName,
         host: &Host,
         transport: Transport,
+    ) -> Result<Link, DialFailure> {
+        let race = match transport {
+            Transport::Quic => Race::Leads(self.races.lead(peer)),
+            _ => Race::Follows(self.races.follow(peer)),
+        };
+        let link = self.call_host(peer, host, transport, &race).await?;
+        if let Race::Leads(lead) = race {
+            lead.on_connected();
+        }
+        Ok(link)
+    }
+
+    /// Tries one transport, whatever other dials are under way.
+    pub(crate) async fn probe(
+        &self,
+        peer: &MachineName,
+        host: &Host,
+        transport: Transport,
+    ) -> Result<Link, DialFailure> {
+        self.call_host(peer, host, transport, &Race::Alone).await
+    }
+
+    async fn call_host(
+        &self,
+        peer: &MachineName,
+        host: &Host,
+        transport: Transport,
+        race: &Race,
     ) -> Result<Link, DialFailure> {
         if let (Transport::Quic, Err(cause)) = (transport, &self.quic) {
             return Err(DialFailure::NoAnswer(format!("this node cannot use {cause}")));
@@ -50,7 +89,7 @@ impl Dialer {
             .zip(addresses.into_iter().take(MOST_ADDRESSES))
             .map(|(place, to)| async move {
                 sleep(STAGGER * place).await;
-                self.call(peer, to, transport).await
+                self.call(peer, to, transport, race).await
             })
             .collect();
         let mut failure = DialFailure::Unresolved(format!("{} has no address", host.name()));
@@ -80,6 +119,7 @@ impl Dialer {
         peer: &MachineName,
         to: SocketAddr,
         transport: Transport,
+        race: &Race,
     ) -> Result<Link, DialFailure> {
         let tls = self.standing.tls();
         let (client, wrong_name) = tls.client();
@@ -91,10 +131,25 @@ impl Dialer {
         let greeted = match (transport, &self.quic) {
             (Transport::Quic, Ok(endpoint)) => {
                 let answer = within(ANSWER_TIME, endpoint.call(client, peer, to)).await;
-                read_greeting(quic::finish_call(answer.map_err(silent)?, tls)).await
+                let answer = answer.map_err(silent)?;
+                if let Race::Leads(lead) = race {
+                    lead.on_answered();
+                }
+                read_greeting(quic::finish_call(answer, tls)).await
             }
             _ => {
+                let began = tokio::time::Instant::now();
                 let stream = within(ANSWER_TIME, self.network.tcp(to)).await.map_err(silent)?;
+                // After a link has broken, it is QUIC that begins a moment later.
+                if let Race::Follows(earlier) = race
+                    && let Some(follower) = self.races.follow(peer).or_else(|| earlier.clone())
+                    && let Some(until_linked) = follower.stand_by(began.elapsed()).await
+                {
+                    drop(stream);
+                    // Until its link is up, the engine would show this failure as why messages wait.
+                    sleep(until_linked).await;
+                    return Err(DialFailure::NoAnswer("QUIC has connected".into()));
+                }
                 read_greeting(tcp::finish_call(stream, client, peer, to, Arc::clone(&tls))).await
             }
         };

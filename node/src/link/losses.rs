@@ -45,7 +45,7 @@ fn is_lossy(before: &ConnectionStats, now: &ConnectionStats) -> bool {
 /// The peer is there, but for two checks has acknowledged nothing, so QUIC counts no loss either.
 /// Every new acknowledgment would have moved the estimate of the round trip.
 fn is_unheard([earliest, earlier, _]: &[ConnectionStats; 3], now: &ConnectionStats) -> bool {
-    now.frame_tx.stream > earliest.frame_tx.stream
+    earlier.frame_tx.stream > earliest.frame_tx.stream
         && now.udp_rx.datagrams > earlier.udp_rx.datagrams
-        && now.path.rtt == earlier.path.rtt
+        && now.path.rtt == earliest.path.rtt
 }

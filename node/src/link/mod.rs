@@ -6,11 +6,14 @@
 //! only that line tells it that it was accepted.
 
 mod acceptor;
+mod codec;
 mod dial;
 mod losses;
+mod meter;
 mod network;
 pub(crate) mod pump;
 mod quic;
+mod race;
 mod stream;
 mod tcp;
 pub(crate) mod tunnel;
@@ -19,8 +22,10 @@ use std::sync::Arc;
 
 pub(crate) use self::acceptor::Acceptor;
 use self::dial::Dialer;
+pub(crate) use self::meter::Meter;
 pub(crate) use self::network::Port;
 pub use self::network::{Duplex, Network, SystemNetwork};
+use self::race::Races;
 pub(crate) use self::stream::Link;
 
 pub(crate) struct LinkOptions {
@@ -49,7 +54,8 @@ impl Links {
         }
         acceptor.tasks.spawn(tcp::accept(acceptor.clone(), port.tcp, max_tcp_links));
         let quic = quic.map_err(|cause| format!("UDP port {}: {cause}", port.address.port()));
-        let dialer = Dialer { standing: acceptor.standing.clone(), network, quic };
+        let dialer =
+            Dialer { standing: acceptor.standing.clone(), network, quic, races: Races::default() };
         Arc::new(Self { dialer, acceptor })
     }
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 use quinn::crypto::rustls::{HandshakeData, QuicClientConfig, QuicServerConfig};
 use quinn::{
     AsyncUdpSocket, ClientConfig, Connecting, Connection, ConnectionError, EndpointConfig,
-    RecvStream, SendStream, ServerConfig, TransportConfig, TransportErrorCode, VarInt,
+    MtuDiscoveryConfig, RecvStream, SendStream, ServerConfig, TransportConfig, TransportErrorCode,
+    VarInt,
 };
 use quinn_proto::HashedConnectionIdGenerator;
 use ring::hmac;
@@ -19,6 +20,7 @@ use waypost_api::{MachineName, Transport};
 use waypost_engine::wire::LINK_ALPN;
 
 use super::acceptor::Acceptor;
+use super::meter::Meter;
 use super::stream::{Link, canonical, member_of};
 use crate::trust::Tls;
 
@@ -27,10 +29,11 @@ const PENDING_HANDSHAKES: usize = 512;
 const UNPROVEN_HANDSHAKES: usize = 64;
 /// Bytes in flight, each way.
 const WINDOW_BYTES: u32 = 8 << 20;
-/// The engine's pings find a dead link sooner. This only clears up after them.
+/// The engine keeps a link alive and finds a dead one. This only clears up after it.
 const IDLE_TIMEOUT_MS: u32 = 60_000;
-/// Below the 20 seconds after which the most forgetful NATs drop a mapping.
-const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// On a path that drops the largest packets, each search for their size costs over 10 kB. At quinn's
+/// default of every ten minutes, that would be most of an idle link's traffic.
+const MTU_SEARCH_INTERVAL: Duration = Duration::from_secs(12 * 3600);
 
 #[derive(Clone)]
 pub(super) struct Endpoint {
@@ -61,8 +64,11 @@ impl Endpoint {
     }
 
     fn transport(&self) -> Arc<TransportConfig> {
+        let mut mtu_discovery = MtuDiscoveryConfig::default();
+        mtu_discovery.interval(MTU_SEARCH_INTERVAL);
         let mut transport = TransportConfig::default();
         transport
+            .mtu_discovery_config(Some(mtu_discovery))
             .max_concurrent_bidi_streams(1u32.into())
             .max_concurrent_uni_streams(0u32.into())
             .datagram_receive_buffer_size(None)
@@ -70,7 +76,6 @@ impl Endpoint {
             .receive_window(WINDOW_BYTES.into())
             .send_window(WINDOW_BYTES.into())
             .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
-            .keep_alive_interval(Some(KEEP_ALIVE))
             .enable_segmentation_offload(self.segmentation_offload);
         Arc::new(transport)
     }
@@ -152,6 +157,7 @@ fn link(
         transport: Transport::Quic,
         remote: canonical(connection.remote_address()),
         tls,
+        meter: Meter::Quic(connection.clone()),
         speaks_our_protocol: protocol.as_deref() == Some(LINK_ALPN),
         reader: Box::new(reader),
         writer: Box::new(writer),

@@ -12,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, WriteHalf};
 use tokio::sync::OwnedSemaphorePermit;
 use waypost_api::Transport;
 
+use super::meter::Meter;
 use crate::trust::{Member, Tls};
 
 /// How long a closing link may take to get its last bytes out.
@@ -25,6 +26,7 @@ pub(crate) struct Link {
     /// The identity that this node had when the connection was made. If the node has taken another
     /// since, the driver drops the link.
     pub(crate) tls: Arc<Tls>,
+    pub(crate) meter: Meter,
     pub(super) speaks_our_protocol: bool,
     pub(super) reader: Box<dyn AsyncRead + Send + Unpin>,
     pub(super) writer: Box<dyn LinkWriter>,

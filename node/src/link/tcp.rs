@@ -8,12 +8,14 @@ use rustls::AlertDescription;
 use rustls::pki_types::ServerName;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 use waypost_api::{MachineName, Transport};
 use waypost_engine::wire::LINK_ALPN;
 
 use super::Duplex;
-use super::acceptor::Acceptor;
+use super::acceptor::{Acceptor, HANDSHAKE_TIME};
+use super::meter::Counted;
 use super::stream::{Link, canonical, member_of};
 use crate::accepting::next_connection;
 use crate::trust::Tls;
@@ -28,7 +30,7 @@ pub(super) async fn finish_call(
     tls: Arc<Tls>,
 ) -> io::Result<Link> {
     let name = ServerName::try_from(peer.to_string()).map_err(io::Error::other)?;
-    link(TlsConnector::from(client).connect(name, stream).await?.into(), remote, tls)
+    link(TlsConnector::from(client).connect(name, Counted::new(stream)).await?.into(), remote, tls)
 }
 
 pub(super) async fn accept(acceptor: Arc<Acceptor>, listener: TcpListener, max_links: usize) {
@@ -39,14 +41,19 @@ pub(super) async fn accept(acceptor: Arc<Acceptor>, listener: TcpListener, max_l
         (pending.clone().acquire_owned().await, descriptors.clone().acquire_owned().await)
     {
         let (stream, remote) = next_connection(|| listener.accept()).await;
-        let tls = acceptor.standing.tls();
-        let handshake = async move {
-            stream.set_nodelay(true)?;
-            let stream = TlsAcceptor::from(tls.server.clone()).accept(stream).await?;
-            Ok(Link { _descriptor: Some(descriptor), ..link(stream.into(), remote, tls)? })
-        };
         let admitter = acceptor.clone();
         acceptor.tasks.spawn(async move {
+            // A caller whose QUIC dial has won hangs up without a word, and that is no failure.
+            if !matches!(timeout(HANDSHAKE_TIME, stream.peek(&mut [0])).await, Ok(Ok(1..))) {
+                return;
+            }
+            let tls = admitter.standing.tls();
+            let handshake = async move {
+                stream.set_nodelay(true)?;
+                let stream =
+                    TlsAcceptor::from(tls.server.clone()).accept(Counted::new(stream)).await?;
+                Ok(Link { _descriptor: Some(descriptor), ..link(stream.into(), remote, tls)? })
+            };
             admitter.admit(remote, handshake).await;
             drop(permit);
         });
@@ -54,11 +61,12 @@ pub(super) async fn accept(acceptor: Arc<Acceptor>, listener: TcpListener, max_l
 }
 
 pub(super) fn link(
-    stream: TlsStream<impl Duplex + 'static>,
+    stream: TlsStream<Counted<impl Duplex + 'static>>,
     remote: SocketAddr,
     tls: Arc<Tls>,
 ) -> io::Result<Link> {
-    let (_, session) = stream.get_ref();
+    let (counted, session) = stream.get_ref();
+    let meter = counted.meter();
     let peer = member_of(session.peer_certificates())?;
     let speaks_our_protocol = session.alpn_protocol() == Some(LINK_ALPN);
     let (reader, writer) = tokio::io::split(stream);
@@ -67,6 +75,7 @@ pub(super) fn link(
         transport: Transport::Tcp,
         remote: canonical(remote),
         tls,
+        meter,
         speaks_our_protocol,
         reader: Box::new(reader),
         writer: Box::new(writer),

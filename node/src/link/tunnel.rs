@@ -13,6 +13,7 @@ use waypost_engine::io::{TUNNEL_WINDOW_BYTES, TunnelPiece};
 
 use super::acceptor::Acceptor;
 use super::dial::Dialer;
+use super::meter::Counted;
 use super::{Link, tcp};
 
 const PIECE_BYTES: usize = 64 << 10;
@@ -67,7 +68,8 @@ impl TunnelStream {
     pub(crate) async fn answer(self, acceptor: &Acceptor, relay: SocketAddr) {
         let tls = acceptor.standing.tls();
         let handshake = async move {
-            let stream = TlsAcceptor::from(tls.server.clone()).accept(self.stream).await?;
+            let stream =
+                TlsAcceptor::from(tls.server.clone()).accept(Counted::new(self.stream)).await?;
             Ok(Link { transport: Transport::Relay, ..tcp::link(stream.into(), relay, tls)? })
         };
         acceptor.admit(relay, handshake).await;

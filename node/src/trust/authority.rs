@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
-use waypost_api::{Host, MachineName, PEER_PORT, Timestamp};
+use waypost_api::{Host, MachineName, PEER_PORT, Terms, Timestamp};
 use waypost_engine::io::Revocation;
 
 use super::certificates::{PublicKey, found_network, host_name, issue, sign_certificate};
@@ -116,7 +116,7 @@ impl<'a> Authority<'a> {
             Purpose::Replace => self.revoke_below(member.name.clone(), member.generation)?,
             Purpose::Admit | Purpose::Renew => Vec::new(),
         };
-        Ok((Invitation { member, content }, revoked))
+        Ok((Invitation { member, content, terms: Terms::default() }, revoked))
     }
 
     /// The certificate for a member's own key.
@@ -221,7 +221,11 @@ pub(super) fn found_apart(
     let secret = Secret { certificate, key, hub: hub.clone(), address: Some(at.clone()) };
     folder.write_secret(AUTHORITY, &armor::write(KIND, &secret))?;
     let member = Member { name: hub.clone(), generation: 1, own_key: None };
-    Ok(Invitation { member, content: Content { credentials, inviter: (hub, at) } })
+    Ok(Invitation {
+        member,
+        content: Content { credentials, inviter: (hub, at) },
+        terms: Terms::default(),
+    })
 }
 
 /// Where the new member will call this machine.

@@ -65,7 +65,10 @@ impl Identity {
                 own.join(folder, invitation, FolderOrigin::Original)?
             }
             (Some(own), _) => own,
-            (None, Some(invitation)) => Self::invited(invitation, super::random()?).save(folder)?,
+            (None, Some(invitation)) => {
+                invitation.save_terms(folder)?;
+                Self::invited(invitation, super::random()?).save(folder)?
+            }
             (None, None) => Self::founder(name)?.save(folder)?,
         };
         let own_name = identity.tls()?.member.name;
@@ -155,6 +158,7 @@ impl Identity {
             )));
         }
         self.set_aside(folder)?;
+        invitation.save_terms(folder)?;
         let mut joined = Self::invited(invitation, self.reset_secret);
         if self.is_renewed_by(invitation)? {
             joined.authority_key = self.authority_key;

@@ -1,16 +1,24 @@
 //! The secret file that admits one machine.
+//!
+//! The terms for the link to the inviter follow in a block of their own. Release 0.1.0 reads only the
+//! first block, whose layout cannot grow.
 
 use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use waypost_api::{Host, MachineName};
+use waypost_api::{Host, MachineName, Terms};
+use waypost_storage::format::{self, Frozen};
 
 use super::tls::Credentials;
 use super::{Member, Tls, armor};
 use crate::NodeError;
+use crate::folder::Folder;
 
 const KIND: &str = "INVITATION";
+const TERMS_KIND: &str = "TERMS";
+/// Keeps an invitation's terms until the store has them, which for a stopped node is at its next start.
+const TERMS_FILE: &str = "invited-terms";
 const LONGEST_FILE_BYTES: u64 = 64 << 10;
 
 /// A machine's certificate and key, the network's certificate, and where its inviter is.
@@ -18,6 +26,7 @@ const LONGEST_FILE_BYTES: u64 = 64 << 10;
 pub struct Invitation {
     pub(super) member: Member,
     pub(super) content: Content,
+    pub(super) terms: Terms,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,7 +53,29 @@ impl Invitation {
         };
         let content: Content = armor::read(KIND, text).map_err(|flaw| unusable(&flaw))?;
         let tls = Tls::new(&content.credentials, None).map_err(|cause| unusable(&cause))?;
-        Ok(Self { member: tls.member, content })
+        let terms = match armor::read::<format::Terms>(TERMS_KIND, text) {
+            Err(armor::Flaw::NoStart(_)) => Terms::default(),
+            block => block.map_err(|flaw| unusable(&flaw))?.thaw(),
+        };
+        Ok(Self { member: tls.member, content, terms })
+    }
+
+    /// The same invitation, for a machine whose link to its inviter is metered from the start.
+    pub fn metered(mut self) -> Self {
+        self.terms.metered = true;
+        self
+    }
+
+    /// Leaves the terms in the folder for [`invited_terms`], in place of an earlier invitation's.
+    pub(super) fn save_terms(&self, folder: &Folder) -> Result<(), NodeError> {
+        if self.terms.is_empty() && !folder.has(TERMS_FILE) {
+            return Ok(());
+        }
+        folder.write(TERMS_FILE, &self.terms_block())
+    }
+
+    fn terms_block(&self) -> String {
+        armor::write(TERMS_KIND, &format::Terms::freeze(&self.terms))
     }
 
     /// The machine that it admits.
@@ -60,12 +91,22 @@ impl Invitation {
     /// The file's content. Whoever has it can act as the machine.
     pub fn to_text(&self) -> String {
         let (name, (inviter, address)) = (self.name(), self.inviter());
-        format!(
+        let mut text = format!(
             "This invitation admits {name} to the Waypost network of {inviter} at {address}.\n\
              It holds a private key: keep it as secret as a password.\n{}",
             armor::write(KIND, &self.content)
-        )
+        );
+        if !self.terms.is_empty() {
+            text += &format!("The link's terms: {}.\n{}", self.terms, self.terms_block());
+        }
+        text
     }
+}
+
+/// The terms in the invitation with which the node in `folder` has joined.
+pub(crate) fn invited_terms(folder: &Folder) -> Result<Terms, NodeError> {
+    let terms = armor::read_file::<format::Terms>(folder, TERMS_FILE, TERMS_KIND)?;
+    Ok(terms.map(Frozen::thaw).unwrap_or_default())
 }
 
 impl fmt::Debug for Invitation {

@@ -19,6 +19,7 @@ pub(crate) use admission::Registry;
 pub(crate) use certificates::host_name;
 pub(crate) use identity::{FolderOrigin, Identity, note_first_link};
 pub use invitation::Invitation;
+pub(crate) use invitation::invited_terms;
 pub(crate) use invited::INVITED_INCOMPLETE;
 pub use keys::Keys;
 pub(crate) use keys::carry_out;

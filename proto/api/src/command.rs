@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Address, BodyRange, Commit, Committed, Delivery, Destination, GroupView, Host, LaneView,
-    LeaseId, MachineName, MessageId, Outgoing, Peek, PeerView, Period, Pong, Priority,
+    LeaseId, LinkView, MachineName, MessageId, Outgoing, Peek, PeerView, Period, Pong, Priority,
     ProblemKinds, QueueName, QueueSettings, QueueView, Rights, SessionId, Setting, Sighting,
-    Source, StatusView, Take, Timestamp, TokenHash, TokenView, Transport, UploadCommit, UploadId,
+    Source, StatusView, Take, Term, Timestamp, TokenHash, TokenView, Transport, UploadCommit,
+    UploadId,
 };
 
 /// Who asks. The engine checks each command against it.
@@ -238,6 +239,15 @@ pub enum Command {
     PeekStreaming(Peek),
     /// [`Reply::Body`]
     ReadBody(BodyRange),
+    /// Sets these terms for the link to a machine, and keeps the others. [`Reply::Done`]
+    ChangeTerms {
+        /// The other machine.
+        name: MachineName,
+        /// Applied in order.
+        changes: Vec<Term>,
+    },
+    /// [`Reply::PeerReport`]
+    PeerReport,
 }
 
 /// Commands that need the node's keys or files.
@@ -367,6 +377,8 @@ pub enum Reply {
     Upload(UploadId),
     /// A range of a body, whose checksums the node has verified.
     Body(Bytes),
+    /// Each converts to a [`PeerReport`](crate::PeerReport).
+    PeerReport(Vec<(PeerView, LinkView)>),
 }
 
 /// For the log of who did what.

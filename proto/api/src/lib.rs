@@ -19,8 +19,10 @@ mod names;
 #[cfg(feature = "openapi")]
 mod openapi;
 mod problems;
+mod rate;
 mod reports;
 mod settings;
+mod terms;
 pub mod text;
 mod time;
 #[cfg(feature = "toml")]
@@ -40,8 +42,10 @@ pub use ids::{Cursor, LeaseId, MessageId, SessionId};
 pub use message::{Class, Message, Priority, Properties, Receipts};
 pub use names::{MachineName, QueueName, Subqueue};
 pub use problems::*;
+pub use rate::Rate;
 pub use reports::*;
 pub use settings::*;
+pub use terms::*;
 pub use time::{Period, Timestamp};
 pub use views::*;
 pub use written::*;

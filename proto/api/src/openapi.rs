@@ -5,8 +5,8 @@ use utoipa::openapi::{KnownFormat, RefOr};
 use utoipa::{PartialSchema, ToSchema};
 
 use crate::{
-    Address, Cursor, Host, LeaseId, MachineName, MessageId, Period, Priority, QueueName, SessionId,
-    Subqueue, Timestamp,
+    Address, Cursor, Host, LeaseId, MachineName, MessageId, Period, Priority, QueueName, Rate,
+    SessionId, Subqueue, Timestamp,
 };
 
 fn text(description: &str, example: &str) -> ObjectBuilder {
@@ -40,6 +40,7 @@ schemas! {
         .minimum(Some(0))
         .maximum(Some(Priority::HIGHEST.get()));
     QueueName => text("A private queue's name, or `system$`.", "orders");
+    Rate => text("Bits or bytes per second: `64kbit`, `2Mbit` or `8kB/s`.", "64kbit");
     SessionId => text("Names a run of numbered commits.", "3c6ef372fe94f82ba54ff53a");
     Subqueue => text("The part of an address after `;`.", "poison");
     Timestamp => text("A moment, in UTC.", "2030-01-31T12:00:00.000Z")

@@ -9,7 +9,7 @@ use std::fmt::{self, Display, Formatter};
 use bytesize::ByteSize;
 
 use crate::text::argument;
-use crate::{Error, Host, MachineName, Period, QueueName, QueuePath, Timestamp};
+use crate::{Error, Host, MachineName, Period, Priority, QueueName, QueuePath, Rate, Timestamp};
 use crate::{LaneState, ProblemView, limits};
 
 /// Something that holds messages up now, or needs a person.
@@ -307,6 +307,36 @@ pub enum WaitReason {
         /// The size of the message's body.
         bytes: u64,
     },
+    /// The link's terms let only higher priorities pass.
+    BelowMinPriority {
+        /// The member that the messages are for.
+        peer: MachineName,
+        /// The lowest priority that passes.
+        min_priority: Priority,
+        /// Where the term can be lifted.
+        origin: TermOrigin,
+    },
+    /// Messages are on their way, no faster than the link's terms allow.
+    RateCapped {
+        /// The member that the messages are for.
+        peer: MachineName,
+        /// The cap in force.
+        rate: Rate,
+    },
+}
+
+/// Who has set a term of a link.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TermOrigin {
+    /// This machine.
+    Here,
+    /// The other machine, for its link to this one or to the relay between them.
+    Peer {
+        /// This machine's name.
+        here: MachineName,
+    },
+    /// This machine or the relay, for the link between them.
+    Relay,
 }
 
 impl WaitReason {
@@ -337,6 +367,8 @@ impl WaitReason {
             Self::WrongMachine { .. } => (LaneState::Untrusted, "wrong_machine"),
             Self::Damaged { .. } => (LaneState::Damaged, "damaged"),
             Self::PeerTooOld { .. } => (LaneState::Forbidden, "peer_too_old"),
+            Self::BelowMinPriority { .. } => (LaneState::Paused, "min_priority"),
+            Self::RateCapped { .. } => (LaneState::Sending, "rate_cap"),
             Self::Refused { state, .. } => match state {
                 LaneState::QueueMissing => (*state, "queue_missing"),
                 LaneState::QueueFull => (*state, "queue_full"),
@@ -410,6 +442,21 @@ impl Display for WaitReason {
                 ByteSize(limits::WHOLE_BODY_BYTES)
             ),
             Self::Refused { text, .. } | Self::Damaged { cause: text } => f.write_str(text),
+            Self::BelowMinPriority { peer, min_priority, origin } => {
+                let lift = |name| format!("`waypost peer set {name} --min-priority none`");
+                let remedy = match origin {
+                    TermOrigin::Here => format!("lift that with {}", lift(peer)),
+                    TermOrigin::Peer { here } => format!("lift that on {peer} with {}", lift(here)),
+                    TermOrigin::Relay => {
+                        "that is a term of the link to its relay, see `waypost peer list`".into()
+                    }
+                };
+                let lowest = min_priority.get();
+                write!(f, "the link to {peer} takes only priority {lowest} and above; {remedy}")
+            }
+            Self::RateCapped { peer, rate } => {
+                write!(f, "it is being sent to {peer}, on a link whose terms cap it at {rate}/s")
+            }
         }
     }
 }

@@ -174,9 +174,11 @@ impl Token<'_> {
             | Command::ReleaseQueue(name) => self.permits(Right::Manage, Some(name)),
             Command::Transfer { source, action, .. } => self.permits_bulk_job(source, action),
             Command::Steer { outgoing, .. } => self.permits(Right::Manage, outgoing.queue.as_ref()),
-            Command::Status | Command::StatusReport | Command::ListPeers | Command::ListGroups => {
-                self.permits(Right::Look, None)
-            }
+            Command::Status
+            | Command::StatusReport
+            | Command::ListPeers
+            | Command::PeerReport
+            | Command::ListGroups => self.permits(Right::Look, None),
             Command::Trace(_) if !self.0.rights.receive => self.permits(Right::Receive, None),
             // These are checked item by item.
             Command::ListQueues

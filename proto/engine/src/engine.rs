@@ -106,9 +106,11 @@ impl Engine {
             Input::ClientClosed { client } => self.close_client(client),
             Input::LinkOpened { link, opened } => self.links.on_opened(link, opened, cx),
             Input::LinkFrame { link, frame } => self.on_frame(link, frame),
+            Input::Compressed { link, bytes } => self.links.on_compressed(link, bytes, cx),
+            Input::Traffic { peer, traffic } => self.links.on_traffic(peer, traffic),
             Input::LinkClosed { link, cause } => self.links.on_closed(link, &cause, cx),
             Input::DialFailed { dial, failure } => self.links.on_dial_failed(dial, failure, cx),
-            Input::Tunnel { tunnel, piece } => self.links.send_piece(tunnel, piece),
+            Input::Tunnel { tunnel, piece } => self.links.send_piece(tunnel, piece, cx),
             Input::Revocations(entries) => self.links.on_revocations(entries, cx),
             Input::Enrolment(event) => self.links.on_enrolment(event, cx),
             Input::Incident { kind, text } => cx.storage.report_incident(kind, text),
@@ -217,7 +219,9 @@ impl Engine {
             Task::WaitingLanes => receivers.answer_waiting(cx)?,
             Task::Offer { link, lane } => receivers.answer_offer(*link, *lane, cx)?,
             Task::LinkCredit => links.give_credit(cx),
-            Task::Liveness(link) => links.check_liveness(*link, cx),
+            Task::Liveness(link) => {
+                links.check_liveness(*link, |link| senders.awaits_answer_on(link), cx)
+            }
             Task::Dial(peer) => links.dial_if_due(peer, cx),
             Task::Calls(peer) => self.remote_calls.expire(peer, links, cx),
         }

@@ -11,7 +11,8 @@ use crate::ids::{BacklogId, Epoch, LookupKey, Sender};
 use crate::io::Span;
 use crate::units::{ClockShift, Position, TimerTime};
 use crate::values::{
-    DelayStart, LogTime, LookupRecord, Mark, OrderedGrant, PartialBody, PeerRecord, Progress,
+    DelayStart, LinkTerms, LogTime, LookupRecord, Mark, OrderedGrant, PartialBody, PeerRecord,
+    Progress,
 };
 
 /// One change of durable state. `format::Record` is its stored form.
@@ -159,7 +160,7 @@ pub enum Change {
     Peer {
         /// The machine.
         name: MachineName,
-        /// `None` forgets the machine and its aliases.
+        /// `None` forgets the machine, its aliases and its terms.
         record: Option<PeerRecord>,
     },
     /// Sets or removes an alias.
@@ -232,6 +233,13 @@ pub enum Change {
         id: BodyId,
         /// `None` gives the file up.
         partial: Option<PartialBody>,
+    },
+    /// Replaces the terms of the link to another machine.
+    Terms {
+        /// The machine.
+        name: MachineName,
+        /// The terms of both ends.
+        terms: LinkTerms,
     },
 }
 

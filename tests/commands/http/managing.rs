@@ -132,3 +132,19 @@ fn a_member_is_pinged_renewed_and_revoked() {
         api.call("GET /v1/peers").ok()[0]["transport"].is_null()
     });
 }
+
+#[test]
+fn a_links_terms_are_replaced_and_its_bytes_are_counted() {
+    let (shop, _hq) = Node::pair();
+    let api = Api::of(&shop);
+    api.json("PUT /v1/peers/hq/terms", json!({"metered": true, "min_priority": 5})).ok();
+    api.json("PUT /v1/peers/hq/terms", json!({"rate": "64kbit"})).ok();
+    api.json("PUT /v1/peers/hq/terms", json!({"rate": "64"})).refuses(400, "invalid", "no rate");
+    let terms =
+        json!({"metered": false, "compress": false, "rate": "64kbit", "min_priority": null});
+    assert_eq!(api.call("GET /v1/peers").ok()[0]["own_terms"], terms);
+    let metrics = api.call("GET /metrics").text();
+    let counter = r#"waypost_peer_sent_bytes_total{peer="hq"} "#;
+    let sent = metrics.lines().find_map(|line| line.strip_prefix(counter)).expect(&metrics);
+    assert!(sent.parse::<u64>().unwrap() > 1000, "{sent}");
+}

@@ -4,3 +4,4 @@ mod deploying;
 mod membership;
 mod serving;
 mod surroundings;
+mod terms;

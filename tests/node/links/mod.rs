@@ -4,3 +4,4 @@ mod crowds;
 mod outages;
 mod packets;
 mod relaying;
+mod terms;

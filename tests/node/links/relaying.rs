@@ -14,7 +14,7 @@ use waypost_testkit::{Cluster, Result};
 use crate::support::*;
 
 /// `north` and `south` reach `hq`, but not each other.
-async fn parted(relay: bool) -> Result<Cluster> {
+pub(super) async fn parted(relay: bool) -> Result<Cluster> {
     let cluster = Cluster::empty()?;
     cluster.add_with("hq", |hq| hq.settings.relay = Some(relay)).await?;
     for name in ["north", "south"] {

@@ -259,6 +259,16 @@ impl World {
                     self.schedule_on(node, 1, MachineEvent::Dial(dial));
                 }
                 Output::Transmit { link, pieces } => self.transmit(link, &pieces),
+                Output::Compress { link, part } => {
+                    if let Some(bytes) = self.transmit_compressed(link, part) {
+                        // At once, since the report must precede the peer's ack.
+                        self.schedule_on(
+                            node,
+                            0,
+                            MachineEvent::Input(Input::Compressed { link, bytes }),
+                        );
+                    }
+                }
                 Output::CloseLink { link } => self.close_link(link),
                 // The simulator has no TLS to run through a tunnel, and no signatures.
                 Output::TunnelOpened { tunnel, dial, .. } => {

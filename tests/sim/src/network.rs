@@ -5,8 +5,9 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use bytes::{Buf, Bytes, BytesMut};
 use waypost_api::{DialFailure, Host, MachineName, PEER_PORT, Period, Transport};
-use waypost_engine::io::{DialId, Input, LinkId, LinkOpened};
+use waypost_engine::io::{DialId, Input, LinkId, LinkOpened, PlainPart};
 use waypost_engine::wire::LINK_FRAME_BYTES;
+use waypost_engine::wire::compression::{Compressor, Decompressor, is_compressed};
 
 use crate::machine::MachineEvent;
 use crate::world::Event;
@@ -57,6 +58,8 @@ struct End {
     incoming: VecDeque<(u64, Packet)>,
     /// What it has transmitted of its next frame.
     unfinished: BytesMut,
+    compressor: Compressor,
+    decompressor: Decompressor,
 }
 
 #[derive(Default)]
@@ -170,8 +173,17 @@ impl World {
         self.network.connections += 1;
         let ends = [(first, caller, called, Some(dial.id)), (first.other(), called, caller, None)];
         for (id, node, peer, dial_id) in ends {
-            let (incoming, unfinished) = Default::default();
-            let end = End { node, peer, link: None, dial: dial_id, incoming, unfinished };
+            let (incoming, unfinished, compressor, decompressor) = Default::default();
+            let end = End {
+                node,
+                peer,
+                link: None,
+                dial: dial_id,
+                incoming,
+                unfinished,
+                compressor,
+                decompressor,
+            };
             self.network.ends.insert(id, end);
             let opened = LinkOpened {
                 peer: self.name(peer).clone(),
@@ -203,6 +215,15 @@ impl World {
             frames.push(end.unfinished.split_to(length as usize).freeze());
         }
         frames.into_iter().for_each(|frame| self.post(id.other(), Packet::Frame(frame)));
+    }
+
+    /// Returns the size of the part's frame, unless the link has closed.
+    pub(crate) fn transmit_compressed(&mut self, link: LinkId, part: PlainPart) -> Option<u64> {
+        let end = self.network.ends.get_mut(self.network.by_link.get(&link)?)?;
+        let frame = end.compressor.compress(part);
+        let bytes = frame.len() as u64;
+        self.transmit(link, &[frame]);
+        Some(bytes)
     }
 
     pub(crate) fn close_link(&mut self, link: LinkId) {
@@ -269,7 +290,11 @@ impl World {
                 network.by_link.insert(link, id);
                 self.input(node, Input::LinkOpened { link, opened });
             }
-            (Packet::Frame(frame), Some(link)) => {
+            (Packet::Frame(mut frame), Some(link)) => {
+                if is_compressed(&frame) {
+                    frame =
+                        end.decompressor.decompress(&frame).expect("the peer has compressed it");
+                }
                 self.input(node, Input::LinkFrame { link, frame })
             }
             (Packet::Frame(_), None) | (Packet::Close, _) => {

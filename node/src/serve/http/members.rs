@@ -7,6 +7,7 @@ use waypost_api::{Command, Host, MachineName, NodeCommand};
 use super::asker::{Asker, ask};
 use super::extract::{Json, Path};
 use super::problem::{Answer, Problem, json};
+use crate::Invitation;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -20,6 +21,9 @@ pub(super) struct Invitee {
     /// Give a member a new key. The old one works until the new one is used.
     #[serde(default)]
     renew: bool,
+    /// The new machine starts with its link to this one metered.
+    #[serde(default)]
+    metered: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -32,14 +36,21 @@ struct Invited {
 #[utoipa::path(post, path = "/v1/invitations", tag = "network", request_body = Invitee,
     responses((status = OK, description = "Its invitation", body = Invited)))]
 pub(super) async fn invite(asker: Asker, Json(invitee): Json<Invitee>) -> Answer {
-    let Invitee { name, via, replace, renew } = invitee;
+    let Invitee { name, via, replace, renew, metered } = invitee;
+    if renew && metered {
+        return Err(Problem::invalid(
+            "`metered` is for a new machine; set a member's terms instead",
+        ));
+    }
     let command = match (renew, replace) {
         (false, _) => NodeCommand::Invite { name, via, replace },
         (true, false) => NodeCommand::Renew { name, via },
         (true, true) => return Err(Problem::invalid("give only one of `renew` and `replace`")),
     };
     let text = ask!(asker, Command::Node(command), Invitation);
-    json(&Invited { invitation: String::from_utf8_lossy(&text).into_owned() })
+    let invitation = Invitation::parse(&text).map_err(waypost_api::Error::from)?;
+    let invitation = if metered { invitation.metered() } else { invitation };
+    json(&Invited { invitation: invitation.to_text() })
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -7,7 +7,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
-use waypost_api::{LaneView, PeerView, QueueView, StatusView, SubqueueView, Timestamp};
+use waypost_api::{LaneView, LinkView, PeerView, QueueView, StatusView, SubqueueView, Timestamp};
 
 #[derive(Debug)]
 pub(super) struct Snapshot {
@@ -15,6 +15,7 @@ pub(super) struct Snapshot {
     pub(super) problem_counts: BTreeMap<String, u64>,
     pub(super) queues: Vec<QueueView>,
     pub(super) lanes: Vec<LaneView>,
+    pub(super) peers: Vec<(PeerView, LinkView)>,
 }
 
 /// Name, help, type, and how to read it off a thing at a moment.
@@ -76,8 +77,12 @@ const LANE: &[Metric<LaneView>] = &[
 
 const LANE_STATE: &[Metric<LaneView>] = &[("outgoing_state", "1 for its state", Gauge, |_, _| 1)];
 
-const PEER: &[Metric<PeerView>] =
-    &[("peer_up", "1 while there is a link", Gauge, |it, _| it.transport.is_some().into())];
+#[rustfmt::skip]
+const PEER: &[Metric<(PeerView, LinkView)>] = &[
+    ("peer_up", "1 while there is a link", Gauge, |(it, _), _| it.transport.is_some().into()),
+    ("peer_sent_bytes", "Sent over the network", Counter, |(_, it), _| it.sent_bytes),
+    ("peer_received_bytes", "Received over the network", Counter, |(_, it), _| it.received_bytes),
+];
 
 fn lane_labels(lane: &LaneView) -> Labels {
     vec![
@@ -119,7 +124,7 @@ impl Snapshot {
 
 impl Collector for Snapshot {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let Self { status, problem_counts, queues, lanes } = self;
+        let Self { status, problem_counts, queues, lanes, peers } = self;
         let encoder = &mut encoder;
         let named = |queue: &QueueView| ("queue", queue.name.to_string());
         let node = (status, vec![("machine", status.name.to_string())]);
@@ -140,7 +145,7 @@ impl Collector for Snapshot {
             (lane, [lane_labels(lane), vec![("state", state)]].concat())
         });
         self.write(encoder, LANE_STATE, states)?;
-        let peers = status.peers.iter().map(|peer| (peer, vec![("peer", peer.name.to_string())]));
+        let peers = peers.iter().map(|pair| (pair, vec![("peer", pair.0.name.to_string())]));
         self.write(encoder, PEER, peers)
     }
 }

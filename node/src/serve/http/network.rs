@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use waypost_api::{
-    Address, Command, GroupView, Host, LaneReport, MachineName, Outgoing, PeerView, QueueName,
-    Steer, Subqueue, Timestamp,
+    Address, Command, GroupView, Host, LaneReport, MachineName, Outgoing, PeerReport, Priority,
+    QueueName, Rate, Steer, Subqueue, Term, Timestamp,
 };
 
 use super::asker::{Asker, ask};
@@ -70,9 +70,10 @@ pub(super) async fn steer(
 
 /// List the machines that the node knows, and their links
 #[utoipa::path(get, path = "/v1/peers", tag = "network",
-    responses((status = OK, description = "By name", body = Vec<PeerView>)))]
+    responses((status = OK, description = "By name", body = Vec<PeerReport>)))]
 pub(super) async fn list_peers(asker: Asker) -> Answer {
-    json(&ask!(asker, Command::ListPeers, Peers))
+    let peers = ask!(asker, Command::PeerReport, PeerReport);
+    json(&peers.into_iter().map(PeerReport::from).collect::<Vec<_>>())
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -92,6 +93,38 @@ pub(super) async fn set_peer(
     Json(PeerAddress { address }): Json<PeerAddress>,
 ) -> Answer {
     asker.done(Command::SetPeer { name, address }).await
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct OwnTerms {
+    /// Compress, keep the idle link quiet, and dial rarely.
+    metered: bool,
+    compress: bool,
+    /// The cap on what each end sends.
+    rate: Option<Rate>,
+    /// Messages of a lower priority wait.
+    min_priority: Option<Priority>,
+}
+
+/// Replace this node's terms for the link to a machine
+///
+/// A term that is left out is taken back. The other machine's terms hold too, and the stricter wins.
+#[utoipa::path(put, path = "/v1/peers/{name}/terms", tag = "network",
+    params(("name" = MachineName, Path)), request_body = OwnTerms,
+    responses((status = NO_CONTENT, description = "Done")))]
+pub(super) async fn set_terms(
+    asker: Asker,
+    Path(name): Path<MachineName>,
+    Json(terms): Json<OwnTerms>,
+) -> Answer {
+    let changes = vec![
+        Term::Metered(terms.metered),
+        Term::Compress(terms.compress),
+        Term::Rate(terms.rate),
+        Term::MinPriority(terms.min_priority),
+    ];
+    asker.done(Command::ChangeTerms { name, changes }).await
 }
 
 /// Forget a machine for which nothing waits

@@ -52,6 +52,7 @@ fn api() -> OpenApiRouter<Arc<Server>> {
         .routes(routes!(network::steer))
         .routes(routes!(network::list_peers))
         .routes(routes!(network::set_peer, network::remove_peer))
+        .routes(routes!(network::set_terms))
         .routes(routes!(network::block_peer, network::unblock_peer))
         .routes(routes!(network::set_alias, network::remove_alias))
         .routes(routes!(network::list_groups))

@@ -9,6 +9,8 @@ pub enum Capability {
     OwnKeys = 0,
     /// A sender tells its timer clock ahead of its batches, so that their time in transit counts.
     TransitTime = 1,
+    /// The ends tell each other their terms, and can compress parts and send heartbeats.
+    Terms = 2,
     /// Large messages and transactions travel as files ahead of their batch, and resume after a break.
     Transfers = 3,
 }
@@ -24,6 +26,7 @@ impl Capabilities {
     pub const ALL: Self = Self::NONE
         .with(Capability::OwnKeys)
         .with(Capability::TransitTime)
+        .with(Capability::Terms)
         .with(Capability::Transfers);
 
     /// This set with `capability` added.

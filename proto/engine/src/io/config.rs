@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use waypost_api::{Host, MachineName, Period, QueueName, QueueSettings, Timestamp, limits};
+use waypost_api::{Host, MachineName, Period, QueueName, QueueSettings, Terms, Timestamp, limits};
 use waypost_storage::Tuning;
 
 use super::capabilities::Capabilities;
@@ -18,6 +18,8 @@ pub struct Config {
     pub host_name: Option<MachineName>,
     /// The machine that invited this one, and its address. The node stays connected to it.
     pub inviter: Option<(MachineName, Host)>,
+    /// The terms that the invitation gives the link to a new inviter.
+    pub invited_terms: Terms,
     /// The proof that this node holds a key of its own. The node shows it to its inviter for as long
     /// as it links with an invitation's key.
     pub claim: Option<Bytes>,
@@ -35,6 +37,8 @@ pub struct Config {
     pub seed: u64,
     /// The queues that are created at the start, or given these settings.
     pub queues: BTreeMap<QueueName, QueueSettings>,
+    /// The terms that the links to these peers are given at the start.
+    pub terms: BTreeMap<MachineName, Terms>,
     /// The largest body that the node takes.
     pub max_message_bytes: u64,
     /// The limit for all stored messages together.
@@ -54,6 +58,7 @@ impl Config {
             name,
             host_name: None,
             inviter: None,
+            invited_terms: Terms::default(),
             claim: None,
             relays: true,
             capabilities: Capabilities::ALL,
@@ -62,6 +67,7 @@ impl Config {
             listen_port: waypost_api::PEER_PORT,
             seed,
             queues: BTreeMap::new(),
+            terms: BTreeMap::new(),
             max_message_bytes: limits::MESSAGE_BYTES,
             max_store_bytes: None,
             max_outgoing_bytes: None,

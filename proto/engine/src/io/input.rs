@@ -8,7 +8,7 @@ use waypost_storage::io::StoreEvent;
 
 use super::enrolment::EnrolmentEvent;
 use super::ids::{ClientId, DialId, LinkId};
-use super::peers::{Revocation, TunnelId, TunnelPiece};
+use super::peers::{Revocation, Traffic, TunnelId, TunnelPiece};
 
 /// Something that has happened outside the engine.
 #[derive(Debug)]
@@ -26,6 +26,10 @@ pub enum Input {
     LinkOpened { link: LinkId, opened: LinkOpened },
     /// One frame from a peer, without its length. An empty frame only says that bytes are arriving.
     LinkFrame { link: LinkId, frame: Bytes },
+    /// The part in the link's last `Output::Compress` has become a frame of this size.
+    Compressed { link: LinkId, bytes: u64 },
+    /// More bytes have gone over the network to and from a peer.
+    Traffic { peer: MachineName, traffic: Traffic },
     /// A connection to a peer has ended.
     LinkClosed { link: LinkId, cause: String },
     /// A dial has ended without a connection.

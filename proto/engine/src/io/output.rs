@@ -8,7 +8,7 @@ use waypost_storage::io::StoreJob;
 
 use super::enrolment::EnrolmentJob;
 use super::ids::{ClientId, DialId, LinkId};
-use super::peers::{Revocation, TunnelId, TunnelPiece};
+use super::peers::{PlainPart, Revocation, TunnelId, TunnelPiece};
 
 /// Something for the node to do.
 #[derive(Debug)]
@@ -23,6 +23,9 @@ pub enum Output {
     Dial { dial: DialId, peer: MachineName, address: Host, transport: Transport },
     /// Write these bytes to the link's stream, in order. The frames in them have their lengths.
     Transmit { link: LinkId, pieces: Vec<Bytes> },
+    /// Pass the part through the link's [`Compressor`](crate::wire::compression::Compressor), report
+    /// the frame's size as an input, and then write the frame in its place among the transmitted bytes.
+    Compress { link: LinkId, part: PlainPart },
     /// Go on sending what is queued for a moment, then close. The engine has forgotten the link.
     CloseLink { link: LinkId },
     /// Run TLS through a new tunnel. With `dial`, this node is the caller of that peer, and reports

@@ -37,3 +37,20 @@ pub struct Revocation {
     /// The authority's signature over the name and the generation.
     pub signature: Bytes,
 }
+
+/// A piece of a parcel that is still to be compressed.
+#[derive(Debug)]
+pub struct PlainPart {
+    pub(crate) channel: u32,
+    pub(crate) last: bool,
+    pub(crate) pieces: Vec<Bytes>,
+}
+
+/// Bytes that have gone over the network.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// To the peer.
+    pub sent: u64,
+    /// From the peer.
+    pub received: u64,
+}

@@ -11,9 +11,9 @@ use waypost_api::wire::Pieces;
 use waypost_api::{DialFailure, Error, ErrorCode, Transport};
 use waypost_storage::SteadyTime;
 
-use super::liveness::Liveness;
+use super::liveness::{Liveness, Role};
 use super::mux::Mux;
-use crate::io::{Capabilities, LinkOpened};
+use crate::io::{Capabilities, Capability, LinkOpened};
 use crate::wire::link::Hello;
 
 /// The most that a connection may send before it is accepted.
@@ -31,11 +31,12 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) fn new(opened: LinkOpened, now: SteadyTime) -> Self {
+        let role = if opened.dial.is_some() { Role::Caller } else { Role::Called };
         Self {
             opened,
             opened_at: now,
             phase: Phase::Greeting,
-            liveness: Liveness::new(now),
+            liveness: Liveness::new(role, now),
             output: Pieces::default(),
         }
     }
@@ -43,6 +44,16 @@ impl Connection {
     /// Whether the connection reaches the peer without a relay.
     pub(super) fn is_direct(&self) -> bool {
         self.opened.transport != Transport::Relay
+    }
+
+    /// Whether this connection is relayed through `outer`. Its remote address is then the relay's.
+    pub(super) fn runs_inside(&self, outer: &Self) -> bool {
+        !self.is_direct() && outer.is_direct() && self.opened.remote == outer.opened.remote
+    }
+
+    /// Whether the connection is a link, and both of its ends have `capability`.
+    pub(super) fn has(&self, capability: Capability) -> bool {
+        self.link().is_some_and(|link| link.capabilities.contains(capability))
     }
 
     pub(super) fn link(&self) -> Option<&Link> {

@@ -11,8 +11,8 @@ use waypost_storage::{SteadyTime, Step};
 
 use super::connection::{Connection, Link, Phase};
 use super::mux::Mux;
-use crate::cx::{Cx, Env, Task};
-use crate::io::{LinkId, Output};
+use crate::cx::{Cx, Env, Event, Task};
+use crate::io::{LinkId, Output, TunnelId, TunnelPiece};
 use crate::wire::link::{BatchLimit, Frame};
 
 /// All open connections. Indexing is for a connection that the caller knows to be open.
@@ -83,6 +83,18 @@ impl Connections {
         self.link_to(peer).filter(|link| self[*link].is_direct())
     }
 
+    /// The link to the relay, if `inner` is relayed.
+    pub(super) fn link_around(&self, inner: LinkId) -> Option<LinkId> {
+        let inner = Some(&self[inner]).filter(|inner| !inner.is_direct())?;
+        self.links.values().copied().find(|outer| inner.runs_inside(&self[*outer]))
+    }
+
+    /// This node's links that are relayed through `outer`. This searches the whole table.
+    pub(super) fn links_inside(&self, outer: LinkId) -> Vec<LinkId> {
+        let links = self.links.values().copied();
+        links.filter(|inner| self[*inner].runs_inside(&self[outer])).collect()
+    }
+
     /// Queues a frame for the next flush. It is dropped if the connection has closed.
     pub(super) fn send(&mut self, id: LinkId, frame: &Frame) {
         if let Some(connection) = self.open.get_mut(&id) {
@@ -91,9 +103,21 @@ impl Connections {
         }
     }
 
+    /// Sends a piece of a tunnel. Data waits for the link's rate cap, if it has one.
+    pub(super) fn send_piece(&mut self, tunnel: TunnelId, piece: TunnelPiece, env: &mut Env) {
+        let TunnelId { link, number } = tunnel;
+        match (piece, self.mux(link)) {
+            (TunnelPiece::Data(bytes), Some(mux)) if mux.outbox.paces_tunnels() => {
+                mux.outbox.tunnel_data.push(number, bytes);
+                env.schedule.now(Task::Transmit(link));
+            }
+            (piece, _) => self.send(link, &Frame::Piece { number, piece }),
+        }
+    }
+
     /// Sends a ping. It carries the time, which the pong echoes.
     pub(super) fn ping(&mut self, id: LinkId, now: SteadyTime) {
-        self[id].liveness.restart_ping_interval(now);
+        self[id].liveness.on_pinged(now);
         self.send(id, &Frame::Ping(now));
     }
 
@@ -108,8 +132,16 @@ impl Connections {
         else {
             return Ok(());
         };
+        // Nothing can be flushed yet, so a compressed part could not be kept in its place.
+        if !cx.storage.start_is_synced() {
+            cx.storage.after_sync(Event::Run(Task::Transmit(id)));
+            return Ok(());
+        }
         let step = link.mux.outbox.transmit(id, link.capabilities, output, next_batch, cx);
-        if output.has_remaining() {
+        if let Some(part) = link.mux.outbox.take_part_to_compress() {
+            self.flush(id, cx);
+            cx.env.output(Output::Compress { link: id, part });
+        } else if output.has_remaining() {
             self.unflushed.insert(id);
         }
         step

@@ -13,6 +13,7 @@ use super::dialer::answer_where;
 use super::handshake::{Handshake, judge_at_first_frame};
 use super::mux::Part;
 use super::network::Network;
+use super::terms;
 use crate::cx::{Cx, Task};
 use crate::io::{LinkId, TunnelId};
 use crate::wire::link::{Answer, Frame, Need};
@@ -51,6 +52,7 @@ pub(super) fn receive(
     connection.liveness.on_heard(now);
     // An empty frame only says that the bytes of a long one are arriving.
     if bytes.is_empty() {
+        connection.liveness.on_unfinished_frame();
         return Ok(None);
     }
     let (frame, rest): (Frame, _) = postcard::take_from_bytes(&bytes).map_err(malformed)?;
@@ -75,6 +77,8 @@ pub(super) fn receive(
         }
         (Frame::Enrolment(step), _) => handshake.on_enrolment_frame(id, step, network, cx)?,
         (Frame::Ping(sent_at), _) => network.connections.send(id, &Frame::Pong(sent_at)),
+        (Frame::Heartbeat, _) => {}
+        (Frame::CompressedPart { .. }, _) => return Err(malformed("a part is still compressed")),
         // A pong that was held back would give a false round trip, so it is dropped.
         (Frame::Pong(_), Phase::Applying(..)) => {}
         (Frame::Pong(sent_at), Phase::Waiting(..)) => {
@@ -98,11 +102,13 @@ pub(super) fn receive(
                 cx.env.schedule.now(Task::Transmit(id));
             }
         }
+        (Frame::Terms(theirs), _) => terms::on_told(id, theirs, &mut network.connections, cx),
         (Frame::Tunnel { number, to }, _) => {
             let tunnel = TunnelId { link: id, number };
             network.relay.on_tunnel(tunnel, to, &mut network.connections, cx)?;
         }
         (Frame::Piece { number, piece }, _) => {
+            connection.liveness.on_tunnel_piece(bytes.len() as u64);
             let tunnel = TunnelId { link: id, number };
             network.relay.on_piece(tunnel, piece, &mut network.connections, &mut cx.env)?;
         }

@@ -13,6 +13,7 @@
 //! | [`relay`] | carries tunnels between members that cannot reach each other |
 //! | [`revocations`] | keeps and spreads the list of revoked keys |
 //! | [`connections`], [`connection`], [`liveness`] | the open connections, their phases and pings |
+//! | [`terms`] | stores, tells and enforces the terms of links |
 //! | [`mux`] | shares a link's stream between lanes and calls, with flow control |
 //!
 //! `docs/link-protocol.md` describes the frames.
@@ -28,20 +29,24 @@ mod network;
 mod peer_records;
 mod relay;
 mod revocations;
+mod terms;
+
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use connection::{Close, Connection, Phase};
 pub(crate) use frames::RoutedFrame;
 use handshake::{Handshake, blocked_reason};
+use liveness::{Sign, Watch};
 use mux::{AckDue, LinkCredit};
 pub(crate) use mux::{Part, ReceivedParcel};
 use network::Network;
-use peer_records::ask_about_own_aliases;
 pub(crate) use peer_records::change_peer;
+use peer_records::{ask_about_own_aliases, is_inviter};
 use revocations::send_revocations;
 use waypost_api::text::one_line;
 use waypost_api::wire::Pieces;
-use waypost_api::{DialFailure, Error, Host, MachineName, Period, Timestamp, WaitReason};
+use waypost_api::{DialFailure, Error, Host, MachineName, Period, Terms, Timestamp, WaitReason};
 use waypost_storage::Step;
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::State;
@@ -50,7 +55,7 @@ use crate::cx::{Cx, Task};
 use crate::directory;
 use crate::io::{
     Capabilities, Capability, Config, DialId, EnrolmentEvent, LinkId, LinkOpened, Revocation,
-    TunnelId, TunnelPiece,
+    Traffic, TunnelId, TunnelPiece,
 };
 use crate::wire::link::{BatchLimit, Frame, Parcel};
 
@@ -61,6 +66,8 @@ pub(crate) struct Links {
     handshake: Handshake,
     network: Network,
     credit: LinkCredit,
+    /// The bytes exchanged with each peer in this run.
+    traffic: BTreeMap<MachineName, Traffic>,
 }
 
 impl Links {
@@ -69,13 +76,32 @@ impl Links {
             handshake: Handshake::new(config.claim.clone()),
             network: Network::default(),
             credit: LinkCredit::default(),
+            traffic: BTreeMap::new(),
         }
     }
 
-    /// Takes in the stored revocations, and plans a dial to each known peer.
+    /// Takes in the stored revocations and the configured terms, and plans a dial to each known peer.
     pub(crate) fn start(&mut self, cx: &mut Cx) {
         self.network.revocations.merge(std::mem::take(&mut cx.env.config.revocations));
+        if let Some((inviter, _)) = cx.env.config.inviter.clone()
+            && !cx.env.config.invited_terms.is_empty()
+            && inviter != *cx.state().name()
+            && !is_inviter(&inviter, cx.state())
+        {
+            self.set_terms(&inviter, cx.env.config.invited_terms, cx);
+        }
+        // One settings file may serve both ends of a link.
+        for (peer, terms) in std::mem::take(&mut cx.env.config.terms) {
+            if let Some(peer) = directory::member(&directory::lane_host(&peer.into(), cx), cx) {
+                self.set_terms(&peer, terms, cx);
+            }
+        }
         self.network.dialer.start(cx);
+    }
+
+    /// Replaces this node's terms for the link to `peer`.
+    pub(crate) fn set_terms(&mut self, peer: &MachineName, own: Terms, cx: &mut Cx) {
+        terms::set_own(peer, own, &mut self.network.connections, cx);
     }
 
     /// Says goodbye on every connection.
@@ -99,7 +125,7 @@ impl Links {
             self.network.dialer.on_dial_connected(dial);
         }
         let connection = Connection::new(opened, cx.env.now.steady);
-        cx.env.schedule.at(connection.liveness.next_ping(), Task::Liveness(id));
+        cx.env.schedule.at(connection.liveness.next_check(Watch::Busy), Task::Liveness(id));
         self.network.connections.insert(id, connection);
         self.handshake.greet(id, &mut self.network, cx);
     }
@@ -131,13 +157,27 @@ impl Links {
         self.handshake.on_closed(id, why, &mut self.network, cx);
     }
 
+    /// Goes on sending, now that the link's last part has been compressed to `bytes`.
+    pub(crate) fn on_compressed(&mut self, link: LinkId, bytes: u64, cx: &mut Cx) {
+        if let Some(mux) = self.network.connections.mux(link) {
+            mux.outbox.on_compressed(bytes, cx.env.now.steady);
+            cx.env.schedule.now(Task::Transmit(link));
+        }
+    }
+
+    pub(crate) fn on_traffic(&mut self, peer: MachineName, more: Traffic) {
+        let total = self.traffic.entry(peer).or_default();
+        total.sent += more.sent;
+        total.received += more.received;
+    }
+
     pub(crate) fn on_dial_failed(&mut self, dial: DialId, failure: DialFailure, cx: &mut Cx) {
         self.network.dialer.on_dial_failed(dial, failure, &self.network.connections, cx);
     }
 
     /// Sends a piece to the other end of a tunnel that ends in this node.
-    pub(crate) fn send_piece(&mut self, tunnel: TunnelId, piece: TunnelPiece) {
-        self.network.relay.send_piece(tunnel, piece, &mut self.network.connections);
+    pub(crate) fn send_piece(&mut self, tunnel: TunnelId, piece: TunnelPiece, cx: &mut Cx) {
+        self.network.relay.send_piece(tunnel, piece, &mut self.network.connections, &mut cx.env);
     }
 
     pub(crate) fn on_enrolment(&mut self, event: EnrolmentEvent, cx: &mut Cx) {
@@ -272,23 +312,43 @@ impl Links {
 
     // Closing.
 
-    /// Pings a connection when that is due, and closes it if it has been silent too long.
-    pub(crate) fn check_liveness(&mut self, id: LinkId, cx: &mut Cx) {
+    /// Sends a sign of life when one is due, and closes a connection that has been silent too long.
+    /// `awaits_answer` tells whether any lane waits for an answer on a link.
+    pub(crate) fn check_liveness(
+        &mut self,
+        id: LinkId,
+        awaits_answer: impl FnOnce(LinkId) -> bool,
+        cx: &mut Cx,
+    ) {
         self.handshake.check_probe(id, &mut self.network, cx);
-        let Some(connection) = self.network.connections.get_mut(id) else { return };
+        let Network { connections, dialer, .. } = &mut self.network;
+        let Some(connection) = connections.get_mut(id) else { return };
+        let peer = &connection.opened.peer;
+        let watch = if connection.link().is_none_or(|link| link.mux.outbox.awaits_ack())
+            || dialer.has_open_calls(peer)
+            || awaits_answer(id)
+        {
+            Watch::Busy
+        } else if connection.has(Capability::Terms)
+            && cx.state().terms_with(peer).in_force().metered
+        {
+            Watch::Metered
+        } else {
+            Watch::Idle
+        };
         let now = cx.env.now.steady;
-        if let Some(silence) = connection.liveness.fatal_silence(now) {
-            let reason = format!("nothing was heard for {} s", silence.0 / 1000);
-            return self.close(id, Close::Ended(reason), cx);
-        }
-        if now >= connection.liveness.next_ping() {
-            match connection.phase {
-                // A claim must be the first frame after the hello, so no ping may precede it.
-                Phase::Greeting => connection.liveness.restart_ping_interval(now),
-                _ => self.network.connections.ping(id, now),
+        match connection.liveness.check(watch, now) {
+            Err(silence) => {
+                let reason = format!("nothing was heard for {} s", silence.0 / 1000);
+                return self.close(id, Close::Ended(reason), cx);
             }
+            // A claim must be the first frame after the hello, so no ping may precede it.
+            Ok(_) if matches!(connection.phase, Phase::Greeting) => {}
+            Ok(Some(Sign::Ping)) => connections.send(id, &Frame::Ping(now)),
+            Ok(Some(Sign::Heartbeat)) => connections.send(id, &Frame::Heartbeat),
+            Ok(None) => {}
         }
-        cx.env.schedule.at(self.network.connections[id].liveness.next_ping(), Task::Liveness(id));
+        cx.env.schedule.at(connections[id].liveness.next_check(watch), Task::Liveness(id));
     }
 
     /// Closes a connection whose peer has broken the protocol.
@@ -363,6 +423,11 @@ impl Links {
     pub(crate) fn capabilities(&self, link: LinkId) -> Capabilities {
         let link = self.network.connections.get(link).and_then(Connection::link);
         link.map_or(Capabilities::NONE, |link| link.capabilities)
+    }
+
+    /// The bytes exchanged with `peer` in this run, as far as the node has reported them.
+    pub(crate) fn traffic(&self, peer: &MachineName) -> Traffic {
+        self.traffic.get(peer).copied().unwrap_or_default()
     }
 
     /// The peer, address and transport of a link.

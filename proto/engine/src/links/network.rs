@@ -15,6 +15,7 @@ use super::mux::Mux;
 use super::peer_records::{ask_about_own_aliases, change_peer, drop_alias_of_member, is_inviter};
 use super::relay::Relay;
 use super::revocations::Revocations;
+use super::terms;
 use crate::cx::{Cx, Event};
 use crate::io::{Capabilities, LinkId, LinkOpened, Output};
 use crate::wire::link::{Frame, Hello};
@@ -51,6 +52,7 @@ impl Network {
         if is_inviter(peer, cx.state()) {
             ask_about_own_aliases(&mut self.connections, cx);
         }
+        terms::on_link_up(link, &mut self.connections, cx);
         self.revocations.send_digest(link, &mut self.connections);
         self.connections.ping(link, cx.env.now.steady);
         cx.env.emit(Event::LinkUp { peer: opened.peer, link });

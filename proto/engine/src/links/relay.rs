@@ -7,6 +7,7 @@
 
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
 use waypost_api::text::one_line;
 use waypost_api::wire::malformed;
 use waypost_api::{DialFailure, Error, MachineName};
@@ -115,7 +116,9 @@ impl Relay {
             }
             TunnelPiece::Room(bytes) => {
                 let bytes = u64::from(*bytes);
-                if bytes == 0 || bytes > tunnel.unacked_out {
+                let mux = connections.mux(id.link);
+                let unsent = mux.map_or(0, |mux| mux.outbox.tunnel_data.bytes_of(id.number));
+                if bytes == 0 || bytes + unsent > tunnel.unacked_out {
                     return Err(malformed("room for bytes that were not sent"));
                 }
                 tunnel.unacked_out -= bytes;
@@ -136,6 +139,7 @@ impl Relay {
         id: TunnelId,
         piece: TunnelPiece,
         connections: &mut Connections,
+        env: &mut Env,
     ) {
         let Some(tunnel) = self.tunnels.get_mut(&id) else { return };
         match &piece {
@@ -145,9 +149,12 @@ impl Relay {
             }
             TunnelPiece::End(_) => {
                 self.tunnels.remove(&id);
+                for piece in end_waiting_data(id, connections).into_iter().map(TunnelPiece::Data) {
+                    connections.send(id.link, &Frame::Piece { number: id.number, piece });
+                }
             }
         }
-        connections.send(id.link, &Frame::Piece { number: id.number, piece });
+        connections.send_piece(id, piece, env);
     }
 
     /// Ends every tunnel inside the link to `peer`, which has closed.
@@ -184,6 +191,7 @@ impl Relay {
     /// Forgets a tunnel that has ended on the side of its link, and tells the other side.
     fn end(&mut self, id: TunnelId, cause: &str, connections: &mut Connections, env: &mut Env) {
         if let Some(tunnel) = self.tunnels.remove(&id) {
+            end_waiting_data(id, connections);
             self.pass_on(id, tunnel.onward, TunnelPiece::End(one_line(cause)), connections, env);
         }
     }
@@ -198,7 +206,7 @@ impl Relay {
         env: &mut Env,
     ) {
         match onward {
-            Some(onward) => self.send_piece(onward, piece, connections),
+            Some(onward) => self.send_piece(onward, piece, connections, env),
             None => env.output(Output::Tunnel { tunnel: from, piece }),
         }
     }
@@ -221,6 +229,11 @@ impl Relay {
             }
         }
     }
+}
+
+/// Removes what an ending tunnel has waiting for the rate cap, and returns what is worth sending.
+fn end_waiting_data(id: TunnelId, connections: &mut Connections) -> Vec<Bytes> {
+    connections.mux(id.link).map(|mux| mux.outbox.tunnel_data.end(id.number)).unwrap_or_default()
 }
 
 /// The parity of the tunnel numbers that `here` chooses. The lower name takes the odd ones, so the

@@ -92,6 +92,10 @@ impl Manager<'_> {
             Command::SetPeer { name, address } => {
                 Done(format!("set peer {name}"), peers::set(name, address, links, cx)?)
             }
+            Command::ChangeTerms { name, changes } => Done(
+                format!("set the terms of peer {name}"),
+                peers::change_terms(name, changes, links, cx)?,
+            ),
             Command::Alias { alias, name: Some(name) } => {
                 Done(format!("set alias {alias}"), peers::set_alias(alias, name, links, cx)?)
             }

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use waypost_api::{
-    Error, ErrorCode, Host, LaneState, MachineName, NodeCommand, PeerView, Period, Problem, Reply,
+    Error, ErrorCode, Host, LaneState, LinkView, MachineName, NodeCommand, PeerView, Period,
+    Problem, Reply, Term,
 };
 use waypost_storage::record::Change;
 use waypost_storage::state::{PeerRecord, State};
@@ -29,6 +30,18 @@ pub(crate) fn set(
     };
     change_peer(name, set_address, cx);
     links.dial_afresh(name, cx);
+    Ok(Reply::Done)
+}
+
+/// Changes this node's terms for the link to a peer.
+pub(crate) fn change_terms(
+    name: &MachineName,
+    changes: &[Term],
+    links: &mut Links,
+    cx: &mut Cx,
+) -> Result<Reply, Error> {
+    check_other_machine(name, cx.state())?;
+    links.set_terms(name, cx.state().terms_with(name).own.with(changes), cx);
     Ok(Reply::Done)
 }
 
@@ -95,14 +108,16 @@ pub(crate) fn set_alias(
         check_other_machine(name, cx.state())?;
         change_peer(name, |_| {}, cx);
     }
-    // An address that was set under the alias now says where the machine is.
+    // An address and terms that were set under the alias are now the machine's.
     if let Some(former) = &former
         && let Some(record) = cx.state().peers.get(former)
     {
         let address = record.address.clone();
+        let terms = cx.state().terms_with(former).own.stricter(cx.state().terms_with(name).own);
         cx.storage.record(Change::Peer { name: former.clone(), record: None });
         if is_peer {
             change_peer(name, |record| record.address = record.address.take().or(address), cx);
+            links.set_terms(name, terms, cx);
         }
     }
     cx.storage.record(Change::Alias { alias, name: Some(name.clone()) });
@@ -164,10 +179,30 @@ pub(crate) fn check_invited_name(command: &NodeCommand, state: &State) -> Result
 /// The peers in the peer table, and any others for which messages wait.
 pub(crate) fn list(links: &Links, cx: &Cx) -> Vec<PeerView> {
     let state = cx.state();
-    let recorded = state.peers.iter().filter(|(_, record)| !is_removed(record));
+    let recorded = state
+        .peers
+        .iter()
+        .filter(|(name, record)| !is_removed(record) || state.terms.contains_key(*name));
     let awaited = links.known_peers().filter(|name| messages_waiting_for(name, state) > 0);
     let names: BTreeSet<&MachineName> = recorded.map(|(name, _)| name).chain(awaited).collect();
     names.into_iter().map(|name| view(name, links, cx)).collect()
+}
+
+/// Like [`list`], with the terms and the traffic of each link.
+pub(crate) fn report(links: &Links, cx: &Cx) -> Vec<(PeerView, LinkView)> {
+    let with_link = |peer: PeerView| {
+        let terms = cx.state().terms_with(&peer.name);
+        let traffic = links.traffic(&peer.name);
+        let link = LinkView {
+            terms: terms.in_force(),
+            own_terms: terms.own,
+            peer_terms: terms.theirs,
+            sent_bytes: traffic.sent,
+            received_bytes: traffic.received,
+        };
+        (peer, link)
+    };
+    list(links, cx).into_iter().map(with_link).collect()
 }
 
 /// Whether a record holds only the key generation that [`remove`] keeps.

@@ -58,6 +58,7 @@ impl Inspector<'_> {
                 Reply::Trace(trace::trace(caller, *id, queues, senders, links, cx)?)
             }
             Command::ListPeers => Reply::Peers(peers::list(links, cx)),
+            Command::PeerReport => Reply::PeerReport(peers::report(links, cx)),
             Command::ListGroups => Reply::Groups(directory::list_groups(cx.state())),
             Command::Ping { queue, .. } => Reply::Pong(pong(caller, queue.as_ref(), cx)?),
             Command::IsHere(host) => Reply::Count(directory::is_here(host, cx).into()),

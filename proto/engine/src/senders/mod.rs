@@ -339,6 +339,11 @@ impl Senders {
         self.lanes.get(lane).is_some_and(LaneSender::has_batches_in_flight)
     }
 
+    /// Whether any lane on the link has batches in flight.
+    pub(crate) fn awaits_answer_on(&self, link: LinkId) -> bool {
+        self.links.open_lanes(link).any(|lane| self.has_batches_in_flight(lane))
+    }
+
     /// Whether the receiver may have this message. False for a backlog that is no lane.
     pub(crate) fn may_have_arrived(
         &self,

@@ -76,6 +76,10 @@ impl PeerLinks {
         }
     }
 
+    pub(super) fn open_lanes(&self, link: LinkId) -> impl Iterator<Item = BacklogId> {
+        self.slots.get(&link).into_iter().flat_map(Slots::open_lanes)
+    }
+
     pub(super) fn has_slot(&self, link: LinkId, lane: BacklogId) -> bool {
         self.slots.get(&link).is_some_and(|slots| slots.is_open(lane))
     }

@@ -6,7 +6,7 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use waypost_api::{Error, History, Host, LaneState, MachineName, QueueName, Reply};
+use waypost_api::{Error, History, Host, LaneState, MachineName, QueueName, Reply, Terms};
 use waypost_storage::state::Mark;
 use waypost_storage::{Epoch, Position, SteadyTime, TimerTime};
 
@@ -119,6 +119,16 @@ pub(crate) enum Frame {
     Withdraw {
         lane: u32,
     },
+    /// The sender's own terms, on each new link and when they change. Needs the capability `Terms`.
+    Terms(#[serde(with = "As::<format::Terms>")] Terms),
+    /// A `Part` of `plain_bytes`, as [`super::compression`] leaves it. Needs the capability `Terms`.
+    CompressedPart {
+        channel: u32,
+        last: bool,
+        plain_bytes: u32,
+    },
+    /// A sign of life that needs no answer. Needs the capability `Terms`.
+    Heartbeat,
 }
 
 /// The steps by which a member replaces its invitation's key with its own.

@@ -1,5 +1,6 @@
 //! The link protocol: what two nodes send each other.
 
+pub mod compression;
 #[cfg(test)]
 mod fixtures;
 pub(crate) mod frozen;

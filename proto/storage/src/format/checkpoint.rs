@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use waypost_api::{Address, Host, MachineName, Period, QueueName, SessionId, Subqueue, Timestamp};
 
 use super::{
-    Backlog, Committed, DelayStart, Error, Incident, Mark, PartialBody, PeerRecord, Progress,
-    QueueSettings, Span, Token, frozen,
+    Backlog, Committed, DelayStart, Error, Incident, LinkTerms, Mark, PartialBody, PeerRecord,
+    Progress, QueueSettings, Span, Token, frozen,
 };
 use crate::body::BodyId;
 use crate::ids::{BacklogId, Epoch, Sender};
@@ -41,6 +41,7 @@ pub enum Section {
     OrderedGrant(u64, OrderedGrant),
     BodyFile { id: BodyId, references: u64 },
     PartialBody(BodyId, PartialBody),
+    Terms(MachineName, LinkTerms),
 }
 
 frozen! {

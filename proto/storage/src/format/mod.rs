@@ -20,6 +20,7 @@ mod messages;
 pub(crate) mod migration;
 mod record;
 mod settings;
+mod terms;
 
 pub use crate::{frozen, numbered_enum};
 pub use answers::*;
@@ -29,3 +30,4 @@ pub use index::*;
 pub use messages::*;
 pub use record::*;
 pub use settings::*;
+pub use terms::*;

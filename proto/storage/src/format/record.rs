@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use waypost_api::{Address, Host, MachineName, QueueName, SessionId, TokenHash};
 
 use super::{
-    Committed, DelayStart, Entry, Error, Frozen, Incident, LogTime, LookupRecord, Mark,
+    Committed, DelayStart, Entry, Error, Frozen, Incident, LinkTerms, LogTime, LookupRecord, Mark,
     OrderedGrant, PartialBody, PeerRecord, Place, Progress, QueueSettings, Span, Token, migration,
 };
 use crate::body::BodyId;
@@ -52,6 +52,7 @@ pub enum Record {
     OrderedGrant(u64, OrderedGrant),
     OrderedLeasesEnded(u64, u32),
     PartialBody(BodyId, Option<PartialBody>),
+    Terms(MachineName, LinkTerms),
 }
 
 fn freeze<F: Frozen>(live: &F::Live) -> F {
@@ -104,6 +105,7 @@ impl Frozen for Record {
             Change::Incident(incident) => Self::Incident(freeze(incident)),
             Change::PartialBody { id, partial } => Self::PartialBody(*id, freeze(partial)),
             Change::IncidentsDismissed => Self::IncidentsDismissed,
+            Change::Terms { name, terms } => Self::Terms(name.clone(), freeze(terms)),
             Change::OrderedGrant { first, grant } => Self::OrderedGrant(*first, freeze(grant)),
             Change::OrderedLeasesEnded { from, count } => Self::OrderedLeasesEnded(*from, *count),
             Change::DelayStart { from, lane, start } => {
@@ -165,6 +167,7 @@ impl Frozen for Record {
             Self::Incident(incident) => Change::Incident(incident.thaw()),
             Self::PartialBody(id, partial) => Change::PartialBody { id, partial: partial.thaw() },
             Self::IncidentsDismissed => Change::IncidentsDismissed,
+            Self::Terms(name, terms) => Change::Terms { name, terms: terms.thaw() },
             Self::OrderedGrant(first, grant) => Change::OrderedGrant { first, grant: grant.thaw() },
             Self::OrderedLeasesEnded(from, count) => Change::OrderedLeasesEnded { from, count },
             Self::DelayStart(from, lane, start) => {

@@ -9,7 +9,7 @@ use crate::backlog::{Backlog, Place};
 use crate::change::Change;
 use crate::ids::{BacklogId, Epoch, Sender};
 use crate::record::Payload;
-use crate::values::{MaybeSent, Queue};
+use crate::values::{LinkTerms, MaybeSent, Queue};
 
 /// A peer that has missed more starts than this cannot tell a rollback.
 const REMEMBERED_RUNS: usize = 32;
@@ -90,8 +90,13 @@ impl State {
             Change::Peer { name, record: Some(record) } => _ = self.peers.insert(name, record),
             Change::Peer { name, record: None } => {
                 self.peers.remove(&name);
+                self.terms.remove(&name);
                 self.aliases.retain(|_, target| *target != name);
             }
+            Change::Terms { name, terms } if terms == LinkTerms::default() => {
+                self.terms.remove(&name);
+            }
+            Change::Terms { name, terms } => _ = self.terms.insert(name, terms),
             Change::Alias { alias, name: Some(name) } => self.alias(alias, name),
             Change::Alias { alias, name: None } => _ = self.aliases.remove(&alias),
             Change::Paused { host, queue, paused: true } => _ = self.paused.insert((host, queue)),

@@ -50,6 +50,7 @@ impl State {
             {
                 SETTING_BYTES
             }
+            Change::Terms { name, .. } if !self.terms.contains_key(name) => SMALL_BYTES,
             Change::SenderMet(_) => SMALL_BYTES,
             Change::Mark { from, lane, .. } if !self.marks.contains_key(&(*from, *lane)) => {
                 SMALL_BYTES

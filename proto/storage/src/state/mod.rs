@@ -30,7 +30,7 @@ use crate::io::Stamp;
 use crate::tuning::Tuning;
 use crate::values::LookupStore;
 pub use crate::values::{
-    BodyFiles, DelayStart, LogTime, LookupBlock, LookupRecord, Mark, Marks, MaybeSent,
+    BodyFiles, DelayStart, LinkTerms, LogTime, LookupBlock, LookupRecord, Mark, Marks, MaybeSent,
     OrderedGrant, OrderedGrants, PartialBody, PeerRecord, Progress, Queue, Session, Usage,
 };
 use crate::{Few, Map};
@@ -72,6 +72,8 @@ pub struct State {
     pub(crate) lookup_records: LookupStore,
     /// The other machines that this node knows.
     pub peers: BTreeMap<MachineName, PeerRecord>,
+    /// The terms of each link that has any.
+    pub terms: BTreeMap<MachineName, LinkTerms>,
     /// Other names and addresses for machines.
     pub aliases: BTreeMap<Host, MachineName>,
     /// The hosts, or single queues on them, to which sending is paused.
@@ -114,6 +116,11 @@ impl State {
     /// The name of `sender`, or this machine's if damage has lost it.
     pub fn sender_name(&self, sender: Sender) -> &MachineName {
         self.senders.get(sender.0 as usize).unwrap_or(self.name())
+    }
+
+    /// The terms of the link to `peer`.
+    pub fn terms_with(&self, peer: &MachineName) -> LinkTerms {
+        self.terms.get(peer).copied().unwrap_or_default()
     }
 
     /// Whether the queue is being emptied in order to be deleted.

@@ -26,6 +26,7 @@ impl State {
             ordered_grants,
             lookup_records,
             peers,
+            terms,
             aliases,
             paused,
             groups,
@@ -74,6 +75,9 @@ impl State {
         }
         for (name, peer) in peers {
             put(Section::Peer(name.clone(), Frozen::freeze(peer)));
+        }
+        for (name, terms) in terms {
+            put(Section::Terms(name.clone(), Frozen::freeze(terms)));
         }
         for (alias, name) in aliases {
             put(Section::Alias(alias.clone(), name.clone()));
@@ -126,6 +130,7 @@ impl State {
                 self.ordered_grants.0.insert(first, grant.thaw());
             }
             Section::Peer(name, peer) => _ = self.peers.insert(name, peer.thaw()),
+            Section::Terms(name, terms) => _ = self.terms.insert(name, terms.thaw()),
             Section::Alias(alias, name) => _ = self.aliases.insert(alias, name),
             Section::Paused(host, queue) => _ = self.paused.insert((host, queue)),
             Section::Group(name, members) => _ = self.groups.insert(name, members),

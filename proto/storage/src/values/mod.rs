@@ -13,6 +13,6 @@ pub use lanes::{DelayStart, Mark, Marks, MaybeSent, Progress};
 pub use lookup::{LookupBlock, LookupRecord};
 pub(crate) use lookup::{LookupStore, UnindexedRecords};
 pub use ordered_grants::{OrderedGrant, OrderedGrants};
-pub use settings::{PeerRecord, Queue, Session};
+pub use settings::{LinkTerms, PeerRecord, Queue, Session};
 pub use time::LogTime;
 pub use usage::Usage;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use waypost_api::{Committed, Error, Host, QueueSettings, Subqueue};
+use waypost_api::{Committed, Error, Host, QueueSettings, Subqueue, Terms};
 
 use crate::ids::{BacklogId, Epoch};
 use crate::units::TimerTime;
@@ -46,4 +46,27 @@ pub struct PeerRecord {
     pub generation: u64,
     /// Its count of starts and its epoch when it was last connected.
     pub run: Option<(u64, Epoch)>,
+}
+
+/// The terms that the two ends of a link have set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LinkTerms {
+    /// This node's terms.
+    pub own: Terms,
+    /// The peer's terms, as it last told them. They are kept, since they also govern dialling.
+    pub theirs: Terms,
+    /// If the latest link was relayed: the terms in force between this node and the relay.
+    pub inherited: Terms,
+}
+
+impl LinkTerms {
+    /// The terms that this node asks the peer to keep to.
+    pub fn asked(self) -> Terms {
+        self.own.stricter(self.inherited)
+    }
+
+    /// The terms that both ends keep to.
+    pub fn in_force(self) -> Terms {
+        self.asked().stricter(self.theirs)
+    }
 }

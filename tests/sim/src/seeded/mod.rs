@@ -10,6 +10,7 @@ mod plan;
 mod producer;
 mod program;
 mod sweep;
+mod terms;
 mod uploader;
 
 use std::collections::BTreeMap;

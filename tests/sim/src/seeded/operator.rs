@@ -1,14 +1,14 @@
 //! A person at a machine: looks messages up, purges, pauses, resends, and deletes a queue.
 
 use waypost_api::{
-    Action, Address, Class, Command, Commit, Delivery, Error, Filter, MessageId, Outgoing, Peek,
-    QueuePath, QueueSettings, Reply, Select, Settle, Source, Steer, Take, Verdict,
+    Action, Address, Class, Command, Commit, Delivery, Error, Filter, MachineName, MessageId,
+    Outgoing, Peek, QueuePath, QueueSettings, Reply, Select, Settle, Source, Steer, Take, Verdict,
 };
 
 use super::ledger::{CopyId, Effects};
 use super::plan::{DEAD, FIFO, FLEETING, Feature, PARKED, WORK};
 use super::program::{Line, Role};
-use super::{Scene, pick};
+use super::{Scene, pick, terms};
 use crate::story::expect_reply;
 use crate::{address, one_in};
 
@@ -38,6 +38,10 @@ impl Role for Operator {
             self.look_up(scene)
         } else if scene.uses(Feature::FleetingQueue, 4) {
             (Awaited::Nothing, create_or_delete(scene))
+        } else if scene.uses(Feature::LinkTerms, 3) {
+            scene.ledger.count("changes of terms");
+            let changes = vec![terms::draw(&mut scene.random)];
+            (Awaited::Nothing, Command::ChangeTerms { name: other_machine(line, scene), changes })
         } else if scene.uses(Feature::Operator, 2) {
             intervene(line, scene)
         } else {
@@ -138,9 +142,13 @@ fn create_or_delete(scene: &mut Scene) -> Command {
     Command::CreateQueue { name, settings: QueueSettings::default(), if_missing: true }
 }
 
-fn intervene(line: &Line, scene: &mut Scene) -> (Awaited, Command) {
+fn other_machine(line: &Line, scene: &mut Scene) -> MachineName {
     let others: Vec<_> = scene.plan.names.iter().filter(|name| **name != line.name).collect();
-    let host = pick(&mut scene.random, &others).clone().into();
+    pick(&mut scene.random, &others).clone()
+}
+
+fn intervene(line: &Line, scene: &mut Scene) -> (Awaited, Command) {
+    let host = other_machine(line, scene).into();
     let queue = pick(&mut scene.random, &[FIFO, WORK]).parse().expect("a queue's name");
     let outgoing = Outgoing { host, queue: Some(queue) };
     let transfer =

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use waypost_api::{Command, MachineName, Machines, OnError, Period, QueueSettings};
+use waypost_api::{Command, MachineName, Machines, OnError, Period, QueueSettings, Terms};
 use waypost_storage::Tuning;
 
 use super::chaos::Fault;
-use super::pick;
+use super::{pick, terms};
 use crate::{Setup, World, millis, one_in};
 
 /// One consumer, which completes in order.
@@ -51,6 +51,8 @@ pub(super) enum Feature {
     /// Purges, pauses and resends.
     Operator,
     FleetingQueue,
+    /// Links start with terms, and operators change them.
+    LinkTerms,
     LargeMessages,
     /// Producers upload bodies of a few kilobytes, and some consumers read them in ranges.
     BodyFiles,
@@ -60,7 +62,7 @@ pub(super) enum Feature {
 
 use Feature::*;
 
-const USUAL_FEATURES: [Feature; 18] = [
+const USUAL_FEATURES: [Feature; 19] = [
     BodyFiles,
     Transactions,
     Failures,
@@ -79,6 +81,7 @@ const USUAL_FEATURES: [Feature; 18] = [
     Express,
     Operator,
     FleetingQueue,
+    LinkTerms,
 ];
 
 #[derive(Debug)]
@@ -196,6 +199,10 @@ impl Plan {
             }
         }
         config.queues = self.queues();
+        if self.has(LinkTerms) {
+            let terms = Terms::default().with(&[terms::draw_passable(random)]);
+            config.terms.insert(pick(random, &self.names), terms);
+        }
     }
 
     fn queues(&self) -> BTreeMap<waypost_api::QueueName, QueueSettings> {

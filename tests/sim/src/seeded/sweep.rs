@@ -2,7 +2,7 @@
 
 use waypost_api::{
     Class, Command, Delivery, IncidentKind, MachineName, Outgoing, QueueName, QueuePath,
-    QueueSettings, QueueView, Steer, Subqueue,
+    QueueSettings, QueueView, Steer, Subqueue, Term,
 };
 
 use super::Scene;
@@ -81,6 +81,10 @@ fn lift_obstacles(scene: &mut Scene, node: Node) {
         .cloned()
         .collect::<Vec<_>>()
     {
+        if scene.plan.has(Feature::LinkTerms) {
+            let changes = vec![Term::MinPriority(None)];
+            scene.world.call(node, Command::ChangeTerms { name: host.clone(), changes });
+        }
         let outgoing = Outgoing { host: host.into(), queue: None };
         scene.world.call(node, Command::Steer { outgoing, steer: Steer::Resume });
     }
@@ -91,10 +95,12 @@ fn drain_running(scene: &mut Scene) {
     let running: Vec<Node> =
         scene.world.nodes().filter(|node| scene.world.is_running(*node)).collect();
     let (mut quiet_rounds, mut settled, mut progressed) = (0, 0u64, started);
+    // On a metered link, a machine behind NAT may take 36 minutes to call again.
+    let patience = minutes(if scene.plan.has(Feature::LinkTerms) { 60 } else { 20 });
     // A round can leave a receipt on a node that it has passed, so the next must be quiet too.
     while quiet_rounds < 2 {
         let waited = scene.world.now - started;
-        assert!(waited < minutes(20).0, "not everything drains\n{}", scene.world.describe());
+        assert!(waited < patience.0, "not everything drains\n{}", scene.world.describe());
         quiet_rounds += 1;
         for &node in &running {
             if scene.world.status(node).message_bytes > 0 {

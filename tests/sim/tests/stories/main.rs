@@ -17,11 +17,13 @@ mod outages;
 mod queues;
 mod seeds;
 mod space;
+mod terms;
 mod transfers;
 mod upgrades;
 
 use std::ops::Range;
 
+use waypost_api::{Command, Term};
 use waypost_sim::{Node, World};
 
 /// Bodies for a range of numbers.
@@ -36,6 +38,12 @@ fn ship_and_shore(mut world: World) -> (World, Node, Node) {
         setup.config.queues.insert("orders".parse().expect("a name"), Default::default());
     });
     (world, ship, shore)
+}
+
+/// Changes one of `node`'s terms for its link to `peer`.
+fn set_term(world: &mut World, node: Node, peer: Node, term: Term) {
+    let name = world.name(peer).clone();
+    world.call(node, Command::ChangeTerms { name, changes: vec![term] });
 }
 
 #[track_caller]

@@ -21,6 +21,7 @@ fn random_traffic_under_random_faults_keeps_every_promise() {
         "receipts that waited for a closed queue",
         "journal copies",
         "look-ups",
+        "changes of terms",
         "money transfers tried",
         "store failures reported",
         "rollbacks reported",

@@ -47,8 +47,8 @@ impl Backoff {
     /// When the next try is due, if no pause may exceed `longest` before its jitter.
     pub(super) fn next_try(&self, longest: Period) -> SteadyTime {
         let Some(repeats) = self.failures.checked_sub(1) else { return self.last_activity };
-        // Only a crowd of dead peers raises the limit above the idle pause. Each try costs CPU, so
-        // the pauses then grow eightfold instead of doubling.
+        // A limit above the idle pause means that tries are costly, as with a crowd of dead peers or
+        // on a metered link. The pauses then grow eightfold instead of doubling.
         let doublings_per_failure = if longest > IDLE_PAUSE { 3 } else { 1 };
         let doublings = repeats.saturating_mul(doublings_per_failure).min(MAX_DOUBLINGS);
         let pause = longest.0.min(FIRST_PAUSE.0 << doublings);

@@ -14,6 +14,9 @@ use crate::links::peer_records::{has_set_address, is_blocked, is_inviter};
 
 /// The longest pause between tries while something waits for the peer.
 const EAGER_PAUSE: Period = Period::seconds(4);
+/// The longest pauses on a metered link, where a try that nobody answers costs about 10 kB.
+const METERED_EAGER_PAUSE: Period = Period::seconds(60);
+const METERED_IDLE_PAUSE: Period = Period::seconds(30 * 60);
 /// The longest pause is at least this for each peer without a connection, so that a thousand dead
 /// peers cost little. One that comes back dials in by itself.
 const PAUSE_PER_DEAD_PEER: Period = Period(250);
@@ -40,6 +43,10 @@ impl Demand {
         }
     }
 
+    pub(super) fn has_open_calls(&self, name: &MachineName) -> bool {
+        self.open_calls.contains_key(name)
+    }
+
     /// The longest pause between tries, or `None` if there is no reason to dial the peer.
     /// `known_peers` counts all the peers that the dialer looks after.
     pub(super) fn longest_pause(
@@ -54,6 +61,9 @@ impl Demand {
         if is_blocked(name, state) {
             return None;
         }
+        let terms = state.terms_with(name);
+        let is_metered = terms.in_force().metered;
+        let idle_pause = if is_metered { METERED_IDLE_PAUSE } else { IDLE_PAUSE };
         if let Some(link) = connections.link_to(name) {
             let opened = &connections[link].opened;
             let seeks_better = match opened.transport {
@@ -61,18 +71,25 @@ impl Demand {
                 Transport::Tcp => opened.dial.is_some(),
                 Transport::Relay => true,
             };
-            return seeks_better.then_some(IDLE_PAUSE);
+            return seeks_better.then_some(idle_pause);
         }
         let dead_peers = known_peers.saturating_sub(connections.count()) as u64;
         let crowd_pause = Period(PAUSE_PER_DEAD_PEER.0 * dead_peers);
-        if is_inviter(name, state)
-            || self.open_calls.contains_key(name)
-            || has_messages_for(name, likely_lane, state)
+        let pause = if self.has_open_calls(name) || (is_inviter(name, state) && !is_metered) {
+            EAGER_PAUSE
+        } else if has_messages_for(name, likely_lane, state) {
+            if is_metered { METERED_EAGER_PAUSE } else { EAGER_PAUSE }
+        } else if is_inviter(name, state)
+            || has_set_address(name, state)
+            || terms.in_force().min_priority > terms.own.min_priority
         {
-            return Some(EAGER_PAUSE.max(crowd_pause));
-        }
-        // The peer may have messages for this machine, and no way to dial it.
-        has_set_address(name, state).then_some(IDLE_PAUSE.max(crowd_pause))
+            // The peer may have messages for this machine or have lifted its lowest priority, and
+            // have no way to dial.
+            idle_pause
+        } else {
+            return None;
+        };
+        Some(pause.max(crowd_pause))
     }
 }
 

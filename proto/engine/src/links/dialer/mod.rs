@@ -125,6 +125,11 @@ impl Dialer {
         env.schedule.now(Task::Dial(name));
     }
 
+    /// Whether a remote call to the peer is unanswered.
+    pub(super) fn has_open_calls(&self, name: &MachineName) -> bool {
+        self.demand.has_open_calls(name)
+    }
+
     pub(super) fn demand_mut(&mut self) -> &mut Demand {
         &mut self.demand
     }

@@ -8,6 +8,9 @@ mod clocks;
 mod credit;
 mod inbox;
 mod outbox;
+mod pacer;
+mod tally;
+mod tunnel_data;
 mod window;
 
 pub(super) use credit::LinkCredit;

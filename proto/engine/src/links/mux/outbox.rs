@@ -3,15 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use bytes::Buf;
-use waypost_api::Period;
 use waypost_api::wire::{self, Pieces};
+use waypost_api::{Period, Terms};
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::{Set, Stall, SteadyTime, Step};
 
 use super::clocks::OwnReadings;
+use super::pacer::Pacer;
+use super::tally::Tally;
+use super::tunnel_data::TunnelData;
 use super::window::SendWindow;
 use crate::cx::{Cx, Task};
-use crate::io::{Capabilities, Capability, LinkId};
+use crate::io::{Capabilities, Capability, LinkId, PlainPart, TunnelPiece};
 use crate::wire::link::{BATCH_OVERHEAD_BYTES, BatchLimit, CALLS, Frame, OPEN_PARCELS, Parcel};
 
 /// After this many parts a link yields to clients' requests. On a busy node, lanes then collect
@@ -53,6 +56,14 @@ impl Rotation {
 #[derive(Default)]
 pub(in crate::links) struct Outbox {
     window: SendWindow,
+    pacer: Pacer,
+    tally: Tally,
+    compresses: bool,
+    /// The part that follows the output so far, and is yet to be handed over for compression.
+    to_compress: Option<PlainPart>,
+    pub(in crate::links) tunnel_data: TunnelData,
+    /// Under a rate cap, parts and the data of tunnels take turns.
+    tunnels_go_first: bool,
     rotation: Rotation,
     /// The unsent rest of each channel's current parcel.
     unfinished: BTreeMap<u32, Pieces>,
@@ -89,7 +100,46 @@ impl Outbox {
         round_trip: Period,
         now: SteadyTime,
     ) -> bool {
-        self.window.on_ack(total, round_trip, now)
+        self.window.on_ack(self.tally.on_ack(total), round_trip, now)
+    }
+
+    /// Keeps to `terms` from the next part on, as far as the link's capabilities allow.
+    pub(in crate::links) fn set_terms(&mut self, terms: Terms, capabilities: Capabilities) {
+        self.pacer.set_rate(terms.rate);
+        self.compresses = terms.compresses() && capabilities.contains(Capability::Terms);
+    }
+
+    /// Whether the data of tunnels must go through [`Self::tunnel_data`].
+    pub(in crate::links) fn paces_tunnels(&self) -> bool {
+        self.pacer.has_cap() || !self.tunnel_data.is_empty()
+    }
+
+    /// Whether a part is on its way, and not acked yet.
+    pub(in crate::links) fn awaits_ack(&self) -> bool {
+        self.tally.awaits_ack()
+    }
+
+    /// The part with which [`Self::transmit`] has ended, if it is to be compressed. It must go out
+    /// right after that call's output.
+    pub(in crate::links) fn take_part_to_compress(&mut self) -> Option<PlainPart> {
+        self.to_compress.take()
+    }
+
+    /// Counts the part that was to be compressed, now that its frame is known to have `bytes`.
+    pub(in crate::links) fn on_compressed(&mut self, bytes: u64, now: SteadyTime) {
+        self.tally.on_compressed(bytes);
+        self.count_on_wire(bytes, now);
+    }
+
+    fn count_on_wire(&mut self, bytes: u64, now: SteadyTime) {
+        self.window.on_sent(bytes, now);
+        self.pacer.on_sent(bytes, now);
+    }
+
+    /// The most plain bytes that the next part may have.
+    fn part_bytes(&self) -> u64 {
+        let on_wire = self.window.part_bytes().min(self.pacer.part_bytes());
+        if self.compresses { self.tally.plain_bytes_for(on_wire) } else { on_wire }
     }
 
     /// Fills the window by appending parts to `output`. `next_batch` supplies a lane's next parcel.
@@ -110,7 +160,14 @@ impl Outbox {
         let sends_clock = capabilities.contains(Capability::TransitTime);
         let mut stalled = Vec::new();
         let mut parts_sent = 0;
-        while self.window.has_room() && stalled.len() < MAX_STALLED_LANES {
+        if self.tunnels_go_first {
+            self.send_tunnel_data(link, output, cx);
+        }
+        while self.window.has_room() && self.tally.has_room() && stalled.len() < MAX_STALLED_LANES {
+            if let Some(until) = self.pacer.pause_until(now) {
+                cx.env.schedule.at(until, Task::Transmit(link));
+                break;
+            }
             if parts_sent == PARTS_PER_TURN {
                 cx.env.schedule.next_turn(Task::Transmit(link));
                 break;
@@ -127,7 +184,7 @@ impl Outbox {
                 Some(rest) => Ok(Some(rest)),
                 None if channel == CALLS => Ok(self.calls.pop_front()),
                 None => {
-                    let bytes = self.window.part_bytes() - BATCH_OVERHEAD_BYTES as u64;
+                    let bytes = self.part_bytes() - BATCH_OVERHEAD_BYTES as u64;
                     next_batch(BacklogId(channel), BatchLimit { bytes, may_exceed }, cx)
                 }
             };
@@ -146,6 +203,7 @@ impl Outbox {
                 Err(_) => stalled.push(channel),
             }
         }
+        self.send_tunnel_data(link, output, cx);
         if stalled.is_empty() {
             return Ok(());
         }
@@ -153,6 +211,25 @@ impl Outbox {
             self.rotation.push_front(channel);
         }
         Err(Stall::Wait)
+    }
+
+    /// Sends as much of the tunnels' data as the rate cap allows. Tunnels have their own flow control,
+    /// so the window does not count it.
+    fn send_tunnel_data(&mut self, link: LinkId, output: &mut Pieces, cx: &mut Cx) {
+        let now = cx.env.now.steady;
+        while self.pacer.pause_until(now).is_none()
+            && let Some((number, bytes)) = self.tunnel_data.pop(self.pacer.part_bytes())
+        {
+            self.pacer.on_sent(bytes.len() as u64, now);
+            self.tunnels_go_first = false;
+            wire::put_frame(
+                output.end(),
+                &Frame::Piece { number, piece: TunnelPiece::Data(bytes) },
+            );
+        }
+        if let Some(until) = self.pacer.pause_until(now).filter(|_| !self.tunnel_data.is_empty()) {
+            cx.env.schedule.at(until, Task::Transmit(link));
+        }
     }
 
     /// Sends the next part of a channel's parcel, and keeps the rest.
@@ -163,11 +240,20 @@ impl Outbox {
         output: &mut Pieces,
         now: SteadyTime,
     ) {
-        let len = parcel.remaining().min(self.window.part_bytes() as usize);
+        let len = parcel.remaining().min(self.part_bytes() as usize);
         let last = len == parcel.remaining();
-        wire::begin_frame(output.end(), &Frame::Part { channel, last }, len);
-        output.take_from(&mut parcel, len);
-        self.window.on_sent(len as u64, now);
+        if self.compresses {
+            let mut plain = Pieces::default();
+            plain.take_from(&mut parcel, len);
+            self.to_compress = Some(PlainPart { channel, last, pieces: plain.into_vec() });
+            self.tally.on_compressing(len as u64);
+        } else {
+            wire::begin_frame(output.end(), &Frame::Part { channel, last }, len);
+            output.take_from(&mut parcel, len);
+            self.tally.on_sent_plain(len as u64);
+            self.count_on_wire(len as u64, now);
+        }
+        self.tunnels_go_first = true;
         if !last {
             self.unfinished.insert(channel, parcel);
         }

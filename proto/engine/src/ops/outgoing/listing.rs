@@ -30,7 +30,7 @@ pub(super) fn lane_view(lane: BacklogId, senders: &Senders, links: &Links, cx: &
     let activity = senders.activity(lane);
     let reason = wait_reason(lane, senders, links, cx);
     let unlinked = directory::member(&key.host, cx).filter(|peer| links.link_to(peer).is_none());
-    let since = if reason.state() == LaneState::Paused {
+    let since = if matches!(reason, WaitReason::Paused(_)) {
         senders.pause_times().since(&state.paused, &key.host, &key.queue)
     } else {
         unlinked.as_ref().map_or(activity.since, |peer| links.since(peer)).or(backlog.oldest())

@@ -1,6 +1,6 @@
 //! Why the messages on a lane wait.
 
-use waypost_api::{Host, LaneState, Pause, PauseScope, QueueName, WaitReason};
+use waypost_api::{Host, LaneState, Pause, PauseScope, QueueName, TermOrigin, WaitReason};
 use waypost_storage::Position;
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::State;
@@ -32,11 +32,23 @@ pub(crate) fn wait_reason(
         }
         return WaitReason::UnknownHost { host: host.clone() };
     };
+    let terms = state.terms_with(&peer);
+    if let Some(min_priority) = terms.in_force().min_priority.filter(|min| key.priority < *min) {
+        let origin = if terms.own.min_priority == Some(min_priority) {
+            TermOrigin::Here
+        } else if terms.inherited.min_priority == Some(min_priority) {
+            TermOrigin::Relay
+        } else {
+            TermOrigin::Peer { here: state.name().clone() }
+        };
+        return WaitReason::BelowMinPriority { peer, min_priority, origin };
+    }
     if let Some(reason) = links.why_unlinked(&peer, state).or_else(|| senders.obstacle(lane)) {
         return reason;
     }
     match senders.lane_ahead(lane, state) {
         Some(ahead) => wait_reason(ahead, senders, links, cx),
+        None if let Some(rate) = terms.in_force().rate => WaitReason::RateCapped { peer, rate },
         None => WaitReason::Sending { peer },
     }
 }

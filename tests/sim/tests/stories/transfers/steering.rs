@@ -1,11 +1,12 @@
 //! What can be done to a unit while its files are on their way.
 
-use waypost_api::{Action, Command, Outgoing, Properties, Select, Source, Steer};
+use waypost_api::{Action, Command, Outgoing, Properties, Select, Source, Steer, Term};
 use waypost_sim::{bodies, seconds};
 
 use super::{
     Large, SIZE, add, assert_receives, progress, run_until_no_files, run_until_sent, ship_and_shore,
 };
+use crate::{assert_mentions, set_term};
 
 fn to_shore() -> Outgoing {
     Outgoing { host: "shore".parse().unwrap(), queue: None }
@@ -99,4 +100,29 @@ fn long_transfers_of_other_peers_do_not_hold_up_a_shorter_one() {
     world.run_until_delivered();
     assert_receives(&mut world, hub, "orders", &[shorter.into()]);
     assert_receives(&mut world, hub, "scans", &[long.clone(), long].concat());
+}
+
+#[test]
+fn a_transfer_keeps_to_terms_that_change_on_its_way() {
+    let (mut world, ship, shore) = ship_and_shore();
+    let sent = Large::File.send(&mut world, ship, "orders@shore", 1);
+    run_until_sent(&mut world, ship, 10);
+    let bytes_in_a_minute = |world: &mut waypost_sim::World, term| {
+        set_term(world, shore, ship, term);
+        world.run_for(seconds(20));
+        let before = world.bytes_sent(ship);
+        world.run_for(seconds(60));
+        world.bytes_sent(ship) - before
+    };
+    for term in [Term::Rate("2kB/s".parse().ok()), Term::Compress(true)] {
+        let bytes = bytes_in_a_minute(&mut world, term);
+        assert!((100_000..=120_000).contains(&bytes), "{bytes}");
+    }
+    assert_mentions(&[world.outgoing(ship).remove(0).reason], "cap it at 16kbit/s");
+    assert!(bytes_in_a_minute(&mut world, Term::MinPriority("4".parse().ok())) < 100);
+
+    set_term(&mut world, shore, ship, Term::MinPriority(None));
+    set_term(&mut world, shore, ship, Term::Rate(None));
+    world.run_until_delivered();
+    assert_receives(&mut world, shore, "orders", &sent);
 }
