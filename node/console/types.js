@@ -57,6 +57,7 @@
  * @property {number} bytes
  * @property {?string} oldest_at
  * @property {string} state
+ * @property {string} kind
  * @property {string} reason
  * @property {?string} since
  * @property {?string} next_try
@@ -75,6 +76,16 @@
  * @property {?string} since
  * @property {?string} problem
  * @property {number} waiting
+ *
+ * @typedef {{metered: boolean, compress: boolean, rate: ?string, min_priority: ?number}} Terms
+ *
+ * @typedef {object} PeerLink
+ * @property {string} name
+ * @property {Terms} terms Those in force.
+ * @property {Terms} own_terms
+ * @property {Terms} peer_terms
+ * @property {number} sent_bytes
+ * @property {number} received_bytes
  *
  * @typedef {{at: string, kind: string, text: string}} Happening
  *

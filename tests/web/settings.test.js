@@ -84,6 +84,27 @@ test("a peer's new address shows while its link is up, and a peer is blocked and
   );
 });
 
+test("a link's terms are set and taken back, and its bytes are shown", async () => {
+  lab.shop.run(["ping", "hq"]);
+  const page = await consoleOf(lab.hq);
+  await follow(page, "Peers");
+  await sees(page, /KiB sent, .* received/);
+  await press(page, "Terms");
+  await question(page)
+    .getByLabel(/^Metered/)
+    .check();
+  const rate = question(page).getByLabel(/^Rate cap/);
+  await rate.fill("8kB/s");
+  await press(page, "Save");
+  await sees(page, "metered · up to 64kbit/s");
+  await press(page, "Terms");
+  await rate.fill("");
+  await press(page, "Save");
+  await question(page).waitFor({ state: "detached" });
+  const [{ own_terms }] = await lab.hq.call("GET", "/v1/peers");
+  assert.deepEqual(own_terms, { metered: true, compress: false, rate: null, min_priority: null });
+});
+
 test("a phone shows each peer's address and buttons without scrolling sideways", async () => {
   const address = await otherAddressOfShop();
   await lab.hq.call("PUT", "/v1/peers/warehouse-north-loading-dock-7", { address });
@@ -93,7 +114,7 @@ test("a phone shows each peer's address and buttons without scrolling sideways",
   await sees(page, address);
   await screenshot(page, "narrow-peers");
   const parts = await page.locator("main td button, main .address, main .badge").all();
-  assert.equal(parts.length, 10);
+  assert.equal(parts.length, 12);
   for (const part of parts) {
     const { x, width } = await part.boundingBox();
     assert.ok(x >= 0 && x + width <= PHONE.viewport.width, await part.innerText());

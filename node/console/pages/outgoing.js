@@ -45,7 +45,7 @@ function reason(lane) {
       ["Waiting", `${counted(lane.messages, "message")}, ${size(lane.bytes)}`],
       [
         "Since",
-        lane.state === "paused" && !lane.since ? "before the node started" : when(lane.since),
+        lane.kind === "paused" && !lane.since ? "before the node started" : when(lane.since),
       ],
       ["Next try", when(lane.next_try)],
       ["Oldest message", when(lane.oldest_at)],
@@ -60,7 +60,7 @@ function reason(lane) {
  */
 function steering(host, queue) {
   const [name, lanes] = [nameOf({ host, queue }), lanesOf({ host, queue })];
-  const paused = lanes.filter(({ state }) => state === "paused").length;
+  const paused = lanes.filter(({ kind }) => kind === "paused").length;
   /** @type {(text: string, steer: string, done: string, disabled?: boolean) => Element} */
   const control = (text, steer, done, disabled = false) => {
     const path = `/v1/outgoing/${encodeURIComponent(host)}/${steer}`;

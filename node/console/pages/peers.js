@@ -1,7 +1,7 @@
 // Other machines: their links, where they are, and who is shut out.
 
 /** @import {Child} from "../dom.js" */
-/** @import {Page, Peer} from "../types.js" */
+/** @import {Page, Peer, PeerLink} from "../types.js" */
 import { call } from "../api.js";
 import { act, ask } from "../dialogs.js";
 import { h, update } from "../dom.js";
@@ -21,6 +21,7 @@ import {
   when,
 } from "../parts.js";
 import { may, refusal } from "../rights.js";
+import { editTerms, readLinks, traffic } from "./terms.js";
 
 /** @param {string} name */
 const path = (name) => `/v1/peers/${encodeURIComponent(name)}`;
@@ -84,7 +85,7 @@ function actions(peer) {
     ask({
       title: `Remove ${name}?`,
       content: [
-        h("p", {}, "This machine forgets its address and aliases."),
+        h("p", {}, "This machine forgets its address, aliases and terms."),
         h(
           "p",
           {},
@@ -102,6 +103,7 @@ function actions(peer) {
     "div",
     { class: "actions" },
     button("Address", () => setAddress(peer)),
+    button("Terms", () => editTerms(name)),
     gate,
     button("Remove", remove, "danger"),
   );
@@ -124,15 +126,30 @@ function details({ remote, address, aliases, round_trip_ms, problem }) {
 /** @returns {Page} */
 export function peersPage() {
   const element = h("div", { class: "page peers" });
+  /** @type {Map<string, PeerLink>} */
+  let links = new Map();
+  let isReading = false;
   /** @type {Parameters<typeof peerTable>[1]} */
-  const columns = [["Address", details, "prose"]];
+  const columns = [
+    ["Address", details, "prose"],
+    ["Traffic", ({ name }) => traffic(links.get(name)), "prose"],
+  ];
   if (may("manage")) columns.push(["Actions", actions, "number"]);
-  const refresh = () => {
+  const draw = () => {
     const add = may("manage") && button("Set an address", () => setAddress());
     const peers = live.status
       ? card("Known machines", peerTable(live.status.peers, columns))
       : notice("plain", refusal("see", "peers"));
     update(element, heading("Network", "Peers", "", add), peers);
+  };
+  const refresh = async () => {
+    draw();
+    if (!live.status || isReading) return;
+    isReading = true;
+    // If the node does not answer, the page's own poll says so.
+    links = await readLinks().catch(() => links);
+    isReading = false;
+    draw();
   };
   return { title: "Peers", element, refresh };
 }
