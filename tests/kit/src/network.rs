@@ -24,6 +24,9 @@ const TCP_SEGMENT_BYTES: usize = 1400;
 const TCP_WINDOW_SEGMENTS: usize = 256;
 /// TCP sends what was lost again after this.
 const TCP_RETRY: Duration = Duration::from_millis(200);
+/// Each with the header of IPv4.
+const TCP_HEADER_BYTES: usize = 40;
+const UDP_HEADER_BYTES: usize = 28;
 
 #[derive(Clone)]
 pub(crate) struct Plug {
@@ -72,6 +75,7 @@ impl Plug {
     /// Sends a TCP segment until it gets through, and says when it arrives.
     async fn deliver(&self, direction: &Direction, bytes: usize) -> Instant {
         loop {
+            lock(&self.wires).count_sent(direction, bytes + TCP_HEADER_BYTES);
             let arrival = lock(&self.wires).arrival(direction, bytes);
             match arrival {
                 Some(at) => return at,
@@ -160,13 +164,15 @@ impl AsyncUdpSocket for ShapedSocket {
             return if to.ip().is_loopback() { self.real.try_send(transmit) } else { Ok(()) };
         };
         let mut wires = lock(&self.plug.wires);
+        let packets = transmit.contents.chunks(transmit.segment_size.unwrap_or(usize::MAX));
+        wires.count_sent(&direction, transmit.contents.len() + packets.len() * UDP_HEADER_BYTES);
         let conditions = wires.conditions(&direction);
         if (Conditions { tcp_blocked: false, ..conditions }) == Conditions::default() {
             return self.real.try_send(transmit);
         }
         let mut lines = lock(&self.lines);
         let line = lines.entry(to).or_insert_with(|| open_line(Arc::downgrade(&self.real), to));
-        for packet in transmit.contents.chunks(transmit.segment_size.unwrap_or(usize::MAX)) {
+        for packet in packets {
             if conditions.largest_udp_bytes.is_none_or(|largest| packet.len() <= largest)
                 && let Some(at) = wires.arrival(&direction, packet.len())
             {

@@ -53,6 +53,13 @@ impl Cluster {
         !lock(&self.wires).doomed_acks.is_empty()
     }
 
+    /// The bytes that `from` has sent to `to`, with IP headers and with the packets that were lost.
+    /// Of TCP, only the segments with data count.
+    pub fn bytes_sent(&self, from: &str, to: &str) -> Result<u64> {
+        let direction = self.direction(from, to)?;
+        Ok(lock(&self.wires).sent_bytes.get(&direction).copied().unwrap_or(0))
+    }
+
     /// Lets `time` pass at once on every node, so that leases, delays and retries run out.
     pub fn advance(&self, time: Duration) {
         self.clock.advance(time);

@@ -42,6 +42,8 @@ pub(crate) struct Wires {
     pub(crate) addresses: BTreeMap<MachineName, SocketAddr>,
     /// Directions in which the next acknowledgment is lost.
     pub(crate) doomed_acks: BTreeSet<Direction>,
+    /// The bytes of all packets so far, with their IP headers.
+    pub(crate) sent_bytes: BTreeMap<Direction, u64>,
     wires: BTreeMap<Direction, Wire>,
 }
 
@@ -58,6 +60,10 @@ impl Wires {
         let losses = fastrand::Rng::with_seed(self.wires.len() as u64);
         let new = Wire { conditions: Conditions::default(), busy_until: Instant::now(), losses };
         &mut self.wires.entry(direction).or_insert(new).conditions
+    }
+
+    pub(crate) fn count_sent(&mut self, direction: &Direction, bytes: usize) {
+        *self.sent_bytes.entry(direction.clone()).or_default() += bytes as u64;
     }
 
     /// When a packet that is sent now arrives, or `None` if it is lost.

@@ -4,4 +4,5 @@ mod crowds;
 mod outages;
 mod packets;
 mod relaying;
+mod resuming;
 mod terms;
