@@ -96,7 +96,7 @@ impl Bodies {
         if let Some(free) = self.disk.free_bytes().filter(|free| *free < size) {
             let cause =
                 format!("the body needs {}, and {} are free", ByteSize(size), ByteSize(free));
-            return Err(WriteFailure { cause, is_disk_full: true });
+            return Err(WriteFailure { cause, missing_bytes: Some(size - free) });
         }
         self.has_new_names = true;
         let file = self.disk.create(&file_name(id));
@@ -155,7 +155,8 @@ impl Bodies {
     fn failure(&self, action: &'static str, id: BodyId, cause: io::Error) -> WriteFailure {
         let is_disk_full =
             matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
-        WriteFailure { cause: self.error(action, id, cause).to_string(), is_disk_full }
+        let cause = self.error(action, id, cause).to_string();
+        WriteFailure { cause, missing_bytes: is_disk_full.then_some(1) }
     }
 
     fn error(&self, action: &'static str, id: BodyId, cause: io::Error) -> StoreError {
@@ -190,7 +191,7 @@ mod tests {
         let disk = Arc::new(Folder::open(folder.path())?);
         let len = 2 * disk.free_bytes().unwrap();
         let refusal = Bodies::new(disk.clone()).create(BodyId([1; 16]), len).unwrap_err();
-        assert!(refusal.is_disk_full && refusal.cause.contains("are free"), "{}", refusal.cause);
+        assert!(refusal.missing_bytes > Some(len / 4), "{refusal:?}");
         assert_eq!(body_file::present(&*disk)?, []);
         Ok(())
     }

@@ -283,7 +283,7 @@ pub struct StatusView {
     pub dead_letters: u64,
     /// Of all stored messages.
     pub message_bytes: u64,
-    /// Of the log's files.
+    /// Of the log with its body files.
     pub disk_bytes: u64,
     /// Programs that are connected now.
     pub clients: u64,

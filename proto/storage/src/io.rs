@@ -287,8 +287,8 @@ pub enum StoreEvent {
 pub struct WriteFailure {
     /// The path and the system's cause.
     pub cause: String,
-    /// Whether more free space would help.
-    pub is_disk_full: bool,
+    /// The least that would have to be freed. `None` if more free space would not help.
+    pub missing_bytes: Option<u64>,
 }
 
 /// Why a span could not be read.

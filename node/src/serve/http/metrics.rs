@@ -34,7 +34,7 @@ const NODE: &[Metric<StatusView>] = &[
     ("incidents", "Incidents that are not dismissed", Gauge, |it, _| it.incidents.len() as u64),
     ("dead_letters", "Messages in the dead-letter queue", Gauge, |it, _| it.dead_letters),
     ("stored_bytes", "Of all stored messages", Gauge, |it, _| it.message_bytes),
-    ("disk_bytes", "Of the log's files", Gauge, |it, _| it.disk_bytes),
+    ("disk_bytes", "Of the log with its body files", Gauge, |it, _| it.disk_bytes),
     ("clients", "Connected programs", Gauge, |it, _| it.clients),
     ("messages_sent", "Accepted from programs", Counter, |it, _| it.totals.sent),
     ("messages_forwarded", "Acknowledged by other machines", Counter, |it, _| it.totals.forwarded),

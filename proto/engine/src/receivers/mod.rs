@@ -289,7 +289,10 @@ impl Receivers {
     /// Deletes the files of an open lane's transfer, which starts again after a pause.
     fn fail_transfer(&mut self, id: InboundId, failure: &Error, cx: &mut Cx) {
         let InboundLink { peer, lanes, .. } = &self.links[&id.link];
-        tracing::warn!("a large message from {peer} has to be sent again: {failure}");
+        // The storage logs a full disk by itself, and less often.
+        if failure.code != ErrorCode::DiskFull {
+            tracing::warn!("a large message from {peer} has to be sent again: {failure}");
+        }
         let round = lanes[&id.lane].round();
         partials::release_of_lane(peer, id.lane, |_| false, cx);
         self.set_back(id, setbacks::wait_after(failure, cx.state().name()), cx);

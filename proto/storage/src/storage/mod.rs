@@ -108,7 +108,7 @@ impl<T> Storage<T> {
             checkpoints,
             reclaim: Reclaim::default(),
             lookups: Lookups::new(log.state()),
-            bodies: Bodies::recovered(&log),
+            bodies: Bodies::recovered(&body_files, &log),
             log,
             start: Start::Pending { incidents, body_files, orphans },
             life: Life::Running,
@@ -334,9 +334,9 @@ impl<T> Storage<T> {
         self.space.left_for(purpose, &self.log)
     }
 
-    /// The size of all segment files.
+    /// The size of all segments and body files.
     pub fn disk_bytes(&self) -> u64 {
-        self.space.segments().len() as u64 * self.log.segment_bytes()
+        self.space.segments().len() as u64 * self.log.segment_bytes() + self.bodies.disk_bytes()
     }
 
     /// What `max_store_size` leaves for a local send, if it is set.

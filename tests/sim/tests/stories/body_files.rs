@@ -222,3 +222,19 @@ fn a_crash_at_any_disk_call_of_a_files_life_loses_no_message_and_leaves_no_file(
     }
     assert!(crashed > 15, "only {crashed} runs crashed");
 }
+
+#[test]
+fn the_status_counts_body_files_as_disk_space() {
+    const SIZE: u64 = 2_000_000;
+    let (mut world, hq) = office();
+    let before = world.status(hq).disk_bytes;
+    let files_counted =
+        |world: &mut World| (world.status(hq).disk_bytes + SIZE / 2 - before) / SIZE;
+    world.try_send_file(hq, "scans", scan(SIZE as usize)).unwrap();
+    world.try_upload(hq, "scans", &scan(SIZE as usize).body).unwrap();
+    assert_eq!(files_counted(&mut world), 2);
+    world.power_cycle(hq);
+    assert_eq!(files_counted(&mut world), 1);
+    world.receive_all(hq, "scans");
+    assert_eq!(files_counted(&mut world), 0);
+}

@@ -9,7 +9,7 @@
 mod reads;
 mod writes;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use waypost_api::Period;
 
@@ -22,11 +22,13 @@ use crate::body::BodyId;
 use crate::change::Change;
 use crate::io::{BodyEvent, BodyJob, StoreJob, WriteFailure};
 use crate::schedule::Step;
-use crate::units::LogOffset;
+use crate::units::{LogOffset, SteadyTime};
 use crate::values::PartialBody;
 
 /// A partial file that has made no progress for this long is deleted.
 pub const PARTIAL_BODY_LIFETIME: Period = Period::seconds(7 * 86_400);
+/// A refused transfer is offered again every few seconds, for as long as the disk is full.
+const WARNING_INTERVAL: Period = Period::seconds(60);
 
 /// Decides when body files are written, read and deleted.
 ///
@@ -37,13 +39,16 @@ pub(crate) struct Bodies {
     pub(crate) writes: Writes,
     pub(crate) reads: Reads,
     /// The files that are whole and on disk, and that messages refer to or have just referred to.
-    complete: BTreeSet<BodyId>,
+    /// Each has its size.
+    complete: BTreeMap<BodyId, u64>,
     /// The files to delete, each once the log is synced up to its offset.
     doomed: VecDeque<(LogOffset, BodyId)>,
     /// The bytes of journal copies that are still to be evicted for a refused body.
     room_wanted: u64,
     /// A file has stopped counting against the limits, and the engine has yet to be told.
     has_freed_room: bool,
+    /// No failure is logged before this time.
+    next_warning: Option<SteadyTime>,
 }
 
 impl Bodies {
@@ -71,8 +76,15 @@ impl Bodies {
     }
 
     /// Notes the files that the recovered state refers to. Call it before any change is recorded.
-    pub(crate) fn recovered(log: &Log) -> Self {
-        Self { complete: log.state().body_files.referenced().collect(), ..Self::default() }
+    pub(crate) fn recovered(on_disk: &BTreeMap<BodyId, u64>, log: &Log) -> Self {
+        let with_size = |id| (id, on_disk.get(&id).copied().unwrap_or(0));
+        let complete = log.state().body_files.referenced().map(with_size).collect();
+        Self { complete, ..Self::default() }
+    }
+
+    /// About what the files take on the disk, those that are being written included.
+    pub(crate) fn disk_bytes(&self) -> u64 {
+        self.complete.values().sum::<u64>() + self.writes.disk_bytes()
     }
 
     /// Ends the writing of a file. It is deleted unless an entry refers to it.
@@ -84,7 +96,7 @@ impl Bodies {
         self.has_freed_room = true;
         if log.state().body_files.is_referenced(id) {
             assert!(progress.is_finished, "body file {id} is referenced before it is on disk");
-            self.complete.insert(id);
+            self.complete.insert(id, progress.appended.len);
         } else {
             self.doomed.push_back((log.head(), id));
         }
@@ -104,7 +116,10 @@ impl Bodies {
             if self.writes.progress(id).is_ok() {
                 self.release(id, log);
             } else if log.state().body_files.is_referenced(id) {
-                assert!(self.complete.contains(&id), "body file {id} is referenced, but is gone");
+                assert!(
+                    self.complete.contains_key(&id),
+                    "body file {id} is referenced, but is gone"
+                );
             } else {
                 self.complete.remove(&id);
                 self.doomed.push_back((log.head(), id));
@@ -154,7 +169,13 @@ impl Bodies {
     fn fail(&mut self, id: BodyId, failure: &WriteFailure, log: &mut Log, env: &mut Env) {
         let Some(size) = self.writes.note_failure(id, &failure.cause) else { return };
         self.release(id, log);
-        if failure.is_disk_full {
+        if self.next_warning.is_none_or(|next| next <= env.now.steady) {
+            self.next_warning = Some(env.now.steady + WARNING_INTERVAL);
+            tracing::warn!("a large body is refused: {}", failure.cause);
+        }
+        // Journals are not emptied for a body that would not fit even then.
+        let in_journals = log.state().derived.journal_bytes;
+        if failure.missing_bytes.is_some_and(|missing| missing <= in_journals) {
             self.room_wanted = self.room_wanted.max(size);
             env.schedule.now(Chore::RoomForBodies);
         }
@@ -194,7 +215,10 @@ impl Bodies {
         assert!(self.doomed.iter().all(|(_, id)| !files.is_referenced(*id)));
         for id in files.referenced() {
             let is_finished = self.writes.progress(id).is_ok_and(|progress| progress.is_finished);
-            assert!(self.complete.contains(&id) || is_finished, "body file {id} is not on disk");
+            assert!(
+                self.complete.contains_key(&id) || is_finished,
+                "body file {id} is not on disk"
+            );
         }
         for id in files.partial.keys() {
             assert!(self.writes.progress(*id).is_ok() && !files.is_referenced(*id));

@@ -220,6 +220,10 @@ impl Writes {
         counted.map(File::size_so_far).sum()
     }
 
+    pub(super) fn disk_bytes(&self) -> u64 {
+        self.files.values().map(File::size_so_far).sum()
+    }
+
     pub(super) fn remove(&mut self, id: BodyId) -> Option<WriteProgress> {
         self.files.remove(&id).map(|file| file.progress)
     }
@@ -247,7 +251,6 @@ impl Writes {
             "the disk is full or cannot be written ({cause}); free some space, or receive or purge \
              messages"
         );
-        tracing::warn!("a large body is refused: {text}");
         if self.failures.len() == REMEMBERED_FAILURES {
             self.failures.pop_front();
         }
