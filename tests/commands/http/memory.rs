@@ -40,7 +40,9 @@ fn clients_that_do_not_read_give_way_to_those_that_do() {
     let hq = Node::hq();
     hq.ok("queue create small");
     let (api, large) = (Api::of(&hq), vec![0; 32 * MIB]);
-    let sent = api.send("POST /v1/messages?to=orders", "", &large).ok();
+    // A line is sent whole, so its download is not streamed, and needs room in the budget.
+    hq.feed("send orders --lines", large.clone()).exits(0);
+    let sent = api.call("GET /v1/messages?queue=orders&body_limit=0").messages().remove(0);
     // Together they hold the whole budget.
     let mut stalled: Vec<TcpStream> = (0..8).map(|_| api.connect()).collect();
     for stream in &mut stalled {

@@ -60,7 +60,8 @@ async fn an_unread_log_holds_up_nothing_and_its_gap_is_reported() {
 #[test]
 fn a_node_stops_when_its_folder_is_deleted_moved_or_replaced() {
     let changes: [fn(&Node); 4] = [
-        |hq| fs::remove_dir_all(hq.data().join("log")).unwrap(),
+        // The node may add a segment while the folder is being emptied.
+        |hq| wait_until("the log is gone", || fs::remove_dir_all(hq.data().join("log")).is_ok()),
         |hq| fs::remove_file(hq.data().join("lock")).unwrap(),
         |hq| fs::rename(hq.data(), hq.path("moved")).unwrap(),
         |hq| {
