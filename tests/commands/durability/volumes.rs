@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use waypost_client::{BodySource, Client, Message, Options, Properties};
+use waypost_client::{BodySource, Client, ErrorCode, Message, Options, Properties};
 
 use crate::node::{Node, ORDERS_AT_HQ, noise, wait_until};
 
@@ -156,8 +156,12 @@ async fn produce_large(data: PathBuf, path: String, stop: &AtomicBool, confirmed
     while !stop.load(Relaxed) {
         fs::write(&path, large_body(confirmed.load(Relaxed) as usize)).unwrap();
         let source = BodySource::open(&path).unwrap();
-        client.send_from(&to, Properties::default(), source).await.unwrap();
-        confirmed.fetch_add(1, Relaxed);
+        match client.send_from(&to, Properties::default(), source).await {
+            Ok(_) => _ = confirmed.fetch_add(1, Relaxed),
+            // The node outlives its volume by a moment. If it had stored a body that it refused,
+            // the next try would double that.
+            Err(error) => assert_eq!(error.code(), Some(ErrorCode::DiskFull), "{error}"),
+        }
     }
 }
 
