@@ -5,6 +5,8 @@ mod choosing;
 mod commands;
 mod confirming;
 mod context;
+mod hangups;
+mod journal;
 mod keys;
 mod logging;
 mod outcome;

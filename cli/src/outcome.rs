@@ -4,7 +4,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
+use tracing::Level;
 use waypost_api::text::escaped;
+
+use crate::journal;
 
 pub(crate) const EXIT_STATUSES: &str = "Exit status: 0 done, 1 failed, 2 wrong call, \
     3 not there in time (fewer messages than asked for, or not yet delivered).";
@@ -36,7 +39,7 @@ pub(crate) fn report(result: anyhow::Result<Outcome>) -> ExitCode {
         Ok(Outcome::Done) => ExitCode::SUCCESS,
         Ok(Outcome::NotInTime) => NOT_IN_TIME.into(),
         Err(error) => {
-            notice(format!("error: {error:#}"));
+            notice(format!("{}error: {error:#}", journal::prefix(Level::ERROR)));
             if error.is::<WrongCall>() { WRONG_CALL } else { FAILED }.into()
         }
     }

@@ -60,7 +60,7 @@ pub(crate) struct Handle {
 struct Shared {
     events: mpsc::UnboundedSender<Event>,
     clients_opened: AtomicU64,
-    max_message_bytes: u64,
+    max_message_bytes: AtomicU64,
     budget: Budget,
 }
 
@@ -70,7 +70,7 @@ impl Handle {
         let shared = Shared {
             events,
             clients_opened: AtomicU64::new(0),
-            max_message_bytes,
+            max_message_bytes: AtomicU64::new(max_message_bytes),
             budget: Budget::default(),
         };
         let standing = Arc::new(Standing::new(tls));
@@ -103,7 +103,13 @@ impl Handle {
 
     pub(crate) fn welcome(&self) -> Welcome {
         let machine = self.standing.tls().member.name.clone();
-        Welcome { machine, max_message_bytes: self.shared.max_message_bytes }
+        let max_message_bytes = self.shared.max_message_bytes.load(Ordering::Relaxed);
+        Welcome { machine, max_message_bytes }
+    }
+
+    /// Changes the limit that programs are told when they connect.
+    pub(crate) fn set_max_message_bytes(&self, limit: u64) {
+        self.shared.max_message_bytes.store(limit, Ordering::Relaxed);
     }
 
     pub(crate) fn tell(&self, event: Event) {

@@ -36,6 +36,7 @@ mod serve;
 #[cfg(windows)]
 mod service_folder;
 mod settings;
+mod settings_source;
 mod standing;
 pub mod store;
 mod tasks;
@@ -45,7 +46,7 @@ pub use clock::Clock;
 pub use error::NodeError;
 pub use files::read_within;
 pub use link::{Duplex, Network, SystemNetwork};
-pub use node::{Node, NodeOptions, Pulse};
+pub use node::{Node, NodeOptions, Pulse, Reloader};
 /// [`Network::udp`] speaks its types.
 pub use quinn;
 #[doc(hidden)]
@@ -56,4 +57,5 @@ pub use serve::tokens::Token;
 #[cfg(windows)]
 pub use service_folder::give_folder_to;
 pub use settings::{SETTINGS_FILE, Settings};
+pub use settings_source::SettingsSource;
 pub use trust::{Invitation, Keys, REVOKED_FILE, SiteTrust};

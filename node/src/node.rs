@@ -12,7 +12,7 @@ use waypost_api::{Caller, Command, Error, ErrorCode, MachineName, NodeCommand, R
 use waypost_engine::io::Config;
 use waypost_storage::Tuning;
 
-use crate::driver::{IdentityWorker, NodeParts, OpenStore, drive};
+use crate::driver::{IdentityWorker, NodeParts, OpenStore, Reloads, drive};
 use crate::folder::Folder;
 use crate::handle::{Event, Handle};
 use crate::link::{Acceptor, LinkOptions, Links, Port};
@@ -20,7 +20,9 @@ use crate::serve::http::{self, HttpAccess};
 use crate::store::StoreOptions;
 use crate::tasks::blocking;
 use crate::trust::{self, Identity};
-use crate::{Clock, Invitation, Network, NodeError, Settings, SystemNetwork, platform, serve};
+use crate::{
+    Clock, Invitation, Network, NodeError, Settings, SettingsSource, SystemNetwork, platform, serve,
+};
 
 /// Open files that clients and links leave for the store and the node itself.
 const RESERVED_DESCRIPTORS: usize = 128;
@@ -34,6 +36,8 @@ pub struct NodeOptions {
     pub data: PathBuf,
     /// What the settings file would say.
     pub settings: Settings,
+    /// Where a reload reads the settings again. Without one, a reload is refused.
+    pub settings_source: Option<SettingsSource>,
     /// Without one, the first start makes a new network. It may be given at every start.
     pub invitation: Option<Invitation>,
     /// A test replaces this to move time.
@@ -52,6 +56,7 @@ impl NodeOptions {
         Self {
             data: data.into(),
             settings: Settings::default(),
+            settings_source: None,
             invitation: None,
             clock: Clock::default(),
             network: Arc::new(SystemNetwork),
@@ -60,23 +65,23 @@ impl NodeOptions {
         }
     }
 
+    /// Finds the mistakes in the settings, and in the files that they name, that would stop a start.
+    /// It changes nothing and binds no port, so the node may be running.
+    pub fn check(&self) -> Result<(), NodeError> {
+        let Settings { name, trust, http, amqp, .. } = &self.settings;
+        http::tls(http)?;
+        serve::amqp::tls(amqp)?;
+        Identity::check(&self.data, trust.as_ref(), name.as_ref(), self.invitation.as_ref())
+    }
+
     fn config(&self, name: MachineName, identity: &Identity, listen_port: u16) -> Config {
-        let settings = &self.settings;
-        let usual = Config::new(name, 0);
-        Config {
+        self.settings.configure(Config {
             host_name: trust::host_name().ok(),
             inviter: identity.inviter.clone(),
             listen_port,
-            relays: settings.relay.unwrap_or(usual.relays),
-            queues: settings.queues.clone(),
-            terms: settings.peers.clone(),
-            max_message_bytes: settings.max_message_bytes.unwrap_or(usual.max_message_bytes),
-            max_store_bytes: settings.max_store_bytes,
-            max_outgoing_bytes: settings.max_outgoing_bytes,
-            key_window: settings.key_window.unwrap_or(usual.key_window),
             tuning: self.tuning,
-            ..usual
-        }
+            ..Config::new(name, 0)
+        })
     }
 }
 
@@ -142,6 +147,12 @@ impl Node {
         let max_clients = options.settings.max_clients.unwrap_or(DEFAULT_MAX_CLIENTS).min(share);
         handle.tasks.spawn(handle.budget().clone().evict_stalled_clients());
         serve::native::start(&handle, folder.path(), max_clients)?;
+        let reloads = Reloads::new(
+            options.settings_source,
+            Settings { listen: Some(listen_address), ..options.settings.clone() },
+            http_sockets.as_ref().and_then(http::Sockets::certificate),
+            amqp_listener.as_ref().and_then(|listener| listener.certificate.clone()),
+        );
         let https_address = http_sockets.as_ref().and_then(http::Sockets::tls_address);
         let http = match http_sockets {
             Some(sockets) => Some(sockets.start(&handle, folder.clone(), max_clients).await?),
@@ -169,6 +180,7 @@ impl Node {
             folder,
             clock: options.clock,
             config,
+            reloads,
             store_options: options.store,
         };
         let driver = Some(tokio::spawn(drive_while_in_place(parts, store).in_current_span()));
@@ -225,6 +237,11 @@ impl Node {
         Pulse(self.handle.clone())
     }
 
+    /// For a signal handler, which must not hold the node.
+    pub fn reloader(&self) -> Reloader {
+        Reloader(self.handle.clone())
+    }
+
     /// Admits a new machine, which will call this node where it listens.
     pub async fn invite(&self, name: MachineName) -> Result<Invitation, Error> {
         let command = NodeCommand::Invite { name, via: None, replace: false };
@@ -278,5 +295,21 @@ impl Pulse {
     /// Returns once the node has answered. A refusal counts: a restart would not mend its disk.
     pub async fn beat(&self) {
         let _ = self.0.call(Caller::Local("the watchdog".into()), Command::WhoAmI).await;
+    }
+}
+
+/// Has a node read its [`NodeOptions::settings_source`] again.
+pub struct Reloader(Handle);
+
+impl Reloader {
+    /// Returns when the reload is over. The node logs how it went, and that it was asked `by` this.
+    pub async fn reload(&self, by: &str) {
+        match self.0.call(Caller::Local(by.into()), Command::Node(NodeCommand::Reload)).await {
+            // The driver has logged a bad file. Any other refusal has not reached the driver.
+            Err(cause) if cause.code != ErrorCode::Invalid => {
+                tracing::error!(%cause, "could not reload the settings");
+            }
+            _ => {}
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The optional settings file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -10,9 +10,10 @@ use serde::Deserialize;
 use toml::Spanned;
 use waypost_api::toml_text::{self, BACKSLASH_HINT};
 use waypost_api::{
-    Limit, MachineName, Machines, OnError, Period, Priority, QueueName, QueueSettings, Rate, Term,
-    Terms, limits,
+    Host, Limit, MachineName, Machines, OnError, Period, Priority, QueueName, QueueSettings, Rate,
+    Term, Terms, limits,
 };
+use waypost_engine::io::{Config, DeclaredPeer};
 
 use crate::files::read_up_to;
 use crate::{ListenerSettings, NodeError, SiteTrust};
@@ -48,10 +49,12 @@ pub struct Settings {
     pub http: ListenerSettings,
     /// Off unless it says where to listen.
     pub amqp: ListenerSettings,
-    /// Created at each start, or set to these settings.
+    /// Created at each start and reload, or set to these settings.
     pub queues: BTreeMap<QueueName, QueueSettings>,
-    /// The terms that the links to these machines are given at each start.
-    pub peers: BTreeMap<MachineName, Terms>,
+    /// Likewise, groups of machines with their members.
+    pub groups: BTreeMap<MachineName, BTreeSet<MachineName>>,
+    /// Likewise, other machines.
+    pub peers: BTreeMap<MachineName, DeclaredPeer>,
 }
 
 #[derive(Deserialize)]
@@ -74,14 +77,23 @@ struct File {
     #[serde(default)]
     queues: BTreeMap<Spanned<String>, DeclaredQueue>,
     #[serde(default)]
-    peers: BTreeMap<Spanned<String>, DeclaredTerms>,
+    groups: BTreeMap<Spanned<String>, GroupTable>,
+    #[serde(default)]
+    peers: BTreeMap<Spanned<String>, PeerTable>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct DeclaredTerms {
-    metered: bool,
-    compress: bool,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GroupTable {
+    members: Spanned<BTreeSet<MachineName>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PeerTable {
+    address: Option<Host>,
+    metered: Option<bool>,
+    compress: Option<bool>,
     rate: Option<Limit<Rate>>,
     min_priority: Option<Limit<Priority>>,
 }
@@ -131,6 +143,23 @@ impl Settings {
         Ok(settings)
     }
 
+    /// `base`, with all that these settings say to the engine. A start and a reload both use this,
+    /// so a key that is passed on here can be reloaded.
+    pub(crate) fn configure(&self, base: Config) -> Config {
+        let usual = Config::new(base.name.clone(), base.seed);
+        Config {
+            relays: self.relay.unwrap_or(usual.relays),
+            queues: self.queues.clone(),
+            groups: self.groups.clone(),
+            peers: self.peers.clone(),
+            max_message_bytes: self.max_message_bytes.unwrap_or(usual.max_message_bytes),
+            max_store_bytes: self.max_store_bytes,
+            max_outgoing_bytes: self.max_outgoing_bytes,
+            key_window: self.key_window.unwrap_or(usual.key_window),
+            ..base
+        }
+    }
+
     fn parse(text: &str) -> Result<Self, Mistake> {
         let file: File = toml_text::parse(text)?;
         let mut queues = BTreeMap::new();
@@ -166,7 +195,8 @@ impl Settings {
             http: file.http,
             amqp: file.amqp,
             queues,
-            peers: terms_of_peers(file.peers)?,
+            groups: by_name("group", file.groups, GroupTable::members)?,
+            peers: by_name("peer", file.peers, |table| Ok(table.peer()))?,
         })
     }
 }
@@ -204,25 +234,46 @@ impl DeclaredQueue {
     }
 }
 
-fn terms_of_peers(
-    declared: BTreeMap<Spanned<String>, DeclaredTerms>,
-) -> Result<BTreeMap<MachineName, Terms>, Mistake> {
-    let mut peers = BTreeMap::new();
-    for (text, DeclaredTerms { metered, compress, rate, min_priority }) in declared {
+impl GroupTable {
+    fn members(self) -> Result<BTreeSet<MachineName>, Mistake> {
+        if !(1..=limits::DESTINATIONS).contains(&self.members.get_ref().len()) {
+            let rule = format!("a group has from 1 to {} members", limits::DESTINATIONS);
+            return Err((self.members.span(), rule));
+        }
+        Ok(self.members.into_inner())
+    }
+}
+
+impl PeerTable {
+    fn peer(self) -> DeclaredPeer {
+        let given = [
+            self.metered.map(Term::Metered),
+            self.compress.map(Term::Compress),
+            self.rate.map(|limit| Term::Rate(limit.0)),
+            self.min_priority.map(|limit| Term::MinPriority(limit.0)),
+        ];
+        let given: Vec<Term> = given.into_iter().flatten().collect();
+        let terms = (!given.is_empty()).then(|| Terms::default().with(&given));
+        DeclaredPeer { address: self.address, terms }
+    }
+}
+
+/// Reads the tables of one `kind`, such as each `[peers.NAME]`.
+fn by_name<Table, T>(
+    kind: &str,
+    tables: BTreeMap<Spanned<String>, Table>,
+    read: impl Fn(Table) -> Result<T, Mistake>,
+) -> Result<BTreeMap<MachineName, T>, Mistake> {
+    let mut all = BTreeMap::new();
+    for (text, table) in tables {
         let mistake = |error: waypost_api::Error| (text.span(), error.message);
         let name: MachineName = text.get_ref().parse().map_err(mistake)?;
-        let terms = Terms::default().with(&[
-            Term::Metered(metered),
-            Term::Compress(compress),
-            Term::Rate(rate.and_then(|limit| limit.0)),
-            Term::MinPriority(min_priority.and_then(|limit| limit.0)),
-        ]);
-        if peers.insert(name.clone(), terms).is_some() {
-            let cause = format!("the peer {name} is declared twice; names ignore case");
+        if all.insert(name.clone(), read(table)?).is_some() {
+            let cause = format!("the {kind} {name} is declared twice; names ignore case");
             return Err((text.span(), cause));
         }
     }
-    Ok(peers)
+    Ok(all)
 }
 
 fn machines(names: Spanned<Vec<String>>) -> Result<Machines, Mistake> {

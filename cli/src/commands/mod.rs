@@ -24,6 +24,7 @@ mod peer;
 mod ping;
 mod queue;
 mod receive;
+mod reload;
 mod resend;
 mod restore;
 mod revoke;
@@ -45,6 +46,8 @@ pub(crate) enum Command {
     Demo(demo::Arguments),
     /// Run the node; the first start sets it up
     Serve(serve::Arguments),
+    /// Have the node read its settings and certificates again; a bad file changes nothing
+    Reload,
     /// Run the node as a Windows service
     #[cfg(windows)]
     Service(service::Arguments),
@@ -117,6 +120,7 @@ impl Command {
         match self {
             Self::Demo(arguments) => demo::run(arguments, context).await,
             Self::Serve(arguments) => serve::run(arguments, context).await,
+            Self::Reload => reload::run(context).await,
             #[cfg(windows)]
             Self::Service(arguments) => service::run(arguments, context),
             Self::Invite(arguments) => invite::run(arguments, context).await,

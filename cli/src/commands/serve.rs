@@ -12,11 +12,15 @@ use tracing_subscriber::EnvFilter;
 use waypost_api::MachineName;
 use waypost_api::text::escaped;
 use waypost_client::location::default_serve_data;
-use waypost_node::{Invitation, Keys, Listen, Node, NodeOptions, Settings, platform};
+use waypost_node::{
+    Invitation, Keys, Listen, Node, NodeOptions, SETTINGS_FILE, SettingsSource, platform,
+};
 
 use crate::context::Context;
+use crate::hangups::Hangups;
+use crate::journal::Priorities;
 use crate::logging::{self, LogBuffer};
-use crate::outcome::{FAILED, Outcome};
+use crate::outcome::{FAILED, Outcome, notice};
 use crate::signals::stop_token;
 use crate::supervisor;
 
@@ -40,6 +44,9 @@ pub(crate) struct Arguments {
     /// The settings file [default: waypost.toml in the node's folder, if it is there]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Check the settings and the files that they name, and exit; the node may be running
+    #[arg(long)]
+    check: bool,
     /// How much to log: error, warn, info or debug
     #[arg(long, env = "WAYPOST_LOG", value_name = "LEVEL", default_value = "info")]
     log: tracing::Level,
@@ -49,11 +56,12 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
+    let data = context.named_data.clone().unwrap_or_else(default_serve_data);
+    if arguments.check {
+        return check(arguments, data);
+    }
     let log = start_logging(&arguments, io::stderr(), io::stderr().is_terminal())?;
     let stop = stop_token().context("cannot listen for signals")?;
-    #[cfg(unix)]
-    ignore_hangups().context("cannot listen for signals")?;
-    let data = context.named_data.clone().unwrap_or_else(default_serve_data);
     let ready = |line: &str| {
         supervisor::ready(line);
         // On a thread, because the node is of use even if its output is a full or closed pipe.
@@ -74,18 +82,14 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     result
 }
 
-/// Log rotation, a reload by habit and a closing terminal all send SIGHUP. None means "stop".
-#[cfg(unix)]
-fn ignore_hangups() -> io::Result<()> {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let mut hangups = signal(SignalKind::hangup())?;
-    tokio::spawn(async move {
-        while hangups.recv().await.is_some() {
-            tracing::info!("SIGHUP is ignored; restart the node to apply changed settings");
-        }
+fn check(arguments: Arguments, data: PathBuf) -> anyhow::Result<Outcome> {
+    let file = arguments.config.clone().unwrap_or_else(|| data.join(SETTINGS_FILE));
+    options(arguments, data)?.check()?;
+    notice(match file.exists() {
+        true => format!("the settings in {} are good", file.display()),
+        false => format!("there is no {}, so the node would use the defaults", file.display()),
     });
-    Ok(())
+    Ok(Outcome::Done)
 }
 
 /// Runs the node until `stop`. `ready` gets a line that says where it can be reached.
@@ -95,6 +99,7 @@ pub(super) async fn serve(
     stop: CancellationToken,
     ready: impl FnOnce(&str) -> io::Result<()>,
 ) -> anyhow::Result<Outcome> {
+    let hangups = Hangups::catch().context("cannot listen for signals")?;
     if let Err(cause) = platform::raise_descriptor_limit() {
         tracing::debug!(%cause, "could not raise the limit of open files");
     }
@@ -113,8 +118,10 @@ pub(super) async fn serve(
     let line = format!("ready: {name} listens on {address} with its data in {data}{amqp}{http}");
     ready(&escaped(&line))?;
     let watched = supervisor::feed_watchdog(node.pulse());
+    let reloading = hangups.reload_at_each(node.reloader());
     tokio::select! {
         result = node.ended() => result?,
+        never = reloading => match never {},
         never = watched => match never {},
         () = stop.cancelled() => tracing::info!("stopping"),
     }
@@ -124,21 +131,22 @@ pub(super) async fn serve(
 }
 
 fn options(arguments: Arguments, data: PathBuf) -> anyhow::Result<NodeOptions> {
-    let settings = match &arguments.config {
-        Some(path) => Settings::read(path)?,
-        None => Settings::of_folder(&data)?,
+    let source = SettingsSource {
+        file: arguments.config,
+        name: arguments.name,
+        listen: arguments.listen,
+        http: arguments.http,
+        amqp: arguments.amqp,
     };
+    let settings = source.read(&data)?;
     let invitation = match &arguments.invite {
         // The secret should be deleted after use, and a service's command line stays as it was.
         Some(path) if !path.exists() && Keys::are_from_invitation(&data) => None,
         path => path.as_deref().map(Invitation::read).transpose()?,
     };
     let mut options = NodeOptions::new(data);
-    let name = arguments.name.or(settings.name);
-    let listen = arguments.listen.or(settings.listen);
-    options.settings = Settings { name, listen, ..settings };
-    options.settings.amqp.listen = arguments.amqp.or(options.settings.amqp.listen);
-    options.settings.http.listen = arguments.http.or(options.settings.http.listen);
+    options.settings = settings;
+    options.settings_source = Some(source);
     options.invitation = invitation;
     Ok(options)
 }
@@ -154,7 +162,7 @@ pub(super) fn start_logging(
     let filter = EnvFilter::try_new(format!("error,waypost={}", arguments.log))?;
     let logger = tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(log.clone())
+        .with_writer(Priorities::new(log.clone()))
         .with_target(false)
         .log_internal_errors(false);
     if arguments.log_json {

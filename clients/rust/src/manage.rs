@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use waypost_api::{
-    Action, Command, GroupView, LaneReport, LaneView, Outgoing, PeerReport, PeerView, QueueView,
-    Reply, Select, Setting, Sighting, Source, StatusReport, StatusView, Steer, Term,
+    Action, Command, GroupView, LaneReport, LaneView, NodeCommand, Outgoing, PeerReport, PeerView,
+    QueueView, Reply, Select, Setting, Sighting, Source, StatusReport, StatusView, Steer, Term,
 };
 
 use crate::{
@@ -201,6 +201,12 @@ impl Client {
     /// Clears the incidents from `through` or before, and returns how many.
     pub async fn dismiss_incidents(&self, through: Timestamp) -> Result<u64> {
         expect!(self, Command::DismissIncidents(through), Count)
+    }
+
+    /// Has the node read its settings file again. Returns the changed keys that need a restart.
+    /// A bad file is refused, and changes nothing.
+    pub async fn reload_settings(&self) -> Result<Vec<String>> {
+        expect!(self, Command::Node(NodeCommand::Reload), Reloaded)
     }
 
     async fn change(&self, command: Command) -> Result<()> {

@@ -18,6 +18,8 @@ use waypost_storage::SteadyTime;
 
 use super::open_store::OpenStore;
 use super::parts::NodeParts;
+use super::peer_chains::PeerChains;
+use super::reload::Checked;
 use super::report::{Report, Reports};
 use super::traffic::Meters;
 use super::tunnels::Tunnels;
@@ -54,6 +56,7 @@ pub(super) struct EventLoop<'a> {
     links: HashMap<LinkId, LinkSender>,
     meters: Meters,
     tunnels: Tunnels,
+    chains: PeerChains,
     links_opened: u64,
     /// The warning for each link that loses many packets.
     troubles: BTreeMap<LinkId, String>,
@@ -77,8 +80,8 @@ impl<'a> EventLoop<'a> {
         parts.config.seed = open.seed;
         let mut engine = Engine::start(parts.config.clone(), open.recovered, now);
         engine.handle(now, Input::Problem { topic: "udp", text: parts.links.problem() });
-        if let Some(incident) = incident {
-            engine.handle(now, incident);
+        for input in parts.reloads.problems().into_iter().chain(incident) {
+            engine.handle(now, input);
         }
         let tunnels =
             Tunnels::new(parts.links.clone(), parts.node.tasks.clone(), open.reports.clone());
@@ -92,6 +95,7 @@ impl<'a> EventLoop<'a> {
             links: HashMap::new(),
             meters: Meters::default(),
             tunnels,
+            chains: PeerChains::default(),
             links_opened: 0,
             troubles: BTreeMap::new(),
             next_entropy: now.steady,
@@ -277,11 +281,33 @@ impl<'a> EventLoop<'a> {
                 let input = self.parts.revoke(entries);
                 self.input(input);
             }
+            Report::SettingsRead(client, id, read) => self.finish_reload(client, id, read),
             Report::Answer(client, id, result) => {
                 self.answer(client, id, result).into_iter().for_each(|input| self.input(input));
             }
         }
         Ok(())
+    }
+
+    fn finish_reload(&mut self, client: ClientId, id: u64, read: Result<Box<Checked>, NodeError>) {
+        let NodeParts { reloads, config, node, .. } = &mut *self.parts;
+        let result = match read {
+            Ok(checked) => Ok(reloads.apply(*checked, config, node)),
+            Err(cause) => Err(reloads.refuse(&cause)),
+        };
+        if result.is_ok() {
+            self.input(Input::Reconfigure(Box::new(self.parts.config.clone())));
+        }
+        self.parts.reloads.problems().into_iter().for_each(|problem| self.input(problem));
+        let has_new_trust = result.is_ok() && self.parts.reloads.is_on_site_certificates();
+        let chains = if has_new_trust { self.chains.clone() } else { PeerChains::default() };
+        let tls = self.parts.node.standing.tls();
+        let reports = self.reports.clone();
+        self.parts.node.tasks.spawn(async move {
+            // In this order, so that a revoked peer is shut out by the time of the answer.
+            chains.close_refused(tls, reports.clone()).await;
+            let _ = reports.send(Report::Answer(client, id, result));
+        });
     }
 
     /// Returns an input if the output has a result that the engine must handle in this same pass.
@@ -353,6 +379,7 @@ impl<'a> EventLoop<'a> {
         self.links_opened += 1;
         let id = LinkId(self.links_opened);
         self.meters.open(id, &link);
+        self.chains.open(id, &link);
         let reports = self.reports.clone();
         let report = move |arrival| drop(reports.send(Report::Link(id, arrival)));
         let (sender, task) = pump(link, self.parts.links.dialer.network.clone(), report);
@@ -366,6 +393,7 @@ impl<'a> EventLoop<'a> {
         if let Some(news) = self.meters.close(link) {
             self.input(news);
         }
+        self.chains.close(link);
         if self.troubles.contains_key(&link) {
             self.note_trouble(link, None);
         }

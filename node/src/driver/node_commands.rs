@@ -1,4 +1,4 @@
-//! Carries out the commands that need the node's keys or sockets, which the engine does not have.
+//! Carries out the commands that need the node's keys, files or sockets, which the engine does not have.
 
 use waypost_api::{NodeCommand, Reply, Timestamp};
 use waypost_engine::io::ClientId;
@@ -16,6 +16,12 @@ pub(super) fn start(
 ) {
     let (client, id) = request;
     let reports = reports.clone();
+    if command == NodeCommand::Reload {
+        let read = parts.reloads.reader(parts.config.name.clone());
+        return parts.identity_worker.add(move |folder| {
+            let _ = reports.send(Report::SettingsRead(client, id, read(folder).map(Box::new)));
+        });
+    }
     let answer = move |result, revoked| {
         // In this order, so that a revoked key is shut out by the time of the answer.
         let _ = reports.send(Report::Revoked(revoked));

@@ -6,6 +6,7 @@ use tokio::sync::mpsc;
 use waypost_engine::io::{Config, EnrolmentEvent, Input, Revocation};
 
 use super::identity_worker::IdentityWorker;
+use super::reload::Reloads;
 use crate::folder::Folder;
 use crate::handle::{Event, Handle, Joined};
 use crate::link::Links;
@@ -20,8 +21,9 @@ pub(crate) struct NodeParts {
     pub(crate) folder: Arc<Folder>,
     pub(crate) identity_worker: IdentityWorker,
     pub(crate) clock: Clock,
-    /// What the next engine starts with. It follows each change of the identity.
+    /// What the next engine starts with. It follows each change of the identity or the settings.
     pub(crate) config: Config,
+    pub(crate) reloads: Reloads,
     pub(crate) store_options: StoreOptions,
 }
 

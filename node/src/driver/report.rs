@@ -5,6 +5,8 @@ use waypost_api::{DialFailure, Error, Reply};
 use waypost_engine::io::{ClientId, DialId, Input, LinkId, Revocation, TunnelId, TunnelPiece};
 use waypost_storage::io::StoreEvent;
 
+use super::reload::Checked;
+use crate::NodeError;
 use crate::link::Link;
 use crate::link::pump::Arrival;
 use crate::store::StoreError;
@@ -19,5 +21,7 @@ pub(super) enum Report {
     Tunnel(TunnelId, TunnelPiece),
     Revoked(Vec<Revocation>),
     Input(Input),
+    /// The settings have been read again, for this request.
+    SettingsRead(ClientId, u64, Result<Box<Checked>, NodeError>),
     Answer(ClientId, u64, Result<Reply, Error>),
 }

@@ -154,6 +154,7 @@ fn link(
     let protocol = handshake.and_then(|handshake| handshake.protocol);
     Ok(Link {
         peer: member_of(chain.as_deref().map(Vec::as_slice))?,
+        chain: (*chain.unwrap_or_default()).into(),
         transport: Transport::Quic,
         remote: canonical(connection.remote_address()),
         tls,

@@ -13,7 +13,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use waypost_api::Transport;
 
 use super::meter::Meter;
-use crate::trust::{Member, Tls};
+use crate::trust::{Chain, Member, Tls};
 
 /// How long a closing link may take to get its last bytes out.
 pub(super) const LINGER: Duration = Duration::from_secs(2);
@@ -21,6 +21,7 @@ pub(super) const LINGER: Duration = Duration::from_secs(2);
 /// A connection whose far end has proved its name.
 pub(crate) struct Link {
     pub(crate) peer: Member,
+    pub(crate) chain: Chain,
     pub(crate) transport: Transport,
     pub(crate) remote: SocketAddr,
     /// The identity that this node had when the connection was made. If the node has taken another

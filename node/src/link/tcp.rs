@@ -68,10 +68,12 @@ pub(super) fn link(
     let (counted, session) = stream.get_ref();
     let meter = counted.meter();
     let peer = member_of(session.peer_certificates())?;
+    let chain = session.peer_certificates().unwrap_or_default().into();
     let speaks_our_protocol = session.alpn_protocol() == Some(LINK_ALPN);
     let (reader, writer) = tokio::io::split(stream);
     Ok(Link {
         peer,
+        chain,
         transport: Transport::Tcp,
         remote: canonical(remote),
         tls,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -24,9 +24,13 @@ const STRANGERS: usize = 1024;
 /// Connections over the limit, which are only told so.
 const REFUSALS: usize = 8;
 
+/// What a listener with TLS shows to new connections. A reload replaces it.
+pub(crate) type Certificate = watch::Sender<TlsAcceptor>;
+
 pub(crate) struct Listener {
     socket: TcpListener,
-    tls: Option<TlsAcceptor>,
+    /// `None` without TLS.
+    pub(crate) certificate: Option<Certificate>,
     /// With the real port if 0 was asked for.
     pub(crate) address: SocketAddr,
 }
@@ -39,8 +43,9 @@ impl Listener {
         tls: Option<TlsAcceptor>,
     ) -> Result<Self, NodeError> {
         let bound = TcpListener::bind(address).await;
-        let listener =
-            bound.and_then(|socket| Ok(Self { address: socket.local_addr()?, socket, tls }));
+        let certificate = tls.map(Certificate::new);
+        let listener = bound
+            .and_then(|socket| Ok(Self { address: socket.local_addr()?, socket, certificate }));
         listener.map_err(|cause| {
             NodeError::Failed(format!(
                 "cannot listen on {address}: {cause}; choose another address with --{table}"
@@ -64,7 +69,7 @@ impl Listener {
                 let (stream, _) = next_connection(|| self.socket.accept()).await;
                 let (admission, displaced) =
                     strangers.admit(number, places.available_permits() < REFUSALS);
-                let tls = self.tls.clone();
+                let tls = self.certificate.as_ref().map(|current| current.borrow().clone());
                 let serve = serve.clone();
                 let connection = async move {
                     if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, open(stream, tls)).await {

@@ -52,14 +52,7 @@ impl Identity {
         name: Option<&MachineName>,
         invitation: Option<&Invitation>,
     ) -> Result<Self, NodeError> {
-        if let Some((name, invitation)) = name.zip(invitation)
-            && name != invitation.name()
-        {
-            return Err(NodeError::Invalid(format!(
-                "the invitation is for {}, not {name}; leave the name out, or invite {name}",
-                invitation.name()
-            )));
-        }
+        check_invited_name(name, invitation)?;
         let identity = match (Self::load(folder.path())?, invitation) {
             (Some(own), Some(invitation)) if !own.outdates(invitation)? => {
                 own.join(folder, invitation, FolderOrigin::Original)?
@@ -71,14 +64,33 @@ impl Identity {
             }
             (None, None) => Self::founder(name)?.save(folder)?,
         };
-        let own_name = identity.tls()?.member.name;
+        identity.check_name(folder.path(), name)?;
+        Ok(identity)
+    }
+
+    /// Finds what a start would refuse in these settings and files, and changes nothing.
+    pub(crate) fn check(
+        data: &Path,
+        site: Option<&SiteTrust>,
+        name: Option<&MachineName>,
+        invitation: Option<&Invitation>,
+    ) -> Result<(), NodeError> {
+        match (site, invitation) {
+            (Some(files), _) => Self::read_site(data, files, name, invitation).map(drop),
+            (None, Some(_)) => check_invited_name(name, invitation),
+            (None, None) => Self::load(data)?.map_or(Ok(()), |own| own.check_name(data, name)),
+        }
+    }
+
+    fn check_name(&self, data: &Path, name: Option<&MachineName>) -> Result<(), NodeError> {
+        let own_name = self.tls()?.member.name;
         match name {
             Some(name) if *name != own_name => Err(NodeError::Invalid(format!(
                 "the node in {} is named {own_name}, not {name}; leave the name out, or use \
                  another folder",
-                folder.path().display()
+                data.display()
             ))),
-            _ => Ok(identity),
+            _ => Ok(()),
         }
     }
 
@@ -89,13 +101,26 @@ impl Identity {
         name: Option<&MachineName>,
         invitation: Option<&Invitation>,
     ) -> Result<Self, NodeError> {
+        let identity = Self::read_site(folder.path(), files, name, invitation)?;
+        if let Some(former) = Self::load(folder.path())?.filter(|former| former.site.is_none()) {
+            former.set_aside(folder)?;
+        }
+        identity.save(folder)
+    }
+
+    fn read_site(
+        data: &Path,
+        files: &SiteTrust,
+        name: Option<&MachineName>,
+        invitation: Option<&Invitation>,
+    ) -> Result<Self, NodeError> {
         if invitation.is_some() {
             let cause = "[trust] in the settings takes the place of an invitation; leave one out";
             return Err(NodeError::Invalid(cause.into()));
         }
         let (credentials, site, member) = files.read()?;
-        let former = Self::load(folder.path())?;
-        let known_as = former.as_ref().filter(|_| folder.has(FIRST_PEER)).map(Self::tls);
+        let former = Self::load(data)?;
+        let known_as = former.as_ref().filter(|_| data.join(FIRST_PEER).exists()).map(Self::tls);
         let known_as = known_as.transpose()?.map(|tls| tls.member.name);
         if let Some(other) = name.into_iter().chain(&known_as).find(|name| **name != member.name) {
             return Err(NodeError::Invalid(format!(
@@ -105,13 +130,10 @@ impl Identity {
                 member.name
             )));
         }
-        if let Some(former) = former.as_ref().filter(|former| former.site.is_none()) {
-            former.set_aside(folder)?;
-        }
         let reset_secret = former.map_or_else(super::random, |former| Ok(former.reset_secret))?;
         let inviter = files.hub()?;
         let site = Some(site);
-        Self { credentials, authority_key: None, inviter, reset_secret, site }.save(folder)
+        Ok(Self { credentials, authority_key: None, inviter, reset_secret, site })
     }
 
     fn founder(name: Option<&MachineName>) -> Result<Self, NodeError> {
@@ -273,6 +295,18 @@ impl Identity {
     fn save(self, folder: &Folder) -> Result<Self, NodeError> {
         folder.write_secret(IDENTITY, &armor::write(KIND, &self))?;
         Ok(self)
+    }
+}
+
+fn check_invited_name(
+    name: Option<&MachineName>,
+    invitation: Option<&Invitation>,
+) -> Result<(), NodeError> {
+    match name.zip(invitation.map(Invitation::name)) {
+        Some((name, invited)) if name != invited => Err(NodeError::Invalid(format!(
+            "the invitation is for {invited}, not {name}; leave the name out, or invite {name}"
+        ))),
+        _ => Ok(()),
     }
 }
 

@@ -88,7 +88,7 @@ pub(crate) fn carry_out(
             let news = revocations::add(folder, identity.authority(), entries)?;
             return Ok((Reply::Count(news.len() as u64), news));
         }
-        NodeCommand::Join { .. } | NodeCommand::Probe { .. } => {
+        NodeCommand::Join { .. } | NodeCommand::Probe { .. } | NodeCommand::Reload => {
             return Err(NodeError::Invalid(format!("only a node can {command}")));
         }
     };

@@ -26,7 +26,7 @@ pub(crate) use keys::carry_out;
 pub(crate) use own_key::{Granted, claim, store_grant};
 pub use revocations::REVOKED_FILE;
 pub use site::SiteTrust;
-pub(crate) use tls::{Member, Tls, provider};
+pub(crate) use tls::{Chain, Member, Tls, provider};
 
 use crate::NodeError;
 

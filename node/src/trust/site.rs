@@ -10,7 +10,7 @@ use super::tls::{Credentials, Site};
 use super::{Member, Tls, pem};
 use crate::NodeError;
 
-/// The table `[trust]` in the settings file. Its files are PEM, and are read at each start.
+/// The table `[trust]` in the settings file. Its files are PEM, and are read at each start and reload.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SiteTrust {

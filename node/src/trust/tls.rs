@@ -81,6 +81,9 @@ impl Member {
     }
 }
 
+/// The certificates that a peer has shown, its own first.
+pub(crate) type Chain = Arc<[CertificateDer<'static>]>;
+
 pub(crate) struct Tls {
     pub(crate) member: Member,
     /// The network's invitations name this node as their inviter, so it decides who may use each.
@@ -158,6 +161,15 @@ impl Tls {
             client,
             verifier,
         })
+    }
+
+    /// Checks a peer that linked earlier against a site's present authorities and revocation lists.
+    pub(crate) fn check_again(&self, chain: &Chain) -> Result<(), Box<dyn std::error::Error>> {
+        let (certificate, issuers) = chain.split_first().ok_or("it has shown no certificate")?;
+        let member = Member::of(certificate).ok_or("its certificate names no machine")?;
+        let name = ServerName::try_from(member.name.as_str())?;
+        self.verifier.verify_server_cert(certificate, issuers, &name, &[], UnixTime::now())?;
+        Ok(())
     }
 
     /// The settings for one dial.

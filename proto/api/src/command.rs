@@ -289,6 +289,8 @@ pub enum NodeCommand {
         /// The one transport to try.
         transport: Transport,
     },
+    /// Reads the settings file again. A bad file is refused, and changes nothing. [`Reply::Reloaded`]
+    Reload,
 }
 
 /// Which messages a transfer is for. Those that arrive while it runs are left alone.
@@ -379,6 +381,8 @@ pub enum Reply {
     Body(Bytes),
     /// Each converts to a [`PeerReport`](crate::PeerReport).
     PeerReport(Vec<(PeerView, LinkView)>),
+    /// The settings are in force, except for these keys, which need a restart.
+    Reloaded(Vec<String>),
 }
 
 /// For the log of who did what.
@@ -391,6 +395,7 @@ impl std::fmt::Display for NodeCommand {
             Self::Revoke(name) => write!(f, "revoke the keys of {name}"),
             Self::TakeRevocations(_) => f.write_str("take a list of revoked keys"),
             Self::Probe { peer, transport, .. } => write!(f, "probe {peer} over {transport}"),
+            Self::Reload => f.write_str("reload the settings"),
         }
     }
 }

@@ -115,7 +115,7 @@ impl Problem {
 
 impl Display for Problem {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        const RENEW: &str = "renew it and restart the node";
+        const RENEW: &str = "renew it and run `waypost reload`";
         match self {
             Self::DiskFull(error) | Self::StoreLimit(error) | Self::TablesFailed(error) => {
                 f.write_str(&error.message)

@@ -20,6 +20,7 @@ use crate::ops::outgoing::{self, AwaitDelivery};
 use crate::ops::peers;
 use crate::ops::queries::Inspector;
 use crate::ops::remote_calls::RemoteCalls;
+use crate::ops::settings;
 use crate::ops::status::Status;
 use crate::ops::timers::{self, Timers};
 use crate::queues::Queues;
@@ -65,6 +66,7 @@ impl Engine {
         let queues = Queues::start(&mut cx);
         let mut links = Links::new(&cx.env.config);
         links.start(&mut cx);
+        settings::declare_groups_and_peers(&mut links, &mut cx);
         let senders = Senders::default();
         senders.start(&mut cx);
         messages::trim_journals(&mut cx);
@@ -120,6 +122,13 @@ impl Engine {
                 cx.env.schedule.resume();
             }
             Input::Entropy(fresh) => cx.mix_entropy(fresh),
+            Input::Reconfigure(config) => settings::reload(
+                *config,
+                &mut self.queues,
+                &mut self.receivers,
+                &mut self.links,
+                cx,
+            ),
             Input::Stop => self.stop(),
         }
         self.route_events();

@@ -116,7 +116,7 @@ fn an_address_that_is_taken_or_in_the_clear_is_refused() {
 }
 
 #[test]
-fn tls_serves_old_and_new_clients_and_leaves_local_programs_a_plain_port() {
+fn tls_serves_old_and_new_clients_a_reloaded_certificate_and_leaves_local_programs_a_plain_port() {
     let mut hq = Node::new("hq");
     let own = rcgen::generate_simple_self_signed(["hq".to_owned()]).unwrap();
     let settings = "[http]\nlisten = '127.0.0.1:0'\ncertificate = 'hq.crt'\nkey = 'hq.key'";
@@ -127,6 +127,11 @@ fn tls_serves_old_and_new_clients_and_leaves_local_programs_a_plain_port() {
     hq.run("serve --listen 127.0.0.1:0 --config settings").says(1, &["hq.key", "PEM"]);
     fs::write(hq.path("hq.key"), own.signing_key.serialize_pem()).unwrap();
     hq.start(&["--config", "settings"]);
+    let own = rcgen::generate_simple_self_signed(["hq".to_owned()]).unwrap();
+    fs::write(hq.path("hq.crt"), own.cert.pem()).unwrap();
+    hq.run("reload").says(1, &["hq.key as the key of hq.crt"]);
+    fs::write(hq.path("hq.key"), own.signing_key.serialize_pem()).unwrap();
+    hq.ok("reload");
 
     Api::of(&hq).json("POST /v1/queues", json!({"name": "orders"})).ok();
     let address = hq.ready.trim().split_once("https://").unwrap().1.into();

@@ -2,6 +2,7 @@
 
 mod deploying;
 mod membership;
+mod reloading;
 mod serving;
 mod surroundings;
 mod terms;

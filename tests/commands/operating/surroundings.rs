@@ -22,14 +22,6 @@ fn incidents(node: &Node) -> Vec<Value> {
     status["incidents"].as_array().unwrap().iter().map(|it| it["kind"].clone()).collect()
 }
 
-#[test]
-fn sighup_is_logged_and_ignored() {
-    let hq = Node::hq();
-    hq.signal(Signal::HUP);
-    wait_until("the signal has come", || hq.read("log").contains("SIGHUP is ignored"));
-    hq.send("orders after");
-}
-
 /// Makes the node log about 3 MB, which is more than a pipe and the log's buffer hold.
 async fn flood_the_log(node: &Node) {
     let client = Client::connect(node.data()).await.unwrap();

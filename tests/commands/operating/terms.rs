@@ -45,3 +45,24 @@ fn the_settings_file_gives_terms() {
     let expected = json!({"metered": false, "compress": true, "rate": "2Mbit", "min_priority": 4});
     assert_eq!(terms(&shop), expected);
 }
+
+#[test]
+fn a_reload_changes_the_terms_of_an_open_link_unless_it_declares_only_an_address() {
+    let (shop, hq) = Node::pair();
+    let reload = |lines: &str| {
+        fs::write(shop.path("data/waypost.toml"), format!("[peers.hq]\n{lines}")).unwrap();
+        shop.ok("reload");
+    };
+    reload("rate = '64kbit'");
+    wait_until("hq knows the rate", || terms(&hq)["rate"] == "64kbit");
+    shop.run("peer set hq --metered").says(1, &["is declared", "waypost reload"]);
+    reload("compress = true");
+    wait_until("hq knows that the rate is lifted", || terms(&hq)["rate"].is_null());
+
+    let only_address = format!("address = '{}'", hq.listen);
+    reload(&only_address);
+    shop.ok("peer set hq --metered");
+    reload(&only_address);
+    let expected = json!({"metered": true, "compress": true, "rate": null, "min_priority": null});
+    assert_eq!(terms(&shop), expected);
+}

@@ -56,6 +56,11 @@ fn a_mistake_is_refused_with_file_line_and_cause() {
         ("[queues.a]\nallow_send = [\"b\", \"all\"]", 2, "give it alone"),
         ("[queues.a]\njournal_size = \"lots\"", 2, "lots"),
         ("[queues.\"system$\"]", 1, "node's own"),
+        ("[groups.a]\nmembers = []", 2, "from 1 to 10000 members"),
+        ("[groups.a]\nmembers = [\"b c\"]", 2, "not a machine name"),
+        ("[groups.a]", 1, "missing field `members`"),
+        ("[peers.HQ]\n[peers.hq]", 2, "the peer hq is declared twice"),
+        ("[peers.hq]\naddress = \"hq:port\"", 2, "port"),
     ] {
         let error = read(text).unwrap_err().to_string();
         assert!(error.contains(&format!("{SETTINGS_FILE}, line {line}: ")), "{text}: {error}");

@@ -8,8 +8,8 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer, DnType,
     IsCa, KeyIdMethod, KeyPair, RevokedCertParams, SerialNumber, date_time_ymd,
 };
-use waypost_client::api::LaneState;
-use waypost_node::{Node, NodeOptions, SiteTrust};
+use waypost_client::api::{LaneState, Transport};
+use waypost_node::{Node, NodeOptions, SETTINGS_FILE, SettingsSource, SiteTrust};
 use waypost_testkit::{Cluster, Result};
 
 use crate::support::*;
@@ -84,7 +84,22 @@ impl Site {
 }
 
 fn using(trust: SiteTrust) -> impl FnOnce(&mut NodeOptions) {
-    |options| (options.settings.trust, options.invitation) = (Some(trust), None)
+    |options| {
+        (options.settings.trust, options.invitation) = (Some(trust), None);
+        let http = options.settings.http.listen;
+        options.settings_source = Some(SettingsSource { http, ..SettingsSource::default() });
+    }
+}
+
+/// Writes the node's `[trust]`, with `more` lines, and returns the keys that need a restart.
+async fn reload(cluster: &Cluster, site: &Site, name: &str, more: &str) -> Result<Vec<String>> {
+    let files = site.folder.path().display();
+    let settings = format!(
+        "[trust]\nauthority = '{files}/root.pem'\ncertificate = '{files}/{name}.pem'\n\
+         key = '{files}/{name}.key'\n{more}"
+    );
+    fs::write(cluster.data(name)?.join(SETTINGS_FILE), settings)?;
+    Ok(cluster.client(name).await?.reload_settings().await?)
 }
 
 /// `shop` is invited as a cluster's members are, and then both take the site's certificates.
@@ -122,8 +137,47 @@ async fn messages_wait_out_an_ended_certificate_and_go_with_the_renewed_one() ->
     assert!(problems[0].contains("certificate ended at 2020"), "{problems:?}");
 
     site.issue("shop", |renewed| renewed.not_before = date_time_ymd(2020, 1, 1))?;
-    cluster.restart("shop").await?;
-    expect(&cluster, "hq", 5..10).await
+    assert_eq!(reload(&cluster, &site, "shop", "hub = 'hq'").await?, [""; 0]);
+    expect(&cluster, "hq", 5..10).await?;
+    assert_eq!(cluster.client("shop").await?.status().await?.problems, [""; 0]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_reloaded_revocation_list_closes_only_the_links_that_it_names() -> Result {
+    let site = Site::new()?;
+    let (cluster, list) = (site_pair(&site).await?, site.folder.path().join("site.crl"));
+    wait_for_link(&cluster, "hq", "shop", Some(Transport::Quic)).await?;
+    let hq = cluster.client("hq").await?;
+    let with_list = format!("hub = 'hq'\nrevoked = '{}'", list.display());
+    site.revoke("till", &list)?;
+    reload(&cluster, &site, "hq", &with_list).await?;
+    assert!(peer(&hq, "shop").await?.unwrap().transport.is_some());
+
+    site.revoke("shop", &list)?;
+    reload(&cluster, &site, "hq", &with_list).await?;
+    assert_eq!(peer(&hq, "shop").await?.unwrap().transport, None);
+    send(&cluster, "shop", "hq", 5..6).await?;
+    wait_for_reason(&cluster, "shop", "hq", LaneState::Untrusted, "").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_reload_moves_the_hub_but_takes_neither_another_hub_nor_another_name() -> Result {
+    let site = Site::new()?;
+    let cluster = site_pair(&site).await?;
+    let shop = cluster.client("shop").await?;
+    reload(&cluster, &site, "shop", &format!("hub = 'hq'\nhub_address = '{NOWHERE}'")).await?;
+    assert_eq!(peer(&shop, "hq").await?.unwrap().address, Some(NOWHERE.parse()?));
+    assert_eq!(reload(&cluster, &site, "shop", "hub = 'depot'").await?, ["trust.hub"]);
+
+    let identity = fs::read(cluster.data("shop")?.join("identity"))?;
+    let till = site.issue("till", |_| {})?;
+    fs::rename(till.certificate, site.folder.path().join("shop.pem"))?;
+    fs::rename(till.key, site.folder.path().join("shop.key"))?;
+    let refusal = reload(&cluster, &site, "shop", "hub = 'hq'").await.unwrap_err().to_string();
+    assert!(refusal.contains("but this node is shop"), "{refusal}");
+    assert_eq!(fs::read(cluster.data("shop")?.join("identity"))?, identity);
+    Ok(())
 }
 
 #[tokio::test]

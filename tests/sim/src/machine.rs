@@ -148,7 +148,7 @@ impl World {
         Node(self.machines.len() - 1)
     }
 
-    /// A change to `config` takes effect at the node's next start, any other at once.
+    /// A change to `config` takes effect at the node's next start or reload, any other at once.
     pub fn setup(&mut self, node: Node) -> &mut Setup {
         &mut self.machine_mut(node).setup
     }
@@ -203,6 +203,14 @@ impl World {
             stopping: false,
         });
         Ok(())
+    }
+
+    /// Changes the node's settings, and has it reload them.
+    pub fn reload(&mut self, node: Node, change: impl FnOnce(&mut Config)) {
+        let config = &mut self.setup(node).config;
+        change(config);
+        let reloaded = Input::Reconfigure(Box::new(config.clone()));
+        self.input(node, reloaded);
     }
 
     /// Forgets all that the node had in memory.

@@ -35,6 +35,7 @@ use std::io;
 use std::time::Duration;
 
 use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
 
 pub use self::fuzzing::fuzz_amqp;
 use self::peer::Peer;
@@ -46,10 +47,15 @@ use crate::{Clock, Duplex, NodeError};
 const TABLE: &str = "amqp";
 const LOGIN_TIME: Duration = Duration::from_secs(10);
 
+/// Reads the interface's certificate. `None` if it is off, or goes without TLS.
+pub(crate) fn tls(settings: &ListenerSettings) -> Result<Option<TlsAcceptor>, NodeError> {
+    if matches!(settings.listen, Some(Listen::At(_))) { settings.tls(TABLE) } else { Ok(None) }
+}
+
 /// `None` if the interface is off.
 pub(crate) async fn bind(settings: &ListenerSettings) -> Result<Option<Listener>, NodeError> {
     let Some(Listen::At(address)) = settings.listen else { return Ok(None) };
-    Listener::bind(TABLE, address, settings.tls(TABLE)?).await.map(Some)
+    Listener::bind(TABLE, address, tls(settings)?).await.map(Some)
 }
 
 pub(crate) fn start(listener: Listener, node: &Handle, clock: Clock, max_connections: usize) {

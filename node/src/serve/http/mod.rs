@@ -33,10 +33,12 @@ mod view;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
+use tokio_rustls::TlsAcceptor;
+
 pub use self::local::{HTTP_FILE, HttpAccess};
 use self::server::Server;
 pub use self::view::MessageView;
-use super::listener::Listener;
+use super::listener::{Certificate, Listener};
 use super::settings::{Listen, ListenerSettings};
 use crate::NodeError;
 use crate::folder::Folder;
@@ -45,6 +47,11 @@ use crate::tasks::blocking;
 
 const TABLE: &str = "http";
 const DEFAULT_PORT: u16 = 18011;
+
+/// Reads the interface's certificate. `None` if it is off, or goes without TLS.
+pub(crate) fn tls(settings: &ListenerSettings) -> Result<Option<TlsAcceptor>, NodeError> {
+    if settings.listen == Some(Listen::Off) { Ok(None) } else { settings.tls(TABLE) }
+}
 
 /// The interface's sockets, taken before the node is set up so that a failure leaves nothing.
 pub(crate) struct Sockets {
@@ -68,7 +75,7 @@ impl Sockets {
         let usual = SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT));
         let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
         let before = local::last_port(folder);
-        let (local, tls) = match (settings.tls(TABLE)?, asked) {
+        let (local, tls) = match (tls(settings)?, asked) {
             (None, Some(address)) => (bind_plain(address, before).await?, None),
             (None, None) => match Listener::bind(TABLE, usual, None).await {
                 Ok(listener) => (listener, None),
@@ -81,6 +88,10 @@ impl Sockets {
             }
         };
         Ok(Some(Self { local, tls }))
+    }
+
+    pub(crate) fn certificate(&self) -> Option<Certificate> {
+        self.tls.as_ref()?.certificate.clone()
     }
 
     pub(crate) fn tls_address(&self) -> Option<SocketAddr> {

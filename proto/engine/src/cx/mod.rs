@@ -29,12 +29,15 @@ pub(crate) struct Cx {
 impl Cx {
     pub(crate) fn new(config: Config, recovered: Recovered, now: Now) -> Self {
         let mut env = Env::new(config, now);
-        let storage_config = StorageConfig {
-            tuning: env.config.tuning,
-            max_store_bytes: env.config.max_store_bytes,
-            seed: env.rng.u64(..),
-        };
-        Self { storage: Storage::start(storage_config, recovered, now), env }
+        Self { storage: Storage::start(storage_config(&mut env), recovered, now), env }
+    }
+
+    /// Replaces the settings, and returns the former ones.
+    pub(crate) fn reconfigure(&mut self, config: Config) -> Config {
+        assert_eq!(config.name, self.env.config.name, "a new name takes a new engine");
+        let former = std::mem::replace(&mut self.env.config, config);
+        self.storage.reconfigure(storage_config(&mut self.env));
+        former
     }
 
     /// The durable state, including the changes that are not yet synced.
@@ -74,5 +77,14 @@ impl Cx {
         let salt = self.env.rng.u32(..) ^ scrambled_time;
         let first = self.env.message_ids.reserve(count);
         MessageId::new(self.state().epoch().0, salt, first)
+    }
+}
+
+/// The storage's share of the settings.
+fn storage_config(env: &mut Env) -> StorageConfig {
+    StorageConfig {
+        tuning: env.config.tuning,
+        max_store_bytes: env.config.max_store_bytes,
+        seed: env.rng.u64(..),
     }
 }

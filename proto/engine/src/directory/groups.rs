@@ -6,6 +6,7 @@ use waypost_api::{Error, ErrorCode, GroupView, MachineName, Reply, limits};
 use waypost_storage::record::Change;
 use waypost_storage::state::State;
 
+use super::declared::refuse_declared;
 use crate::cx::Cx;
 
 pub(super) fn members_of<'a>(
@@ -16,6 +17,21 @@ pub(super) fn members_of<'a>(
         let text = format!("there is no group {group}; see `waypost group list`");
         Error::new(ErrorCode::NotFound, text)
     })
+}
+
+/// Gives the groups in the node's settings file their declared members.
+pub(crate) fn declare_groups(cx: &mut Cx) {
+    for (name, members) in cx.env.config.groups.clone() {
+        let members = Vec::from_iter(members);
+        match cx.state().groups.get(&name) {
+            Some(present) if *present == members => continue,
+            Some(_) => {
+                tracing::warn!("group {name} had other members, and now gets those of waypost.toml")
+            }
+            None => {}
+        }
+        cx.storage.record(Change::Group { name, members });
+    }
 }
 
 /// Replaces a group's members. With no members, the group is deleted.
@@ -32,6 +48,9 @@ pub(crate) fn set_group(
         members_of(name, cx.state())?;
     }
     let distinct: BTreeSet<MachineName> = members.iter().cloned().collect();
+    if cx.env.config.groups.get(name).is_some_and(|declared| *declared != distinct) {
+        return Err(refuse_declared(format!("group {name}")));
+    }
     let members = distinct.into_iter().collect();
     cx.storage.record(Change::Group { name: name.clone(), members });
     Ok(Reply::Done)

@@ -3,13 +3,15 @@
 //! These functions own nothing. They read the durable state and the settings, and only those for
 //! groups change anything.
 
+mod declared;
 mod groups;
 mod hosts;
 mod lanes;
 mod queues;
 mod targets;
 
-pub(crate) use groups::{change_group, list_groups, set_group};
+pub(crate) use declared::{declared_peer, declared_peers, refuse_declared};
+pub(crate) use groups::{change_group, declare_groups, list_groups, set_group};
 pub(crate) use hosts::{aliases_of, is_here, lane_host, member};
 pub(crate) use lanes::{is_paused, lane_key, wants_to_send};
 pub(crate) use queues::{check_move_target, local_path, queue, quota_left};

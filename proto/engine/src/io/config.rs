@@ -1,6 +1,6 @@
-//! The settings that an engine starts with.
+//! An engine's settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use waypost_api::{Host, MachineName, Period, QueueName, QueueSettings, Terms, Timestamp, limits};
@@ -9,7 +9,9 @@ use waypost_storage::Tuning;
 use super::capabilities::Capabilities;
 use super::peers::Revocation;
 
-/// What an engine is told when it starts.
+/// What an engine is told when it starts, and again at each reload of the settings.
+///
+/// A part reads a limit from here whenever it needs it, so that a reload takes effect by itself.
 #[derive(Clone, Debug)]
 pub struct Config {
     /// The name in the node's certificate.
@@ -35,10 +37,12 @@ pub struct Config {
     pub listen_port: u16,
     /// Fresh randomness for each start.
     pub seed: u64,
-    /// The queues that are created at the start, or given these settings.
+    /// The queues that are created, or given these settings.
     pub queues: BTreeMap<QueueName, QueueSettings>,
-    /// The terms that the links to these peers are given at the start.
-    pub terms: BTreeMap<MachineName, Terms>,
+    /// The groups that are created, or given these members.
+    pub groups: BTreeMap<MachineName, BTreeSet<MachineName>>,
+    /// The peers that are created, or given these settings.
+    pub peers: BTreeMap<MachineName, DeclaredPeer>,
     /// The largest body that the node takes.
     pub max_message_bytes: u64,
     /// The limit for all stored messages together.
@@ -49,6 +53,15 @@ pub struct Config {
     pub key_window: Period,
     /// Sizes that only tests change.
     pub tuning: Tuning,
+}
+
+/// What the settings file says about another machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DeclaredPeer {
+    /// Where to dial it. `None` leaves that to commands and invitations.
+    pub address: Option<Host>,
+    /// This node's terms for the link. `None` leaves them to commands and invitations.
+    pub terms: Option<Terms>,
 }
 
 impl Config {
@@ -67,7 +80,8 @@ impl Config {
             listen_port: waypost_api::PEER_PORT,
             seed,
             queues: BTreeMap::new(),
-            terms: BTreeMap::new(),
+            groups: BTreeMap::new(),
+            peers: BTreeMap::new(),
             max_message_bytes: limits::MESSAGE_BYTES,
             max_store_bytes: None,
             max_outgoing_bytes: None,

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use waypost_api::{Caller, Command, DialFailure, IncidentKind, MachineName, Transport};
 use waypost_storage::io::StoreEvent;
 
+use super::config::Config;
 use super::enrolment::EnrolmentEvent;
 use super::ids::{ClientId, DialId, LinkId};
 use super::peers::{Revocation, Traffic, TunnelId, TunnelPiece};
@@ -50,6 +51,8 @@ pub enum Input {
     Memory(Memory),
     /// Fresh randomness, which makes two clones of one running node differ. Give it now and then.
     Entropy(u64),
+    /// The settings have been reloaded. The name, the port and the tuning are those of the start.
+    Reconfigure(Box<Config>),
     /// The node is stopping. The engine ends the leases without counting an attempt, writes a last
     /// checkpoint, and then says that it has stopped.
     Stop,

@@ -80,7 +80,7 @@ impl Links {
         }
     }
 
-    /// Takes in the stored revocations and the configured terms, and plans a dial to each known peer.
+    /// Takes in the stored revocations and the invitation's terms, and plans a dial to each known peer.
     pub(crate) fn start(&mut self, cx: &mut Cx) {
         self.network.revocations.merge(std::mem::take(&mut cx.env.config.revocations));
         if let Some((inviter, _)) = cx.env.config.inviter.clone()
@@ -89,12 +89,6 @@ impl Links {
             && !is_inviter(&inviter, cx.state())
         {
             self.set_terms(&inviter, cx.env.config.invited_terms, cx);
-        }
-        // One settings file may serve both ends of a link.
-        for (peer, terms) in std::mem::take(&mut cx.env.config.terms) {
-            if let Some(peer) = directory::member(&directory::lane_host(&peer.into(), cx), cx) {
-                self.set_terms(&peer, terms, cx);
-            }
         }
         self.network.dialer.start(cx);
     }

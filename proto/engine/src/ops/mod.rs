@@ -7,6 +7,7 @@ pub(crate) mod outgoing;
 pub(crate) mod peers;
 pub(crate) mod queries;
 pub(crate) mod remote_calls;
+pub(crate) mod settings;
 pub(crate) mod status;
 pub(crate) mod timers;
 mod trace;

@@ -24,13 +24,27 @@ pub(crate) fn set(
     cx: &mut Cx,
 ) -> Result<Reply, Error> {
     check_other_machine(name, cx.state())?;
+    let declared = directory::declared_peer(name, cx).and_then(|peer| peer.address.as_ref());
+    if declared.is_some() && declared != address.as_ref() {
+        return Err(directory::refuse_declared(format!("the address of {name}")));
+    }
+    store_address(name, address.clone(), links, cx);
+    Ok(Reply::Done)
+}
+
+/// Like [`set`], without its checks.
+pub(super) fn store_address(
+    name: &MachineName,
+    address: Option<Host>,
+    links: &mut Links,
+    cx: &mut Cx,
+) {
     let set_address = |record: &mut PeerRecord| {
-        record.address = address.clone();
+        record.address = address;
         record.seen_at = None;
     };
     change_peer(name, set_address, cx);
     links.dial_afresh(name, cx);
-    Ok(Reply::Done)
 }
 
 /// Changes this node's terms for the link to a peer.
@@ -41,7 +55,12 @@ pub(crate) fn change_terms(
     cx: &mut Cx,
 ) -> Result<Reply, Error> {
     check_other_machine(name, cx.state())?;
-    links.set_terms(name, cx.state().terms_with(name).own.with(changes), cx);
+    let wanted = cx.state().terms_with(name).own.with(changes);
+    let declared = directory::declared_peer(name, cx).and_then(|peer| peer.terms);
+    if declared.is_some_and(|declared| declared != wanted) {
+        return Err(directory::refuse_declared(format!("the link to {name}")));
+    }
+    links.set_terms(name, wanted, cx);
     Ok(Reply::Done)
 }
 
@@ -73,6 +92,9 @@ pub(crate) fn remove(name: &MachineName, links: &mut Links, cx: &mut Cx) -> Resu
             return Err(Error::new(ErrorCode::NotFound, text));
         }
     };
+    if directory::declared_peer(name, cx).is_some() {
+        return Err(directory::refuse_declared(format!("peer {name}")));
+    }
     if messages_waiting_for(name, cx.state()) > 0 {
         return Err(Error::invalid(format!(
             "messages wait for {name}; redirect or purge them first (`waypost outgoing`)"
@@ -103,6 +125,9 @@ pub(crate) fn set_alias(
     // Until now the alias may have been taken for a machine of its own.
     let former = directory::member(&alias, cx).filter(|_| alias.port().is_none());
     check_alias(&alias, former.as_ref(), name, cx.state())?;
+    if let Some(former) = former.as_ref().filter(|it| directory::declared_peer(it, cx).is_some()) {
+        return Err(directory::refuse_declared(format!("peer {former}")));
+    }
     let is_peer = name != cx.state().name();
     if is_peer {
         check_other_machine(name, cx.state())?;
@@ -113,7 +138,9 @@ pub(crate) fn set_alias(
         && let Some(record) = cx.state().peers.get(former)
     {
         let address = record.address.clone();
-        let terms = cx.state().terms_with(former).own.stricter(cx.state().terms_with(name).own);
+        let merged = cx.state().terms_with(former).own.stricter(cx.state().terms_with(name).own);
+        let terms =
+            directory::declared_peer(name, cx).and_then(|peer| peer.terms).unwrap_or(merged);
         cx.storage.record(Change::Peer { name: former.clone(), record: None });
         if is_peer {
             change_peer(name, |record| record.address = record.address.take().or(address), cx);

@@ -103,13 +103,8 @@ fn store_settings(
     cx: &mut Cx,
 ) -> Result<(), Error> {
     settings.check()?;
-    // The next start would undo the change, and could thereby open a queue that was closed.
     if cx.env.config.queues.get(name).is_some_and(|declared| declared != settings) {
-        let text = format!(
-            "queue {name} is declared in the node's settings file, waypost.toml; change it \
-             there and restart the node"
-        );
-        return Err(Error::new(ErrorCode::Forbidden, text));
+        return Err(directory::refuse_declared(format!("queue {name}")));
     }
     if name.is_system() && settings.quota_bytes.is_some() {
         return Err(Error::invalid(

@@ -85,8 +85,13 @@ impl Queues {
         for fenced in queues.fences.raise(cx) {
             queues.consumption.of(fenced.backlog).order.hold(fenced.group);
         }
-        manage::declare_queues(&mut queues.waiters, cx);
+        queues.declare(cx);
         queues
+    }
+
+    /// Creates the queues that the settings declare, or gives them their declared settings.
+    pub(crate) fn declare(&mut self, cx: &mut Cx) {
+        manage::declare_queues(&mut self.waiters, cx);
     }
 
     /// Takes back every lease without charging an attempt. Ordered grants stay in the log and fences

@@ -2,7 +2,7 @@
 
 use super::{Life, Storage};
 use crate::io::{BodyEvent, StoreEvent, StoreJob};
-use crate::parts::env::Chore;
+use crate::parts::env::{Chore, StorageConfig};
 use crate::parts::event::StorageEvent;
 use crate::parts::reclaim::expect_garbage;
 use crate::parts::reserve::Purpose;
@@ -32,6 +32,13 @@ impl<T> Storage<T> {
     /// Mixes fresh randomness into the numbers that tell checkpoints apart.
     pub fn mix_entropy(&mut self, fresh: u64) {
         self.env.rng = fastrand::Rng::with_seed(self.env.rng.u64(..) ^ fresh);
+    }
+
+    /// Goes on under the limits of `config`, whose tuning must be that of the start.
+    pub fn reconfigure(&mut self, config: StorageConfig) {
+        self.env.config = config;
+        expect_garbage(&self.space, &self.log, &mut self.env);
+        self.env.unstall();
     }
 
     /// Takes the store's answer to a job.

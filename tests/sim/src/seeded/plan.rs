@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use waypost_api::{Command, MachineName, Machines, OnError, Period, QueueSettings, Terms};
+use waypost_engine::io::DeclaredPeer;
 use waypost_storage::Tuning;
 
 use super::chaos::Fault;
@@ -201,7 +202,8 @@ impl Plan {
         config.queues = self.queues();
         if self.has(LinkTerms) {
             let terms = Terms::default().with(&[terms::draw_passable(random)]);
-            config.terms.insert(pick(random, &self.names), terms);
+            let peer = DeclaredPeer { terms: Some(terms), address: None };
+            config.peers.insert(pick(random, &self.names), peer);
         }
     }
 

@@ -15,6 +15,7 @@ mod memory;
 mod names;
 mod outages;
 mod queues;
+mod reloading;
 mod seeds;
 mod space;
 mod terms;
