@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # What the stories in network namespaces share. It makes a namespace for each of `hosts`.
 
+# shellcheck source=tests/waiting.sh
+source "$(dirname "$0")/waiting.sh"
+
 : "${hosts:?}"
 waypost=$(realpath "${1:?give the path of the waypost program}")
 work=$(mktemp -d)
@@ -20,21 +23,11 @@ trap clean_up EXIT
 
 on() { ip netns exec "$prefix-$1" "${@:2}"; }
 node() { "$waypost" --data "$work/$1" "${@:2}"; }
-say() { printf '%4d s  %s\n' "$SECONDS" "$1"; }
 
 # start HOST LOG COMMAND...: in the background, with an input that never ends.
 start() {
     ip netns exec "$prefix-$1" "${@:3}" <>"$work/input" >"$work/$2.log" 2>&1 &
     started+=($!)
-}
-
-# within SECONDS COMMAND...: waits until the command succeeds.
-within() {
-    local deadline=$((SECONDS + $1))
-    until "${@:2}"; do
-        ((SECONDS < deadline)) || { echo "FAILED: not within $1 s: ${*:2}"; exit 1; }
-        sleep 0.5
-    done
 }
 
 # send FROM TO COUNT [OPTION...]: the next numbered messages, of 200 bytes.
