@@ -7,6 +7,7 @@
 
 mod acceptor;
 mod codec;
+mod congestion;
 mod dial;
 mod losses;
 mod meter;

@@ -27,8 +27,8 @@ use crate::trust::Tls;
 const PENDING_HANDSHAKES: usize = 512;
 /// Beyond this many, a caller must first show that its address is its own.
 const UNPROVEN_HANDSHAKES: usize = 64;
-/// Bytes in flight, each way.
-const WINDOW_BYTES: u32 = 8 << 20;
+/// Bytes in flight, each way: as many as the engine's widest send window.
+const WINDOW_BYTES: u32 = 32 << 20;
 /// The engine keeps a link alive and finds a dead one. This only clears up after it.
 const IDLE_TIMEOUT_MS: u32 = 60_000;
 /// On a path that drops the largest packets, each search for their size costs over 10 kB. At quinn's
@@ -77,6 +77,7 @@ impl Endpoint {
             .send_window(WINDOW_BYTES.into())
             .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
             .enable_segmentation_offload(self.segmentation_offload);
+        super::congestion::configure(&mut transport);
         Arc::new(transport)
     }
 
