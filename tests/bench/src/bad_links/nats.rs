@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use anyhow::Context as _;
 use async_nats::jetstream::Context;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
@@ -46,7 +47,7 @@ impl Servers {
         let timeout = format!("{CONNECT_SECONDS}s");
         let remote = json!({"url": format!("nats://{address}"), "first_info_timeout": timeout});
         let (a, sender) = serve("a", json!({"remotes": [remote]})).await?;
-        b.await_output("JetStream using domains").await?;
+        b.await_output("JetStream using domains").await.context("the leaf did not connect")?;
         // An answer from the leaf shows that the hub has learned its subscriptions.
         let leaf = async_nats::jetstream::with_domain(hub.client(), "a");
         for _ in 0..CONNECT_SECONDS {

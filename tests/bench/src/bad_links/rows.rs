@@ -166,6 +166,7 @@ pub const ROWS: &[Row] = &[
     row("narrow", Task::Backlog(NARROW, Cargo::Random), &[(LinkPercent, AtLeast(88.0))]),
     row("two-hops", backlog(1200, 2.0, 700), &[]),
     row("poor-wifi", backlog(25, 7.0, 4_000), &[]),
+    row("long-fat", backlog(600, 0.5, 100_000), &[]),
     row("beside-tcp", Task::BesideTcp(Shape::new(60, 0.0, 8_000)), &[(TcpPercent, AtLeast(33.3))]),
     row(
         "readings",
