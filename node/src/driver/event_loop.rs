@@ -267,6 +267,9 @@ impl<'a> EventLoop<'a> {
                 self.input(Input::Compressed { link, bytes })
             }
             Report::Link(link, Arrival::Trouble(text)) => self.note_trouble(link, text),
+            Report::Link(link, Arrival::RoundTrip(round_trip)) => {
+                self.input(Input::LinkRoundTrip { link, round_trip });
+            }
             Report::Link(link, Arrival::Closed(cause)) => {
                 self.close_link(link);
                 self.input(Input::LinkClosed { link, cause });

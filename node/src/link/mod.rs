@@ -15,6 +15,7 @@ mod network;
 pub(crate) mod pump;
 mod quic;
 mod race;
+mod round_trip;
 mod stream;
 mod tcp;
 pub(crate) mod tunnel;

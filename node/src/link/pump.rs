@@ -9,11 +9,12 @@ use bytes::Bytes;
 use tokio::io::AsyncRead;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout};
-use waypost_api::MachineName;
+use waypost_api::{MachineName, Period};
 use waypost_engine::io::PlainPart;
 use waypost_engine::wire::LINK_FRAME_BYTES;
 use waypost_engine::wire::compression::{Compressor, Decompressor, is_compressed};
 
+use super::round_trip::RoundTripGauge;
 use super::stream::{LINGER, Link, LinkWriter, describe};
 use super::{Network, codec, losses};
 use crate::framing::Frames;
@@ -33,6 +34,8 @@ pub(crate) enum Arrival {
     Compressed(u64),
     /// What `status` should say about the link, or with `None` that it is well again.
     Trouble(Option<String>),
+    /// The transport has measured another round trip.
+    RoundTrip(Period),
     Closed(String),
 }
 
@@ -79,6 +82,13 @@ pub(crate) fn pump(
         let lingered = async {
             let _ = closed.await;
             tokio::time::sleep(LINGER).await;
+        };
+        let gauge = RoundTripGauge::new(link.quic.clone());
+        let report = |arrival| {
+            if let Some(round_trip) = gauge.news() {
+                report(Arrival::RoundTrip(round_trip));
+            }
+            report(arrival);
         };
         let trouble = |text| report(Arrival::Trouble(text));
         let ending = tokio::select! {

@@ -110,6 +110,9 @@ impl Engine {
             Input::LinkFrame { link, frame } => self.on_frame(link, frame),
             Input::Compressed { link, bytes } => self.links.on_compressed(link, bytes, cx),
             Input::Traffic { peer, traffic } => self.links.on_traffic(peer, traffic),
+            Input::LinkRoundTrip { link, round_trip } => {
+                self.links.on_round_trip(link, round_trip, cx)
+            }
             Input::LinkClosed { link, cause } => self.links.on_closed(link, &cause, cx),
             Input::DialFailed { dial, failure } => self.links.on_dial_failed(dial, failure, cx),
             Input::Tunnel { tunnel, piece } => self.links.send_piece(tunnel, piece, cx),
@@ -266,6 +269,7 @@ impl Engine {
                 receivers.on_link_up(&peer, link, links.capabilities(link));
                 remote_calls.on_link_up(&peer, link, links, cx);
             }
+            Event::RoundTrip { link, round_trip } => receivers.on_round_trip(link, round_trip),
             Event::LinkDown { peer, link } => {
                 senders.on_link_down(&peer, link, cx);
                 receivers.on_link_down(link, cx);

@@ -15,7 +15,7 @@ pub struct Tuning {
     pub checkpoint_entries: usize,
     /// Idempotency keys gathered between checkpoints.
     pub checkpoint_keys: usize,
-    /// Bytes that one lane may have unacknowledged.
+    /// Bytes that one lane may have unacknowledged on a short link.
     pub lane_credit: u64,
     /// Flow-control credit that all busy links together are given at a time.
     pub link_credit: u64,

@@ -1,6 +1,6 @@
 //! The news that one part has for another.
 
-use waypost_api::{Error, MachineName, QueueName, Reply};
+use waypost_api::{Error, MachineName, Period, QueueName, Reply};
 use waypost_storage::backlog::BacklogId;
 
 use super::client::Asker;
@@ -23,6 +23,8 @@ pub(crate) enum Event {
 
     /// `link` has passed its handshake, and is now the one link to `peer`.
     LinkUp { peer: MachineName, link: LinkId },
+    /// The link's round trip has been measured.
+    RoundTrip { link: LinkId, round_trip: Period },
     /// The link that [`Event::LinkUp`] announced has closed.
     LinkDown { peer: MachineName, link: LinkId },
 

@@ -13,6 +13,8 @@ pub enum Capability {
     Terms = 2,
     /// Large messages and transactions travel as files ahead of their batch, and resume after a break.
     Transfers = 3,
+    /// A link with a long round trip may have more than 8 MiB of parts in flight.
+    WideWindow = 7,
 }
 
 /// A set of capabilities. A peer's set may hold some that this version does not know.
@@ -27,7 +29,8 @@ impl Capabilities {
         .with(Capability::OwnKeys)
         .with(Capability::TransitTime)
         .with(Capability::Terms)
-        .with(Capability::Transfers);
+        .with(Capability::Transfers)
+        .with(Capability::WideWindow);
 
     /// This set with `capability` added.
     pub const fn with(self, capability: Capability) -> Self {

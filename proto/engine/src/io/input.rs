@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use bytes::Bytes;
-use waypost_api::{Caller, Command, DialFailure, IncidentKind, MachineName, Transport};
+use waypost_api::{Caller, Command, DialFailure, IncidentKind, MachineName, Period, Transport};
 use waypost_storage::io::StoreEvent;
 
 use super::config::Config;
@@ -31,6 +31,8 @@ pub enum Input {
     Compressed { link: LinkId, bytes: u64 },
     /// More bytes have gone over the network to and from a peer.
     Traffic { peer: MachineName, traffic: Traffic },
+    /// The transport has measured a connection's round trip. Without this, the engine goes by its pings.
+    LinkRoundTrip { link: LinkId, round_trip: Period },
     /// A connection to a peer has ended.
     LinkClosed { link: LinkId, cause: String },
     /// A dial has ended without a connection.

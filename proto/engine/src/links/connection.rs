@@ -8,7 +8,7 @@
 
 use bytes::Bytes;
 use waypost_api::wire::Pieces;
-use waypost_api::{DialFailure, Error, ErrorCode, Transport};
+use waypost_api::{DialFailure, Error, ErrorCode, Period, Transport};
 use waypost_storage::SteadyTime;
 
 use super::liveness::{Liveness, Role};
@@ -25,6 +25,8 @@ pub(super) struct Connection {
     pub(super) opened_at: SteadyTime,
     pub(super) phase: Phase,
     pub(super) liveness: Liveness,
+    /// The round trip without the wait behind parts, if the transport tells it.
+    pub(super) transport_round_trip: Option<Period>,
     /// Encoded frames that have not yet been handed to the network.
     pub(super) output: Pieces,
 }
@@ -37,6 +39,7 @@ impl Connection {
             opened_at: now,
             phase: Phase::Greeting,
             liveness: Liveness::new(role, now),
+            transport_round_trip: None,
             output: Pieces::default(),
         }
     }

@@ -11,10 +11,10 @@ use waypost_storage::state::Mark;
 use super::connection::{Close, Phase};
 use super::dialer::answer_where;
 use super::handshake::{Handshake, judge_at_first_frame};
-use super::mux::Part;
+use super::mux::{Part, RoundTrips};
 use super::network::Network;
 use super::terms;
-use crate::cx::{Cx, Task};
+use crate::cx::{Cx, Event, Task};
 use crate::io::{LinkId, TunnelId};
 use crate::wire::link::{Answer, Frame, Need};
 use crate::wire::transfer::OfferAnswer;
@@ -86,6 +86,8 @@ pub(super) fn receive(
         }
         (Frame::Pong(sent_at), Phase::Linked(_)) => {
             connection.liveness.on_round_trip(now.since(sent_at));
+            let round_trip = connection.transport_round_trip.unwrap_or(now.since(sent_at));
+            cx.env.emit(Event::RoundTrip { link: id, round_trip });
             handshake.on_link_pong(id, sent_at, network, cx);
         }
 
@@ -97,8 +99,9 @@ pub(super) fn receive(
             link.mux.inbox.on_clock(theirs, cx.storage.clock());
         }
         (Frame::Received(total), Phase::Linked(link)) => {
-            let round_trip = connection.liveness.round_trip().unwrap_or_default();
-            if link.mux.outbox.on_ack(total, round_trip, now) {
+            let ping = connection.liveness.round_trip().unwrap_or_default();
+            let round_trips = RoundTrips { ping, transport: connection.transport_round_trip };
+            if link.mux.outbox.on_ack(total, round_trips, now) {
                 cx.env.schedule.now(Task::Transmit(id));
             }
         }

@@ -51,7 +51,7 @@ use waypost_storage::Step;
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::State;
 
-use crate::cx::{Cx, Task};
+use crate::cx::{Cx, Event, Task};
 use crate::directory;
 use crate::io::{
     Capabilities, Capability, Config, DialId, EnrolmentEvent, LinkId, LinkOpened, Revocation,
@@ -163,6 +163,14 @@ impl Links {
         let total = self.traffic.entry(peer).or_default();
         total.sent += more.sent;
         total.received += more.received;
+    }
+
+    /// Notes the round trip that the connection's transport has measured.
+    pub(crate) fn on_round_trip(&mut self, id: LinkId, round_trip: Period, cx: &mut Cx) {
+        if let Some(connection) = self.network.connections.get_mut(id) {
+            connection.transport_round_trip = Some(round_trip);
+            cx.env.emit(Event::RoundTrip { link: id, round_trip });
+        }
     }
 
     pub(crate) fn on_dial_failed(&mut self, dial: DialId, failure: DialFailure, cx: &mut Cx) {

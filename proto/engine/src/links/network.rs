@@ -43,7 +43,7 @@ impl Network {
         change_peer(peer, remember, cx);
 
         let capabilities = Capabilities(cx.env.config.capabilities.0 & hello.link.capabilities().0);
-        let accepted = Link { hello, capabilities, mux: Mux::default(), probed_at: None };
+        let accepted = Link { hello, capabilities, mux: Mux::new(capabilities), probed_at: None };
         self.connections.promote(link, accepted);
         tracing::info!("linked to {peer} at {} over {}", opened.remote, opened.transport);
         self.dialer.on_link_up(link, &self.connections, cx);

@@ -37,7 +37,7 @@ use waiting::{Awaited, InboundId, WaitingLanes};
 
 use crate::cx::{Cx, Event, Task};
 use crate::io::{Capabilities, Capability, LinkId};
-use crate::wire::link::{Answer, Batch, Frame};
+use crate::wire::link::{Answer, Batch, Frame, widening};
 use crate::wire::transfer::{Offer, OfferAnswer};
 use crate::{directory, messages};
 
@@ -53,6 +53,8 @@ const LANES_PER_EXTRA_MS: u64 = 50;
 struct InboundLink {
     peer: MachineName,
     large_units: LargeUnits,
+    /// Zero until it has been measured.
+    round_trip: Period,
     lanes: Map<u32, LaneReceiver>,
 }
 
@@ -89,8 +91,22 @@ impl Receivers {
         } else {
             LargeUnits::Whole
         };
-        self.links
-            .insert(link, InboundLink { peer: peer.clone(), large_units, lanes: Map::default() });
+        self.links.insert(
+            link,
+            InboundLink {
+                peer: peer.clone(),
+                large_units,
+                round_trip: Period(0),
+                lanes: Map::default(),
+            },
+        );
+    }
+
+    /// Notes the link's round trip, which decides how much credit its lanes get.
+    pub(crate) fn on_round_trip(&mut self, link: LinkId, round_trip: Period) {
+        if let Some(inbound) = self.links.get_mut(&link) {
+            inbound.round_trip = round_trip;
+        }
     }
 
     /// Closes the link's lanes.
@@ -173,6 +189,7 @@ impl Receivers {
     ) -> Step<()> {
         let id = InboundId { link, lane };
         let round = batch.round;
+        let widening = self.links.get(&link).map_or(1, |inbound| widening(inbound.round_trip));
         // A batch of a round that has ended is dropped. The next round's marks will ask for it.
         let Some((peer, receiver)) = in_round(&mut self.links, id, round) else { return Ok(()) };
         let ends_transfer = receiver.transfer().is_some();
@@ -192,7 +209,7 @@ impl Receivers {
         }
         match receiver.store(peer, batch, bytes, shift, cx)? {
             BatchIs::Stored => {
-                let credit = messages::credit(receiver.queue(), cx);
+                let credit = messages::credit(receiver.queue(), widening, cx);
                 self.end_promise(id, cx);
                 let frame = Frame::Stored { lane, round, credit };
                 cx.storage.after_sync(Event::Frame { link, frame });

@@ -6,7 +6,7 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use waypost_api::{Error, History, Host, LaneState, MachineName, QueueName, Reply, Terms};
+use waypost_api::{Error, History, Host, LaneState, MachineName, Period, QueueName, Reply, Terms};
 use waypost_storage::state::Mark;
 use waypost_storage::{Epoch, Position, SteadyTime, TimerTime};
 
@@ -22,6 +22,16 @@ pub(crate) const UNANNOUNCED_BYTES: u64 = 1 << 20;
 pub(crate) const OPEN_PARCELS: usize = 8;
 /// An upper bound for what a batch takes besides its envelopes and histories.
 pub(crate) const BATCH_OVERHEAD_BYTES: usize = 128;
+
+/// The largest result of [`widening`].
+pub(crate) const MOST_WIDENING: u64 = 4;
+
+/// How many times the usual bytes a link, and each of its lanes, may have in flight: once for each
+/// 100 ms of the round trip. A long link needs that much to be full. On a short one, more would
+/// only wait in the receiver's memory.
+pub(crate) fn widening(round_trip: Period) -> u64 {
+    (round_trip.0 / 100).clamp(1, MOST_WIDENING)
+}
 
 /// How large a link allows a lane's next batch to be.
 #[derive(Clone, Copy, Debug)]

@@ -18,10 +18,18 @@ pub(super) use inbox::AckDue;
 use inbox::Inbox;
 pub(crate) use inbox::{Part, ReceivedParcel};
 use outbox::Outbox;
+pub(super) use window::RoundTrips;
+
+use crate::io::Capabilities;
 
 /// One link's multiplexer. Its two directions are independent.
-#[derive(Default)]
 pub(super) struct Mux {
     pub(super) outbox: Outbox,
     pub(super) inbox: Inbox,
+}
+
+impl Mux {
+    pub(super) fn new(capabilities: Capabilities) -> Self {
+        Self { outbox: Outbox::new(capabilities), inbox: Inbox::default() }
+    }
 }

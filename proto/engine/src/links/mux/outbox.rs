@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use bytes::Buf;
+use waypost_api::Terms;
 use waypost_api::wire::{self, Pieces};
-use waypost_api::{Period, Terms};
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::{Set, Stall, SteadyTime, Step};
 
@@ -12,7 +12,7 @@ use super::clocks::OwnReadings;
 use super::pacer::Pacer;
 use super::tally::Tally;
 use super::tunnel_data::TunnelData;
-use super::window::SendWindow;
+use super::window::{RoundTrips, SendWindow};
 use crate::cx::{Cx, Task};
 use crate::io::{Capabilities, Capability, LinkId, PlainPart, TunnelPiece};
 use crate::wire::link::{BATCH_OVERHEAD_BYTES, BatchLimit, CALLS, Frame, OPEN_PARCELS, Parcel};
@@ -75,6 +75,10 @@ pub(in crate::links) struct Outbox {
 }
 
 impl Outbox {
+    pub(super) fn new(capabilities: Capabilities) -> Self {
+        Self { window: SendWindow::new(capabilities), ..Self::default() }
+    }
+
     /// Queues a parcel on the channel of calls.
     pub(in crate::links) fn push_call(&mut self, parcel: &Parcel) {
         let mut bytes = Vec::new();
@@ -97,10 +101,10 @@ impl Outbox {
     pub(in crate::links) fn on_ack(
         &mut self,
         total: u64,
-        round_trip: Period,
+        round_trips: RoundTrips,
         now: SteadyTime,
     ) -> bool {
-        self.window.on_ack(self.tally.on_ack(total), round_trip, now)
+        self.window.on_ack(self.tally.on_ack(total), round_trips, now)
     }
 
     /// Keeps to `terms` from the next part on, as far as the link's capabilities allow.
@@ -163,7 +167,10 @@ impl Outbox {
         if self.tunnels_go_first {
             self.send_tunnel_data(link, output, cx);
         }
-        while self.window.has_room() && self.tally.has_room() && stalled.len() < MAX_STALLED_LANES {
+        while self.window.has_room()
+            && self.tally.has_room(self.window.limit())
+            && stalled.len() < MAX_STALLED_LANES
+        {
             if let Some(until) = self.pacer.pause_until(now) {
                 cx.env.schedule.at(until, Task::Transmit(link));
                 break;

@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use super::window::{MAX_PART_BYTES, MAX_WINDOW_BYTES};
+use super::window::MAX_PART_BYTES;
 
 /// A part is made up to this many times larger in the hope that it shrinks like the part before.
 /// That is also how many times longer than usual it holds up other lanes if it does not.
@@ -34,9 +34,9 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    /// Whether another part may follow, as far as the compressor and the peer's memory go.
-    pub(super) fn has_room(&self) -> bool {
-        self.compressing.is_none() && self.sent.plain - self.acked.plain < MAX_WINDOW_BYTES
+    /// Whether another part may follow, as far as the compressor and the peer's `limit` of plain bytes go.
+    pub(super) fn has_room(&self, limit: u64) -> bool {
+        self.compressing.is_none() && self.sent.plain - self.acked.plain < limit
     }
 
     pub(super) fn awaits_ack(&self) -> bool {
@@ -85,9 +85,11 @@ impl Tally {
 mod tests {
     use super::*;
 
+    const LIMIT: u64 = 8 << 20;
+
     fn compress(tally: &mut Tally, plain: u64, on_wire: u64) {
         tally.on_compressing(plain);
-        assert!(!tally.has_room());
+        assert!(!tally.has_room(LIMIT));
         tally.on_compressed(on_wire);
     }
 
@@ -112,9 +114,9 @@ mod tests {
     #[test]
     fn the_peer_is_sent_no_more_plain_bytes_than_it_will_hold() {
         let mut tally = Tally::default();
-        compress(&mut tally, MAX_WINDOW_BYTES, 100);
-        assert!(!tally.has_room());
-        tally.on_ack(MAX_WINDOW_BYTES);
-        assert!(tally.has_room());
+        compress(&mut tally, LIMIT, 100);
+        assert!(!tally.has_room(LIMIT));
+        tally.on_ack(LIMIT);
+        assert!(tally.has_room(LIMIT));
     }
 }

@@ -79,13 +79,14 @@ pub(crate) fn admit_forwarded(
     }
     let reserved = cx.storage.reserve_space_to_forward(queue, more, in_log, need.largest_body);
     Ok(match Stall::split_refusal(reserved)? {
-        Ok(()) => Answer::Go { credit: credit(queue, cx), largest_body },
+        Ok(()) => Answer::Go { credit: credit(queue, 1, cx), largest_body },
         Err(full) => Obstacle::NoSpace(full).into_answer(cx),
     })
 }
 
-/// How many unacknowledged bytes a lane may have in flight to `queue`.
-pub(crate) fn credit(queue: &QueueName, cx: &Cx) -> u64 {
+/// How many unacknowledged bytes a lane may have in flight to `queue`. Where there is room, a long
+/// link gets `widening` times the usual.
+pub(crate) fn credit(queue: &QueueName, widening: u64, cx: &Cx) -> u64 {
     let limits = [directory::quota_left(queue, cx.state()), cx.storage.left_to_forward(queue)];
-    limits.into_iter().flatten().fold(cx.env.config.tuning.lane_credit, u64::min)
+    limits.into_iter().flatten().fold(widening * cx.env.config.tuning.lane_credit, u64::min)
 }
