@@ -9,6 +9,7 @@ mod generated;
 mod generating;
 mod hosting;
 mod manual;
+mod rebinding;
 
 use std::sync::{Arc, Mutex};
 

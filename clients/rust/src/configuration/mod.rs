@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 pub use endpoint::{Endpoint, Retry};
 pub use entry::{Entry, Role};
 pub use source::Remark;
+pub use wcf::EditedFile;
 
 use self::source::Source;
 
@@ -28,9 +29,11 @@ impl Configuration {
     /// Reads TOML if the file's name ends in `.toml`, and WCF's XML otherwise.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Remark> {
         let source = Source::read(path.as_ref())?;
-        let is_toml = source.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
-        let (entries, notes) =
-            if is_toml { (native::read(&source)?, Vec::new()) } else { wcf::read(&source)? };
+        let (entries, notes) = if is_toml(&source.path) {
+            (native::read(&source)?, Vec::new())
+        } else {
+            wcf::read(&source)?
+        };
         Ok(Self { path: source.path, entries, notes })
     }
 
@@ -40,6 +43,15 @@ impl Configuration {
     pub fn with_waypost_defaults(mut self) -> Self {
         self.entries.iter_mut().for_each(|entry| entry.endpoint.wcf_defaults = false);
         self
+    }
+
+    /// The WCF file with the bindings of `Waypost.Wcf` in place of MSMQ's, and all else as it was.
+    /// The files that its sections name with `configSource` follow it. Nothing is written.
+    pub fn rebound_to_waypost(&self) -> Result<Vec<EditedFile>, Remark> {
+        if is_toml(&self.path) {
+            return Err(Remark::about(&self.path, "only a WCF file has bindings to edit"));
+        }
+        wcf::rebind(&Source::read(&self.path)?)
     }
 
     /// The endpoint to listen on that has this name, contract or service.
@@ -76,4 +88,8 @@ impl Configuration {
         };
         Err(Remark::about(&self.path, cause))
     }
+}
+
+fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"))
 }

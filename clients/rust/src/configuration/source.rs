@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 const LARGEST_FILE_BYTES: u64 = 1 << 20;
 
@@ -47,6 +47,8 @@ pub(super) struct Source {
     pub(super) path: PathBuf,
     pub(super) text: String,
     line_ends: Vec<usize>,
+    encoding: &'static Encoding,
+    has_byte_order_mark: bool,
 }
 
 impl Source {
@@ -64,13 +66,33 @@ impl Source {
             .map_err(|cause| Remark { line: Some(1), ..Remark::about(path, cause) })?;
         let (text, encoding, is_malformed) = declared.decode(&bytes);
         let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
-        let source = Self { path: path.into(), text: text.into_owned(), line_ends };
+        let has_byte_order_mark = Encoding::for_bom(&bytes).is_some();
+        let source = Self {
+            path: path.into(),
+            text: text.into_owned(),
+            line_ends,
+            encoding,
+            has_byte_order_mark,
+        };
         match source.text.find(char::REPLACEMENT_CHARACTER).filter(|_| is_malformed) {
             Some(at) => {
                 let cause = format!("this is not {}; save the file as UTF-8", encoding.name());
                 Err(source.remark(at, cause))
             }
             None => Ok(source),
+        }
+    }
+
+    /// Encodes an edited text as this file was encoded.
+    pub(super) fn encode(&self, text: &str) -> Vec<u8> {
+        let text = format!("{}{text}", if self.has_byte_order_mark { "\u{feff}" } else { "" });
+        // encoding_rs reads UTF-16, and does not write it.
+        if self.encoding == UTF_16LE {
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+        } else if self.encoding == UTF_16BE {
+            text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+        } else {
+            self.encoding.encode(&text).0.into_owned()
         }
     }
 

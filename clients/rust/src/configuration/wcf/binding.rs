@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::time_span;
+use super::kind::Kind;
 use super::xml::{Attribute, Element};
+use super::{time_span, unsupported};
 use crate::api::OnError;
 use crate::configuration::endpoint::{MOST_RETRIES, read_on_error};
 use crate::configuration::{Endpoint, Remark, Retry, Role};
@@ -129,13 +130,17 @@ impl<'a> Binding<'a> {
     }
 
     /// To be asked once every endpoint is made.
-    pub(super) fn notes(&self) -> Vec<Remark> {
+    pub(super) fn notes(&self, kind: Kind) -> Vec<Remark> {
         let Some(element) = self.element else { return Vec::new() };
         if !(self.uses.queue || self.uses.subqueue || self.uses.client) {
             return vec![element.remark("this binding has no effect: no endpoint chooses it")];
         }
         let mut notes: Vec<Remark> =
-            element.attributes().filter_map(|one| self.note(one)).collect();
+            element.attributes().filter_map(|one| self.note(one, kind)).collect();
+        if kind.is_waypost() {
+            notes.extend(unsupported::in_binding(element));
+            return notes;
+        }
         for child in element.children() {
             let why = if child.is("security") {
                 "links are always mutually authenticated and encrypted"
@@ -148,7 +153,7 @@ impl<'a> Binding<'a> {
         notes
     }
 
-    fn note(&self, attribute: Attribute<'_>) -> Option<Remark> {
+    fn note(&self, attribute: Attribute<'_>, kind: Kind) -> Option<Remark> {
         let Uses { queue, subqueue, client } = self.uses;
         let why = if attribute.is_among(FOR_CLIENTS) && !client {
             "it is for clients, and none uses this binding"
@@ -162,7 +167,7 @@ impl<'a> Binding<'a> {
             let effect = "means that the queue never faults: a call that fails every attempt moves \
                           to ;poison";
             return Some(attribute.remark(effect));
-        } else if let Some(why) = why_without_effect(attribute) {
+        } else if let Some(why) = why_without_effect(attribute).filter(|_| !kind.is_waypost()) {
             why
         } else if attribute.is_among(&["timeToLive", "retryCycleDelay"]) {
             let days = time_span::hidden_days(attribute.value)?;

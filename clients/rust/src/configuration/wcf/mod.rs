@@ -1,20 +1,25 @@
 //! `<system.serviceModel>`: finds the endpoints on queues, and gives each its binding.
 
 mod binding;
+mod edits;
+mod kind;
+mod rebind;
 mod time_span;
+mod unsupported;
 mod xml;
 
 use std::collections::HashMap;
 use std::path::{Component, Path};
 
 use self::binding::Binding;
+use self::kind::Kind;
+pub use self::rebind::EditedFile;
+pub(super) use self::rebind::rebind;
 use self::xml::{Attribute, Element};
 use super::source::Source;
 use super::{Entry, Remark, Role};
 use crate::Address;
 
-const NET_MSMQ: &str = "netMsmqBinding";
-const INTEGRATION: &str = "msmqIntegrationBinding";
 const SECTIONS: [&str; 4] = ["bindings", "protocolMapping", "services", "client"];
 const ENDPOINT_ATTRIBUTES: &[&str] =
     &["name", "address", "listenUri", "contract", "binding", "bindingConfiguration"];
@@ -36,22 +41,33 @@ pub(super) fn read(source: &Source) -> Result<(Vec<Entry>, Vec<Remark>), Remark>
         let cause = format!("the root is <{}>; give a file with <configuration>", root.name());
         return Err(root.remark(cause));
     }
-    let is_whole_site = |place: &Element<'_>| matches!(place.value("path"), None | Some("."));
-    let mut reader = Reader::default();
     let mut sections: Vec<Element<'_>> = Vec::new();
+    let mut others = Vec::new();
     let places = [root].into_iter().chain(root.named("location").filter(is_whole_site));
     for section in
         places.flat_map(|place| place.named("system.serviceModel")).flat_map(Element::children)
     {
         if !SECTIONS.iter().any(|name| section.is(name)) {
-            reader.ignore(section);
+            others.push(section);
         } else if sections.iter().any(|earlier| earlier.is(section.name())) {
             return Err(section.remark(format!("<{}> is there twice; merge them", section.name())));
         } else {
             sections.push(section);
         }
     }
+    with_includes(source, sections, |sections| Reader::default().read(sections, &others))
+}
 
+fn is_whole_site(location: &Element<'_>) -> bool {
+    matches!(location.value("path"), None | Some("."))
+}
+
+/// Runs `work` on the sections, with the root of another file in place of each `configSource`.
+fn with_includes<T>(
+    source: &Source,
+    sections: Vec<Element<'_>>,
+    work: impl FnOnce(&[Element<'_>]) -> Result<T, Remark>,
+) -> Result<T, Remark> {
     let mut included = Vec::new();
     for (index, section) in sections.iter().enumerate() {
         if let Some(name) = section.attribute("configSource") {
@@ -60,6 +76,7 @@ pub(super) fn read(source: &Source) -> Result<(Vec<Entry>, Vec<Remark>), Remark>
     }
     let documents: Vec<_> =
         included.iter().map(|(_, source)| xml::parse(source)).collect::<Result<_, _>>()?;
+    let mut sections = sections;
     for ((index, source), document) in included.iter().zip(&documents) {
         let root = Element::root(document, source);
         let name = sections[*index].name();
@@ -68,7 +85,7 @@ pub(super) fn read(source: &Source) -> Result<(Vec<Entry>, Vec<Remark>), Remark>
         }
         sections[*index] = root;
     }
-    reader.read(&sections)
+    work(&sections)
 }
 
 /// As in .NET, the file must lie in the configuration's folder or below it.
@@ -87,9 +104,11 @@ fn include(source: &Source, name: Attribute<'_>) -> Result<Source, Remark> {
 #[derive(Default)]
 struct Reader<'a> {
     /// By kind and lower-case name. The unnamed one of each kind has the empty name.
-    bindings: HashMap<(&'static str, String), Binding<'a>>,
-    /// What `<protocolMapping>` names for `net.msmq`.
-    mapped_binding: Option<Attribute<'a>>,
+    bindings: HashMap<(Kind, String), Binding<'a>>,
+    /// The entry of `<protocolMapping>` for `net.msmq`.
+    mapping: Option<Element<'a>>,
+    /// An endpoint has a binding of `Waypost.Wcf`, so WCF itself runs the rest of the file.
+    runs_under_wcf: bool,
     entries: Vec<Entry>,
     notes: Vec<Remark>,
 }
@@ -98,7 +117,7 @@ struct Reader<'a> {
 struct Declared<'a> {
     role: Role,
     element: Element<'a>,
-    kind: &'static str,
+    kind: Kind,
     binding: Option<Attribute<'a>>,
     address: String,
     /// Those that are there of its name, its contract and its service.
@@ -106,18 +125,17 @@ struct Declared<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn read(mut self, sections: &[Element<'a>]) -> Result<(Vec<Entry>, Vec<Remark>), Remark> {
-        let inside = |name: &'static str| {
-            sections.iter().filter(move |one| one.is(name)).flat_map(|one| one.children())
-        };
-        for group in inside("bindings") {
+    fn read(
+        mut self,
+        sections: &[Element<'a>],
+        others: &[Element<'a>],
+    ) -> Result<(Vec<Entry>, Vec<Remark>), Remark> {
+        others.iter().for_each(|section| self.ignore(*section));
+        for group in sections.iter().filter(|one| one.is("bindings")).flat_map(|one| one.children())
+        {
             self.read_bindings(group)?;
         }
-        let is_ours = |add: &Element<'_>| {
-            add.value("scheme").is_some_and(|scheme| scheme.eq_ignore_ascii_case("net.msmq"))
-        };
-        let mapping = inside("protocolMapping").filter(is_ours).last();
-        self.mapped_binding = mapping.and_then(|add| add.attribute("bindingConfiguration"));
+        self.mapping = net_msmq_mapping(sections);
         for section in sections.iter().filter(|one| one.is("services") || one.is("client")) {
             for child in section.children() {
                 if child.is("service") {
@@ -129,7 +147,13 @@ impl<'a> Reader<'a> {
                 }
             }
         }
-        self.notes.extend(self.bindings.values().flat_map(Binding::notes));
+        if self.runs_under_wcf {
+            // The notes so far are about behaviours and other endpoints, which then do have an effect.
+            self.notes =
+                others.iter().flat_map(|section| unsupported::in_behaviors(*section)).collect();
+        }
+        self.notes
+            .extend(self.bindings.iter().flat_map(|((kind, _), binding)| binding.notes(*kind)));
         self.notes.sort();
         Ok((self.entries, self.notes))
     }
@@ -139,7 +163,7 @@ impl<'a> Reader<'a> {
     }
 
     fn read_bindings(&mut self, group: Element<'a>) -> Result<(), Remark> {
-        let Some(kind) = queued_kind(group.name()) else {
+        let Some(kind) = Kind::of(group.name()) else {
             self.ignore(group);
             return Ok(());
         };
@@ -147,9 +171,8 @@ impl<'a> Reader<'a> {
             let name = element.value("name").unwrap_or_default();
             if self.bindings.insert((kind, name.to_lowercase()), Binding::read(element)?).is_some()
             {
-                return Err(
-                    element.remark(format!("a second {kind} is named {name:?}; rename one"))
-                );
+                return Err(element
+                    .remark(format!("a second {} is named {name:?}; rename one", kind.name())));
             }
         }
         Ok(())
@@ -160,9 +183,7 @@ impl<'a> Reader<'a> {
         self.notes
             .extend(service.attribute("behaviorConfiguration").map(|one| one.no_effect(NOT_READ)));
         let mut base = None;
-        let lists = service.named("host").flat_map(|host| host.named("baseAddresses"));
-        for add in lists.flat_map(|list| list.named("add")) {
-            let Some(address) = add.attribute("baseAddress") else { continue };
+        for (add, address) in service_base_addresses(service) {
             if !is_net_msmq(address.value) {
                 self.notes.push(address.no_effect("it is not a queue's address"));
             } else if base.replace((add, address.value)).is_some() {
@@ -176,8 +197,11 @@ impl<'a> Reader<'a> {
             Some((element, address)) => self.add(Declared {
                 role: Role::Service,
                 element,
-                kind: NET_MSMQ,
-                binding: self.mapped_binding,
+                kind: self
+                    .mapping
+                    .and_then(|add| Kind::of(add.value("binding")?))
+                    .unwrap_or(Kind::NetMsmq),
+                binding: self.mapping.and_then(|add| add.attribute("bindingConfiguration")),
                 address: address.into(),
                 names: [None, None, name],
             }),
@@ -193,10 +217,10 @@ impl<'a> Reader<'a> {
         base: Option<&str>,
     ) -> Result<(), Remark> {
         let written = element.value("listenUri").or(element.value("address")).unwrap_or_default();
-        let Some(kind) = element.value("binding").and_then(queued_kind) else {
+        let Some(kind) = element.value("binding").and_then(Kind::of) else {
             if is_net_msmq(written) {
-                let cause = "an endpoint on a queue needs binding=\"netMsmqBinding\"; others, \
-                             such as customBinding, are not read";
+                let cause = "an endpoint on a queue needs binding=\"netMsmqBinding\" or \
+                             \"waypostBinding\"; others, such as customBinding, are not read";
                 return Err(element.remark(cause));
             }
             self.notes.push(element.remark(
@@ -216,7 +240,7 @@ impl<'a> Reader<'a> {
                 if child.is("identity") { "certificates name the machines" } else { NOT_READ };
             child.remark(format!("<{}> has no effect: {why}", child.name()))
         }));
-        let address = match base.filter(|_| kind == NET_MSMQ) {
+        let address = match base.filter(|_| !kind.is_integration()) {
             _ if written.contains(':') => written.into(),
             Some(base) if written.is_empty() => base.into(),
             Some(base) => {
@@ -246,7 +270,10 @@ impl<'a> Reader<'a> {
             None => self.bindings.entry((kind, String::new())).or_default(),
             Some(name) => {
                 self.bindings.get_mut(&(kind, name.value.to_lowercase())).ok_or_else(|| {
-                    name.remark(&format!("names no binding under <{kind}>; add it, or correct it"))
+                    name.remark(&format!(
+                        "names no binding under <{}>; add it, or correct it",
+                        kind.name()
+                    ))
                 })?
             }
         };
@@ -256,6 +283,7 @@ impl<'a> Reader<'a> {
         if names.into_iter().flatten().any(|name| name.len() > 1024) {
             return Err(element.remark("a name of this endpoint is over 1024 bytes; shorten it"));
         }
+        self.runs_under_wcf |= kind.is_waypost();
         self.entries.push(Entry {
             role,
             name: name.into(),
@@ -267,8 +295,22 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn queued_kind(name: &str) -> Option<&'static str> {
-    [NET_MSMQ, INTEGRATION].into_iter().find(|kind| kind.eq_ignore_ascii_case(name))
+fn net_msmq_mapping<'a>(sections: &[Element<'a>]) -> Option<Element<'a>> {
+    let is_ours = |add: &Element<'_>| {
+        add.value("scheme").is_some_and(|scheme| scheme.eq_ignore_ascii_case("net.msmq"))
+    };
+    let mappings = sections.iter().filter(|section| section.is("protocolMapping"));
+    mappings.flat_map(|section| section.named("add")).filter(is_ours).last()
+}
+
+/// Each `<add>` with its `baseAddress`.
+fn service_base_addresses(
+    service: Element<'_>,
+) -> impl Iterator<Item = (Element<'_>, Attribute<'_>)> {
+    let lists = service.named("host").flat_map(|host| host.named("baseAddresses"));
+    lists
+        .flat_map(|list| list.named("add"))
+        .filter_map(|add| Some((add, add.attribute("baseAddress")?)))
 }
 
 fn is_net_msmq(address: &str) -> bool {

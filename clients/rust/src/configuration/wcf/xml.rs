@@ -1,5 +1,7 @@
 //! Elements and attributes that know their file, and whose names ignore letter case.
 
+use std::ops::Range;
+
 use roxmltree::{Document, Node};
 
 use crate::configuration::Remark;
@@ -36,7 +38,7 @@ pub(super) fn parse(source: &Source) -> Result<Document<'_>, Remark> {
 #[derive(Clone, Copy)]
 pub(super) struct Element<'a> {
     node: Node<'a, 'a>,
-    source: &'a Source,
+    pub(super) source: &'a Source,
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +47,9 @@ pub(super) struct Attribute<'a> {
     /// Without spaces around it.
     pub(super) value: &'a str,
     offset: usize,
-    owner: Element<'a>,
+    /// The start and end of the value as written, between its quotes.
+    value_offsets: (usize, usize),
+    pub(super) owner: Element<'a>,
 }
 
 impl<'a> Element<'a> {
@@ -80,7 +84,14 @@ impl<'a> Element<'a> {
         own.filter(|attribute| !attribute.name().starts_with("lock")).map(move |attribute| {
             let name = attribute.name();
             let value = attribute.value().trim();
-            Attribute { name, value, offset: attribute.range().start, owner: self }
+            let Range { start, end } = attribute.range_value();
+            Attribute {
+                name,
+                value,
+                offset: attribute.range().start,
+                value_offsets: (start, end),
+                owner: self,
+            }
         })
     }
 
@@ -106,8 +117,18 @@ impl<'a> Element<'a> {
     }
 
     fn remark_at(self, offset: usize, text: impl Into<String>) -> Remark {
-        let skipped = self.source.text.len() - self.node.document().input_text().len();
-        self.source.remark(skipped + offset, text)
+        self.source.remark(self.skipped() + offset, text)
+    }
+
+    /// Where the whole element stands in its source's text.
+    pub(super) fn range(self) -> Range<usize> {
+        let Range { start, end } = self.node.range();
+        self.skipped() + start..self.skipped() + end
+    }
+
+    /// The blank bytes at the start of the source, which the parser has not seen.
+    fn skipped(self) -> usize {
+        self.source.text.len() - self.node.document().input_text().len()
     }
 }
 
@@ -118,6 +139,12 @@ impl Attribute<'_> {
 
     pub(super) fn is_among(self, names: &[&str]) -> bool {
         names.iter().any(|name| self.is(name))
+    }
+
+    /// Where the value stands in its source's text.
+    pub(super) fn value_range(self) -> Range<usize> {
+        let (start, end) = self.value_offsets;
+        self.owner.skipped() + start..self.owner.skipped() + end
     }
 
     /// The attribute as written, followed by `text`.

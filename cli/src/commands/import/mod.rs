@@ -1,5 +1,7 @@
 //! `waypost import`: the queues of a configuration, and what in it has no effect here.
 
+mod write;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -27,6 +29,10 @@ pub(crate) struct Arguments {
     /// Fault, one day and 64 KiB
     #[arg(long)]
     waypost_defaults: bool,
+    /// Write the WCF file here with Waypost's bindings in place of MSMQ's, and create no queue. A file
+    /// that is there, which may be the same one, is kept as FILE.bak
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["dry_run", "waypost_defaults"])]
+    write: Option<PathBuf>,
     #[command(flatten)]
     format: Format,
 }
@@ -36,18 +42,22 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     if arguments.waypost_defaults {
         configuration = configuration.with_waypost_defaults();
     }
+    if let Some(out) = arguments.write.as_ref().filter(|_| !configuration.entries.is_empty()) {
+        configuration = write::write_edited(&configuration, out)?;
+    }
     let Configuration { entries, notes, .. } = &configuration;
     notes.iter().for_each(|note| notice(note.to_string()));
     if entries.is_empty() {
         bail!(
-            "{} has no endpoint on a queue; in XML, one has netMsmqBinding or msmqIntegrationBinding",
+            "{} has no endpoint on a queue; in XML, one has netMsmqBinding, msmqIntegrationBinding \
+             or Waypost's equal of them",
             arguments.file.display()
         );
     }
     warn_of_wcf_defaults(entries);
     let rows: Vec<Row<'_>> = entries.iter().map(|entry| Row::new(&arguments.file, entry)).collect();
     let outcome = arguments.format.print(&rows, |_| table(entries))?;
-    if !arguments.dry_run {
+    if !arguments.dry_run && arguments.write.is_none() {
         create_queues(&context.client().await?, entries).await?;
     }
     Ok(outcome)
