@@ -73,6 +73,7 @@ pub const PLAIN: Workload = Workload {
         WaypostHttp,
         WaypostAmqp,
         WaypostDotnet,
+        WaypostOutbox,
         NatsFastest,
         Nats,
         RabbitmqQuorum,
@@ -108,7 +109,7 @@ const ALL: &[Workload] = &[
     },
     Workload {
         in_flight: 1,
-        systems: &[Waypost, NatsSynced, Floor],
+        systems: &[Waypost, WaypostDotnet, WaypostOutbox, WaypostWcf, NatsSynced, Floor],
         ..like_plain("1-sender", "one sender that waits for each confirmation")
     },
     Workload {

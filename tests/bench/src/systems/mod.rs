@@ -21,6 +21,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use self::nats::Mode;
+use self::waypost_dotnet::{LIBRARY, OUTBOX, WCF};
 use crate::figures::Run;
 use crate::measure::{Trial, backlog, drain, flow};
 use crate::server::output_of;
@@ -42,6 +43,10 @@ pub enum System {
     WaypostAmqp,
     /// Default settings, through pipes to .NET programs that send and receive in batches
     WaypostDotnet,
+    /// As `waypost-dotnet`, with the sends going through an outbox in SQLite
+    WaypostOutbox,
+    /// Default settings, through pipes to a WCF proxy and a WCF service under Mono
+    WaypostWcf,
     /// As `waypost`, with the requests of a console that is open on each node
     WaypostWatched,
     /// JetStream's fastest mode: limits retention, asynchronous persistence, one ack for many
@@ -90,7 +95,8 @@ impl System {
             _ if workload.systems.contains(&self) => true,
             _ if !is_for_all || workload.usage != Usage::Plain => false,
             Self::WaypostCli => workload.senders == 1 && workload.in_flight > 1,
-            Self::WaypostDotnet => workload.senders == 1,
+            Self::WaypostDotnet | Self::WaypostOutbox => workload.senders == 1,
+            Self::WaypostWcf => workload.senders == 1 && workload.in_flight == 1,
             _ => true,
         }
     }
@@ -105,7 +111,9 @@ impl System {
             | Self::WaypostAmqp
             | Self::WaypostWatched => programs.waypost()?,
             Self::NatsFastest | Self::Nats | Self::NatsSynced => &programs.nats_server,
-            Self::WaypostDotnet => return waypost_dotnet::version(),
+            Self::WaypostDotnet => return waypost_dotnet::version(&LIBRARY),
+            Self::WaypostOutbox => return waypost_dotnet::version(&OUTBOX),
+            Self::WaypostWcf => return waypost_dotnet::version(&WCF),
             Self::RabbitmqQuorum => return rabbitmq::version(),
             Self::Floor => return Ok(env!("CARGO_PKG_VERSION").into()),
         };
@@ -116,6 +124,11 @@ impl System {
     pub async fn measure(self, programs: &Programs, trial: &Trial<'_>) -> anyhow::Result<Run> {
         let Trial { folder, workload, .. } = *trial;
         let nats = |mode: Mode| nats::start(&programs.nats_server, folder, mode, workload);
+        let dotnet = async |driver: &waypost_dotnet::Driver| {
+            let route =
+                waypost_dotnet::start(driver, programs.waypost()?, folder, workload).await?;
+            flow::measure(route, trial).await
+        };
         match self {
             Self::Waypost => measure_waypost(programs.waypost()?, trial).await,
             Self::WaypostCalls => {
@@ -133,10 +146,9 @@ impl System {
                 let route = amqp::start_waypost(programs.waypost()?, folder, workload).await?;
                 flow::measure(route, trial).await
             }
-            Self::WaypostDotnet => {
-                let route = waypost_dotnet::start(programs.waypost()?, folder, workload).await?;
-                flow::measure(route, trial).await
-            }
+            Self::WaypostDotnet => dotnet(&LIBRARY).await,
+            Self::WaypostOutbox => dotnet(&OUTBOX).await,
+            Self::WaypostWcf => dotnet(&WCF).await,
             Self::WaypostWatched => {
                 let route = waypost::start(None, programs.waypost()?, folder, workload).await?;
                 tokio::select! {

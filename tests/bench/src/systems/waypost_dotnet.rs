@@ -1,4 +1,4 @@
-//! The same nodes, driven through pipes to two .NET programs that use Waypost.Messaging.
+//! The same nodes, driven through pipes to two .NET programs that use Waypost's libraries.
 
 use std::path::Path;
 use std::process::Command;
@@ -12,29 +12,52 @@ use crate::route::Route;
 use crate::server::output_of;
 use crate::workload::Workload;
 
-const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/dotnet");
-const DRIVER: &str = concat!(
-    env!("CARGO_MANIFEST_DIR"),
-    "/../../target/dotnet/bin/BenchDriver/release/BenchDriver.dll"
-);
+const FOLDER: &str = env!("CARGO_MANIFEST_DIR");
+const BUILT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/dotnet/bin");
 const READY: &[u8; 6] = b"ready\n";
 
+/// A program with a command that sends its input's lines, and the command `receive`.
+pub struct Driver {
+    project: &'static str,
+    runtime: &'static str,
+    program: &'static str,
+    send: &'static str,
+}
+
+pub const LIBRARY: Driver = Driver {
+    project: "dotnet",
+    runtime: "dotnet",
+    program: "BenchDriver/release/BenchDriver.dll",
+    send: "send",
+};
+pub const OUTBOX: Driver = Driver { send: "outbox", ..LIBRARY };
+pub const WCF: Driver = Driver {
+    project: "wcf",
+    runtime: "mono",
+    program: "WcfDriver/release/WcfDriver.exe",
+    ..LIBRARY
+};
+
 /// Builds the driver too.
-pub fn version() -> anyhow::Result<String> {
-    let build = ["build", PROJECT, "--configuration=Release", "--disable-build-servers"];
+pub fn version(driver: &Driver) -> anyhow::Result<String> {
+    let project = format!("{FOLDER}/{}", driver.project);
+    let build = ["build", &project, "--configuration=Release", "--disable-build-servers"];
     output_of(Command::new("dotnet").args(build))?;
-    Ok(format!(".NET {}", output_of(Command::new("dotnet").arg("--version"))?))
+    let version = output_of(Command::new(driver.runtime).arg("--version"))?;
+    Ok(format!("{} {}", driver.runtime, version.lines().next().unwrap_or_default()))
 }
 
 pub async fn start(
+    driver: &Driver,
     program: &Path,
     folder: &Path,
     workload: &Workload,
 ) -> anyhow::Result<Route<Sending, Receiving>> {
     let (servers, [_, client]) = waypost::start_nodes(program, folder).await?;
     let drive = async |node: &str, arguments: &[&str]| -> anyhow::Result<_> {
-        let mut command = Command::new("dotnet");
-        command.arg(DRIVER).args(arguments).env("WAYPOST_DATA", folder.join(node));
+        let mut command = Command::new(driver.runtime);
+        command.arg(format!("{BUILT}/{}", driver.program));
+        command.args(arguments).env("WAYPOST_DATA", folder.join(node));
         let (mut child, mut line) = (spawn(command)?, [0; READY.len()]);
         if let Some(output) = &mut child.stdout {
             output.read_exact(&mut line).await?;
@@ -42,6 +65,6 @@ pub async fn start(
         ensure!(line == *READY, "the .NET driver did not start");
         Ok(child)
     };
-    let send = drive("a", &["send", ADDRESS, &workload.in_flight.to_string()]).await?;
+    let send = drive("a", &[driver.send, ADDRESS, &workload.in_flight.to_string()]).await?;
     through_pipes(send, drive("b", &["receive", QUEUE]).await?, client, servers)
 }
