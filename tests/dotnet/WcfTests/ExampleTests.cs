@@ -7,7 +7,7 @@ namespace Tests;
 /// <summary>The example's programs, which were compiled without Waypost, with the packed DLLs put beside them.</summary>
 public sealed class ExampleTests : Fixture
 {
-    private const string Packed = "target/dotnet/pack/net48";
+    private const string Packed = "target/dotnet/feed/net48";
     private const string Queue = "mojakolejka";
 
     public void The_plain_wcf_programs_run_through_an_outage_and_a_kill_of_the_host()
