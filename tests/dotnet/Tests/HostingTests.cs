@@ -53,6 +53,14 @@ public sealed class HostingTests : Fixture
         Eventually(() => meeting.Met);
     }
 
+    public void A_handler_that_rolls_back_its_transaction_fails_its_call()
+    {
+        Shop();
+        using var host = Open(new(new Doomed()), typeof(ISink<int>), new Endpoint("one") { ReceiveRetryCount = 0, MaxRetryCycles = 0 });
+        Client<ISink<int>>("one").Take(1);
+        Contains("rolled back", new MessageQueue("one;poison").Peek(Patience).LastError);
+    }
+
     public void Wcfs_own_attributes_are_honoured_or_named()
     {
         var shop = Shop();
@@ -240,6 +248,12 @@ public sealed class HostingTests : Fixture
             Client<ISink<int>>("told").Take(value);
             True(attempt > 1, "the first attempt fails");
         }
+    }
+
+    private sealed class Doomed : ISink<int>
+    {
+        [OperationBehavior(TransactionScopeRequired = true)]
+        public void Take(int value) => Transaction.Current!.Rollback();
     }
 
     private sealed class Yard : IYard

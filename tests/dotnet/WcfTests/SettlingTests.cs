@@ -80,6 +80,15 @@ public sealed class SettlingTests : WcfFixture
         Equal(new[] { 1, 0 }, new[] { audit.GetCount(), new MessageQueue("till;poison").GetCount() });
     }
 
+    public void A_call_fails_if_an_inner_scope_rolls_back_a_transaction_that_has_no_resource()
+    {
+        Shop();
+        using var host = Host<Till>(_ => new TransactionScope().Dispose());
+        Client().RingInScope("tea");
+        Expect("tea", "tea", "tea");
+        Contains("rolled back", new MessageQueue("till;poison").Peek(Patience).LastError);
+    }
+
     public void An_extension_that_fails_after_the_operation_fails_the_call()
     {
         Shop();

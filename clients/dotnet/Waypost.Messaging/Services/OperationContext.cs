@@ -56,6 +56,18 @@ public sealed class OperationContext
         return ScopeWork.Current!.TryRecord(inbox, Message);
     }
 
+    /// <summary>
+    /// A host calls it after the handler, before it completes its scope. Mono's scope ends without an exception
+    /// if its transaction has been rolled back and has no resource, and the call would be settled.
+    /// </summary>
+    internal void ThrowIfScopeAborted()
+    {
+        if (Scope?.TransactionInformation.Status == System.Transactions.TransactionStatus.Aborted)
+        {
+            throw new System.Transactions.TransactionAbortedException("the operation's transaction was rolled back");
+        }
+    }
+
     internal void UseInbox() => UsesInbox = _transaction is null ? true : throw SendsWouldBeLost();
 
     /// <summary>Returns the transaction, if the handler has used it.</summary>

@@ -70,6 +70,7 @@ internal sealed class Service : IDisposable
                 await operation.Invoke(instance, values, stop).ConfigureAwait(false);
             }
 
+            context.ThrowIfScopeAborted();
             scope?.Complete();
         }
         finally

@@ -24,6 +24,7 @@ internal sealed class CallInvoker(IOperationInvoker inner, TransactionOptions? t
         var result = WasHandledBefore(running.Call) ? null
             : inner.IsSynchronous ? inner.Invoke(instance, inputs, out outputs)
             : inner.InvokeEnd(instance, out outputs, inner.InvokeBegin(instance, inputs, _ => { }, null));
+        running.Call.Context.ThrowIfScopeAborted();
         scope?.Complete();
         running.Call.OperationReturned();
         return result;
