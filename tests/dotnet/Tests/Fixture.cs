@@ -127,10 +127,12 @@ public sealed class Node(Fixture fixture, string name)
     }
 
     /// <summary>Restarts it so that it forgets idempotency keys at once, as it does during a long stop of a relay.</summary>
-    public void ForgetKeys()
+    public void ForgetKeys() => RestartWith("key_window = \"1ms\"");
+
+    public void RestartWith(string settings)
     {
         Kill();
-        File.WriteAllText($"{Data}/waypost.toml", "key_window = \"1ms\"\n");
+        File.WriteAllText($"{Data}/waypost.toml", settings);
         Start();
     }
 

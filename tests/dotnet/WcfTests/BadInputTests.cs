@@ -63,6 +63,35 @@ public sealed class BadInputTests : WcfFixture
         }
     }
 
+    public void A_bad_body_that_an_inspector_reads_first_goes_to_poison_at_once()
+    {
+        var queue = Shop().Create("till");
+        Client().Ring("a whole call");
+        var whole = queue.Receive(Patience).BodyBytes;
+        queue.Send(new QueuedMessage { BodyBytes = [.. whole.Take(whole.Length - 8)] });
+
+        using var host = Host<Till>(prepare: new Extensions { OnMessage = message => message.GetReaderAtBodyContents().ReadOuterXml() }.AddTo);
+        var poison = new MessageQueue("till;poison").Peek(Patience);
+        Contains("the body cannot be read", poison.LastError);
+        True(poison.Attempts <= 1, "it was retried");
+    }
+
+    public void A_body_too_large_to_be_received_whole_goes_to_poison_and_the_host_goes_on()
+    {
+        var shop = Shop();
+        shop.RestartWith("max_message_size = \"1 GiB\"");
+        using (var scan = File.Create($"{Folder}/scan"))
+        {
+            scan.SetLength(256 << 20);
+        }
+
+        using var host = Host<Till>();
+        shop.Run("send", "till", "--file", "scan");
+        Client().Ring("tea");
+        Expect("tea");
+        Contains("268435456 bytes", shop.Run("peek", "till;poison", "--table"));
+    }
+
     public void The_attributes_of_a_generated_configuration_reach_the_queue_and_the_calls()
     {
         var shop = Shop();

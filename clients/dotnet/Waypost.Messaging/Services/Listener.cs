@@ -16,6 +16,9 @@ internal sealed class Listener(NodeConnection node, Action<string> log, Endpoint
     private const int LargestBatch = 512;
     private const string Unreadable = "unreadable";
 
+    /// <summary>A node gives a larger body only as a stream, which no host reads.</summary>
+    private const long LargestWholeBody = 255 << 20;
+
     /// <summary>A batch grows while it takes less, so slow handlers get one call at a time.</summary>
     private static readonly TimeSpan BatchTime = TimeSpan.FromMilliseconds(20);
     private static readonly TimeSpan RetryPause = TimeSpan.FromMilliseconds(500);
@@ -46,10 +49,9 @@ internal sealed class Listener(NodeConnection node, Action<string> log, Endpoint
         await _taking.WaitAsync(stop).ConfigureAwait(false);
         try
         {
-            var filter = endpoint.Ordered ? "&ordered=true" : "";
-            var taken = await node.TakeAsync(endpoint.Address, filter, _batch, Timeout.InfiniteTimeSpan, stop).ConfigureAwait(false);
+            var taken = await TakeWithBodiesIfPossibleAsync(stop).ConfigureAwait(false);
             _trouble = null;
-            if (!taken[0].Alone)
+            if (taken.Count == 0 || !taken[0].Alone)
             {
                 return taken;
             }
@@ -72,6 +74,20 @@ internal sealed class Listener(NodeConnection node, Action<string> log, Endpoint
         }
 
         return [];
+    }
+
+    /// <summary>A message over <see cref="LargestWholeBody"/> would block the queue, so it is taken without its body, to be set aside.</summary>
+    private async Task<List<Delivery>> TakeWithBodiesIfPossibleAsync(CancellationToken stop)
+    {
+        var filter = endpoint.Ordered ? "&ordered=true" : "";
+        try
+        {
+            return await node.TakeAsync(endpoint.Address, filter, _batch, Timeout.InfiniteTimeSpan, stop).ConfigureAwait(false);
+        }
+        catch (MessageQueueException error) when (error.NodeCode == "too_large" && place.IsHere)
+        {
+            return await node.TakeAsync(endpoint.Address, $"{filter}&streaming=true", 1, TimeSpan.Zero, stop).ConfigureAwait(false);
+        }
     }
 
     private async Task HandleBatchAsync(CallHandler handler, List<Delivery> taken, CancellationToken stop)
@@ -116,6 +132,12 @@ internal sealed class Listener(NodeConnection node, Action<string> log, Endpoint
     /// <summary>Returns the verdict, or null if it is committed already with what the handler sent.</summary>
     private async Task<Settle?> HandleAsync(CallHandler handler, Delivery delivery, CancellationToken stop)
     {
+        // Another host has set the oversized message aside, and this one came without its body in its place.
+        if (delivery is { Body: null, Size: > 0 and <= LargestWholeBody })
+        {
+            return new(delivery.Lease!, Settle.Release);
+        }
+
         var context = OperationContext.Current = new(new Message(delivery, node, endpoint.Address, null), node);
         try
         {
@@ -139,11 +161,15 @@ internal sealed class Listener(NodeConnection node, Action<string> log, Endpoint
     private void Admit(Delivery delivery)
     {
         admission.Check(delivery);
-        var body = delivery.Body ?? [];
-        if (body.Length > endpoint.EffectiveMaxReceivedMessageSize)
+        if (delivery.Size > LargestWholeBody)
+        {
+            throw new PoisonException($"the message has {delivery.Size} bytes, and a .NET host takes at most {LargestWholeBody}");
+        }
+
+        if (delivery.Size > endpoint.EffectiveMaxReceivedMessageSize)
         {
             throw new PoisonException(
-                $"the message has {body.Length} bytes, and the endpoint takes {endpoint.EffectiveMaxReceivedMessageSize}; raise its maxReceivedMessageSize, then resend");
+                $"the message has {delivery.Size} bytes, and the endpoint takes {endpoint.EffectiveMaxReceivedMessageSize}; raise its maxReceivedMessageSize, then resend");
         }
     }
 

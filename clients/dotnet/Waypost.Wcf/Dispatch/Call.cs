@@ -1,6 +1,7 @@
 using System.Reflection;
 using System.Runtime.ExceptionServices;
 using System.ServiceModel;
+using System.Xml;
 
 namespace Waypost.Wcf.Dispatch;
 
@@ -20,6 +21,7 @@ internal sealed class Call(Library.OperationContext context) : IExtension<Operat
     private readonly TaskCompletionSource<bool> _completion = new(TaskCreationOptions.RunContinuationsAsynchronously);
     private bool _hasBegun;
     private bool _isWithdrawn;
+    private bool _hasReachedOperation;
     private bool _hasReturned;
     private Exception? _error;
 
@@ -69,6 +71,14 @@ internal sealed class Call(Library.OperationContext context) : IExtension<Operat
         }
     }
 
+    public void OperationReached()
+    {
+        lock (_lock)
+        {
+            _hasReachedOperation = true;
+        }
+    }
+
     public void OperationReturned()
     {
         lock (_lock)
@@ -82,7 +92,14 @@ internal sealed class Call(Library.OperationContext context) : IExtension<Operat
     {
         lock (_lock)
         {
-            _error ??= error is TargetInvocationException { InnerException: { } cause } ? cause : error;
+            _error ??= error switch
+            {
+                TargetInvocationException { InnerException: { } cause } => cause,
+
+                // An inspector that copies or logs the message meets a bad body before the formatter does.
+                XmlException when !_hasReachedOperation => new Library.PoisonException($"the body cannot be read: {error.Message}", error),
+                _ => error,
+            };
         }
     }
 

@@ -52,7 +52,11 @@ internal sealed class CallInvoker(IOperationInvoker inner, TransactionOptions? t
     /// <summary>Makes the call the library's current one, until it is disposed.</summary>
     private sealed class RunningCall : IDisposable
     {
-        public RunningCall() => Library.OperationContext.Current = Call.Context;
+        public RunningCall()
+        {
+            Call.OperationReached();
+            Library.OperationContext.Current = Call.Context;
+        }
 
         public Call Call { get; } = Call.Current ?? throw new InvalidOperationException("the operation is not running for a queued call");
 
