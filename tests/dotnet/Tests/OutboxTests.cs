@@ -219,6 +219,18 @@ public sealed class OutboxTests : DatabaseFixture
         Equal(2, Log.Count(line => line.Contains("is gone")));
     }
 
+    public void A_relay_names_the_rights_that_its_token_lacks()
+    {
+        var shop = Shop();
+        using var queue = shop.Create("orders");
+        var writer = NewOutbox(relay: false);
+        InTransaction(true, transaction => writer.Send(transaction, queue, 1));
+        NewOutbox(node: new(shop.Url, shop.Run("token", "create", "till")));
+        Eventually(() => Log.Any(line => line.Contains("it needs send, receive and manage")));
+        True(NewOutbox().Flush(Patience));
+        Equal(new[] { 1 }, Bodies(queue));
+    }
+
     public void A_bad_table_name_or_another_node_is_refused()
     {
         using var queue = Orders();

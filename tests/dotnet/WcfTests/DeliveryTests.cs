@@ -80,6 +80,21 @@ public sealed class DeliveryTests : WcfFixture
         True(queue.GetCount() is 1 or 2);
     }
 
+    public void A_host_whose_token_may_only_receive_serves_a_queue_that_exists()
+    {
+        var shop = Shop();
+        var token = shop.Run("token", "create", "clerk", "--rights", "receive", "--queues", "till");
+        NodeConnection.Default = new(shop.Url, token);
+        Contains("no queue till", Throws<EndpointNotFoundException>(() => Host<Till>()).Message);
+
+        shop.Create("till");
+        using var host = Host<Till>();
+        NodeConnection.Default = shop.Connection;
+        Client().Ring("tea");
+        Expect("tea");
+        AwaitCount("till", 0);
+    }
+
     public void A_queue_that_is_deleted_faults_its_listener_and_its_callers_are_told()
     {
         Shop();

@@ -59,7 +59,17 @@ internal sealed class MarkerQueue(string outboxTable, Action<string> log)
     {
         var (name, isRecorded) = ($"outbox-{Guid.NewGuid():N}", false);
         var settings = new { Label = $"The marker of the outbox {outboxTable}", Retries, AllowSend = new { Only = Array.Empty<string>() } };
-        Wait(node.TryAsync<JsonElement>(HttpMethod.Post, "/v1/queues", new { name, settings }, default));
+        try
+        {
+            Wait(node.TryAsync<JsonElement>(HttpMethod.Post, "/v1/queues", new { name, settings }, default));
+        }
+        catch (MessageQueueException error) when (error.NodeCode == "forbidden")
+        {
+            // The node's text names this attempt's queue, so the relay would log it anew every second.
+            throw new InvalidOperationException(
+                "the token may not create the relay's queue; it needs send, receive and manage, and no --queues", error);
+        }
+
         try
         {
             Wait(node.Commits.TransactAsync([RelayTurn.Marker(name, [])], []));

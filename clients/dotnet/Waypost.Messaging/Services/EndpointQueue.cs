@@ -23,19 +23,18 @@ internal static class EndpointQueue
 
         var settings = place.Subqueue is null ? endpoint.NewQueueSettings() : new();
         var creation = new { Name = place.Queue, settings, IfMissing = true };
-        var answer = await node.CallAsync<JsonElement>(HttpMethod.Post, "/v1/queues", creation, cancel).ConfigureAwait(false);
-        if (place.Subqueue is not null || answer.GetProperty("created").GetBoolean())
-        {
-            return;
-        }
-
         try
         {
-            await node.CallAsync<object>(Place.Patch, place.Resource, endpoint.StatedSettings(), cancel).ConfigureAwait(false);
+            var answer = await node.CallAsync<JsonElement>(HttpMethod.Post, "/v1/queues", creation, cancel).ConfigureAwait(false);
+            if (place.Subqueue is null && !answer.GetProperty("created").GetBoolean())
+            {
+                await node.CallAsync<object>(Place.Patch, place.Resource, endpoint.StatedSettings(), cancel).ConfigureAwait(false);
+            }
         }
         catch (MessageQueueException error) when (error.NodeCode == "forbidden")
         {
-            // The node's settings file declares the queue, and wins.
+            // The node's settings file declares the queue, or the token may not manage it. This throws unless it exists.
+            await node.GetAsync<QueueView>(place.Resource, cancel).ConfigureAwait(false);
             log($"the retry settings of the endpoint {endpoint.Address} are not applied: {error.Message}");
         }
     }
