@@ -115,6 +115,7 @@ public sealed class BadInputTests : WcfFixture
 
         // App.config has a client endpoint for each, of the same name.
         Array.ForEach(attributes, attribute => Contains(attribute, Throws<Exception>(() => Client(attribute)).Message));
+        True(!Throws<Exception>(() => Client("mode")).Message.Contains("line 0"));
     }
 
     public void Sessions_replies_and_other_ways_of_receiving_are_refused_when_the_host_opens()

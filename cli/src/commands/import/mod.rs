@@ -82,14 +82,12 @@ fn warn_of_wcf_defaults(entries: &[Entry]) {
     warn(
         Role::Service,
         |endpoint| endpoint.max_message_bytes.is_none(),
-        "a call over 64 KiB goes to ;poison; set maxReceivedMessageSize, or load the file \
-         `with_waypost_defaults`",
+        "a call over 64 KiB goes to ;poison; set maxReceivedMessageSize",
     );
     warn(
         Role::Client,
         |endpoint| endpoint.time_to_live.is_none(),
-        "a call that waits for one day becomes a dead letter; set timeToLive=\"Infinite\", or \
-         load the file `with_waypost_defaults`",
+        "a call that waits for one day becomes a dead letter; set timeToLive=\"Infinite\"",
     );
 }
 

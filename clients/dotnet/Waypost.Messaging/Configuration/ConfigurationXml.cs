@@ -63,7 +63,10 @@ internal static class ConfigurationXml
     public static ServiceConfigurationException Mistake(this XObject place, string cause)
     {
         var origin = place.Document!.Annotation<Origin>()!;
-        return new(origin.Path, origin.SkippedLines + ((IXmlLineInfo)place).LineNumber, place is XAttribute ? $"{place} {cause}" : cause);
+        var line = origin.SkippedLines + ((IXmlLineInfo)place).LineNumber;
+
+        // Mono's parser of app.config keeps no lines.
+        return new(origin.Path, line > 0 ? line : null, place is XAttribute ? $"{place} {cause}" : cause);
     }
 
     /// <summary>A remark that names file and line, as a mistake does.</summary>
