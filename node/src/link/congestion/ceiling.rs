@@ -8,6 +8,9 @@ use super::round::{Flight, Queue};
 
 /// Loss counts as excess beyond the background loss times the first, plus the second.
 const TOLERATED_LOSS: (f64, f64) = (1.25, 0.005);
+/// This much more is tolerated until a limit is known, unless other flows crowd the path. The
+/// background loss of a slow link rests on a few dozen packets, and can be wrong by that much.
+const FIRST_TOLERATED_LOSS: f64 = 0.03;
 /// The excess, in packets, that chance can explain on top of two standard deviations.
 const TOLERATED_PACKETS: f64 = 4.0;
 /// The same until a limit is known. A policer that is met at full speed drops far more than this,
@@ -176,9 +179,16 @@ impl Ceiling {
         self.trial = None;
     }
 
+    fn knows_limit(&self) -> bool {
+        self.known_limit > 0.0
+    }
+
     /// The packets that the flight lost beyond the tolerated share. May be negative.
     fn excess_in(&self, flight: Flight) -> f64 {
-        (flight.loss - self.background_loss * TOLERATED_LOSS.0 - TOLERATED_LOSS.1) * flight.packets
+        let usual = self.background_loss * TOLERATED_LOSS.0 + TOLERATED_LOSS.1;
+        let is_wary = self.knows_limit() || flight.is_crowded;
+        let tolerated = if is_wary { usual } else { usual + FIRST_TOLERATED_LOSS };
+        (flight.loss - tolerated) * flight.packets
     }
 
     /// Whether the flight's loss could be random on a very bad link.
@@ -189,8 +199,8 @@ impl Ceiling {
 
     /// The excess that may be chance.
     fn chance_in(&self, flight: Flight) -> f64 {
-        let knows_limit = self.known_limit > 0.0;
-        let tolerated = if knows_limit { TOLERATED_PACKETS } else { FIRST_TOLERATED_PACKETS };
+        let tolerated =
+            if self.knows_limit() { TOLERATED_PACKETS } else { FIRST_TOLERATED_PACKETS };
         tolerated + 2.0 * (self.background_loss * flight.packets).sqrt()
     }
 }
