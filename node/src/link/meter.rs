@@ -9,8 +9,6 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use waypost_engine::io::Traffic;
 
-use super::stream::canonical;
-
 const IPV4_AND_UDP_HEADER_BYTES: u64 = 28;
 const IPV6_AND_UDP_HEADER_BYTES: u64 = 48;
 
@@ -27,7 +25,7 @@ impl Meter {
     pub(crate) fn read(&self) -> Traffic {
         match self {
             Self::Quic(connection) => {
-                let is_ipv4 = canonical(connection.remote_address()).is_ipv4();
+                let is_ipv4 = connection.remote_address().ip().to_canonical().is_ipv4();
                 let header =
                     if is_ipv4 { IPV4_AND_UDP_HEADER_BYTES } else { IPV6_AND_UDP_HEADER_BYTES };
                 let with_headers = |udp: quinn::UdpStats| udp.bytes + udp.datagrams * header;

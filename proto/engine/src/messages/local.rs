@@ -12,6 +12,7 @@ use super::backlogs::{Timing, open_target};
 use super::enqueue::{EnvelopeRange, enqueue_range};
 use super::journals::journal_sent;
 use super::receipts::report_arrival;
+use super::size::stored_bytes;
 use crate::cx::Cx;
 use crate::directory::Target;
 
@@ -23,12 +24,6 @@ pub(crate) type TransactionStarts = BTreeMap<BacklogId, Position>;
 pub(crate) struct Placement {
     pub(crate) backlog: BacklogId,
     pub(crate) first: Position,
-}
-
-/// What `message` counts against quotas and size limits, with the `file` that holds its body.
-pub(crate) fn stored_bytes(message: &Message, file: Option<BodyRef>) -> u64 {
-    let in_file = file.map_or(0, |file| envelope::FILE_REFERENCE_BYTES as u64 + file.content.len);
-    (message.weight() + envelope::OVERHEAD_BYTES) as u64 + in_file
 }
 
 /// Writes `messages` to the log once, and adds them to every target. Returns one placement for each

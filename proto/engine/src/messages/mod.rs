@@ -21,6 +21,7 @@ mod local;
 mod matching;
 mod moves;
 mod receipts;
+mod size;
 #[cfg(test)]
 mod tests;
 
@@ -36,9 +37,10 @@ pub(crate) use find::{locate, pages_matching, peek};
 pub(crate) use forwarded::{Origin, sender_number, store_forwarded};
 pub(crate) use journals::{journal, journal_sent, trim_journal, trim_journals};
 pub(crate) use loaded::{ENTRY_CHANGE_BYTES, LoadedMessage, load, load_to_move};
-pub(crate) use local::{TransactionStarts, store_local, stored_bytes};
+pub(crate) use local::{TransactionStarts, store_local};
 pub(crate) use matching::Matching;
 pub(crate) use moves::{
     Outcome, amend, dead_letter, discard, give_up_outgoing, move_to, remove, take_out,
 };
 pub(crate) use receipts::report_fate;
+pub(crate) use size::stored_bytes;

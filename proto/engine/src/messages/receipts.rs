@@ -26,7 +26,7 @@ use super::admission::{check_quota, check_room, check_sender};
 use super::backlogs::{Timing, open_target};
 use super::enqueue::{StoredEnvelope, enqueue, enqueue_dead};
 use super::loaded::{ENTRY_CHANGE_BYTES, LoadedMessage};
-use super::local::stored_bytes;
+use super::size::stored_bytes;
 use crate::cx::Cx;
 use crate::directory::{self, Target};
 

@@ -11,6 +11,7 @@ use waypost_storage::state::Mark;
 use waypost_storage::{Epoch, Position, SteadyTime, TimerTime};
 
 use super::frozen::{self as format, As, Call};
+pub(crate) use super::need::Need;
 use super::transfer::{Offer, OfferAnswer};
 use crate::io::{Capabilities, Revocation, TunnelPiece};
 
@@ -189,14 +190,6 @@ impl LinkWord {
     pub(crate) fn capabilities(self) -> Capabilities {
         Capabilities((self.0 >> Self::NUMBER_BITS) as u32)
     }
-}
-
-/// The size of a lane's next message or transaction, which the sender announces if it may not fit.
-/// Both numbers are zero otherwise.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Need {
-    pub(crate) bytes: u64,
-    pub(crate) largest_body: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ pub mod compression;
 mod fixtures;
 pub(crate) mod frozen;
 pub(crate) mod link;
+mod need;
 pub(crate) mod packing;
 pub(crate) mod transfer;
 

@@ -8,7 +8,7 @@ use waypost_api::History;
 use waypost_storage::{BodyId, Content};
 
 use super::frozen::{self as format, As};
-use super::link::Need;
+use super::need::Need;
 
 /// One file of a transfer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,20 +1,10 @@
 //! Checking the body files, and counting their references afresh.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{DamagedLog, Salvage};
 use crate::backlog::Entry;
 use crate::body::{BodyId, BodyRef};
-use crate::values::BodyFiles;
-
-/// What is known about the files of the entries that were seen so far.
-#[derive(Default)]
-pub(super) struct BodyCheck {
-    /// Whether each file is intact. A file that many entries share is read once.
-    verdicts: BTreeMap<BodyRef, bool>,
-    /// The references of the entries that stay.
-    counted: BodyFiles,
-}
 
 impl Salvage {
     /// Whether `entry` has its body. If so, and the body lies in a file, it counts as a reference.

@@ -18,7 +18,6 @@ use waypost_api::{
     Event, EventKind, History, Incident, IncidentKind, Priority, QueuePath, Timestamp,
 };
 
-use self::bodies::BodyCheck;
 use crate::audit::Audit;
 use crate::backlog::{Entry, Place, Stage};
 use crate::body::BodyRef;
@@ -30,6 +29,7 @@ use crate::record::Payload;
 use crate::record::envelope::Envelope;
 use crate::state::State;
 use crate::units::{ClockShift, LogOffset, TimerTime};
+use crate::values::BodyFiles;
 
 /// A node keeps only so many incidents.
 const REPORTED_FINDINGS: usize = 20;
@@ -71,6 +71,15 @@ pub struct Salvage {
     /// Some of the log's changes are lost.
     has_gaps: bool,
     bodies: BodyCheck,
+}
+
+/// What is known about the files of the entries that were seen so far.
+#[derive(Default)]
+struct BodyCheck {
+    /// Whether each file is intact. A file that many entries share is read once.
+    verdicts: BTreeMap<BodyRef, bool>,
+    /// The references of the entries that stay.
+    counted: BodyFiles,
 }
 
 impl Salvage {
