@@ -77,6 +77,15 @@ pub(crate) struct Network {
     links_opened: u64,
     bytes_sent: BTreeMap<Node, u64>,
     recording: Option<(Node, Vec<Bytes>)>,
+    transfers_resumed: u64,
+}
+
+/// Whether `frame` is an `OfferAnswered` that has its sender start after the first byte.
+fn resumes_a_transfer(frame: &[u8]) -> bool {
+    const OFFER_ANSWERED: u8 = 19;
+    const SEND_FROM: u8 = 0;
+    let fields = waypost_api::wire::decode::<(u8, u32, u32, u8, u64)>(frame);
+    matches!(fields, Ok((OFFER_ANSWERED, _lane, _round, SEND_FROM, 1..)))
 }
 
 fn ip(node: Node) -> Ipv4Addr {
@@ -130,6 +139,11 @@ impl World {
     /// How much the machine has transmitted in this world.
     pub fn bytes_sent(&self, node: Node) -> u64 {
         self.network.bytes_sent.get(&node).copied().unwrap_or(0)
+    }
+
+    /// How often a receiver has told a sender to leave out what it holds of a transfer.
+    pub(crate) fn transfers_resumed(&self) -> u64 {
+        self.network.transfers_resumed
     }
 
     /// Keeps the frames that reach this machine from now on.
@@ -214,6 +228,8 @@ impl World {
             end.unfinished.advance(4);
             frames.push(end.unfinished.split_to(length as usize).freeze());
         }
+        let resumed = frames.iter().filter(|frame| resumes_a_transfer(frame)).count();
+        self.network.transfers_resumed += resumed as u64;
         frames.into_iter().for_each(|frame| self.post(id.other(), Packet::Frame(frame)));
     }
 

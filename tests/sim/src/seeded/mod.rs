@@ -87,6 +87,7 @@ pub fn run(seed: u64) -> Report {
     }
     sweep::drain_everything(&mut scene);
     audit::balance(&scene.plan, &mut scene.ledger);
+    (0..scene.world.transfers_resumed()).for_each(|_| scene.ledger.count("transfers resumed"));
     Report { fingerprint: scene.world.fingerprint(), counts: scene.ledger.counts }
 }
 
