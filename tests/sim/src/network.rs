@@ -73,6 +73,7 @@ pub(crate) struct Network {
     bytes_per_second: Option<u64>,
     ends: BTreeMap<EndId, End>,
     by_link: BTreeMap<LinkId, EndId>,
+    dials: u64,
     connections: u64,
     links_opened: u64,
     bytes_sent: BTreeMap<Node, u64>,
@@ -131,6 +132,11 @@ impl World {
         self.network.bytes_per_second = Some(bytes_per_second);
     }
 
+    /// How many dials have been made in this world, answered or not.
+    pub fn dials_made(&self) -> u64 {
+        self.network.dials
+    }
+
     /// How many connections have been made in this world.
     pub fn connections_made(&self) -> u64 {
         self.network.connections
@@ -156,6 +162,7 @@ impl World {
     }
 
     pub(crate) fn dial(&mut self, node: Node, dial: Dial) {
+        self.network.dials += 1;
         let host = dial.address.name();
         let by_ip = || self.nodes().find(|other| host.parse() == Ok(ip(*other)));
         let (after, failure) = match self.network.names.get(host).copied().or_else(by_ip) {

@@ -1,6 +1,6 @@
 //! The terms of a link, and what an idle link costs.
 
-use waypost_api::{Command, Period, Properties, Reply, Term, Terms};
+use waypost_api::{Command, Period, Properties, Reply, Term, Terms, Transport};
 use waypost_engine::io::Capabilities;
 use waypost_sim::{Node, World, minutes, seconds};
 
@@ -171,4 +171,20 @@ fn a_metered_machine_calls_its_hub_rarely_until_a_message_waits() {
     world.heal_link(ship, shore);
     world.send(ship, "orders@shore", "order");
     assert!(world.try_run_until(seconds(80), World::is_all_delivered));
+}
+
+#[test]
+fn a_link_over_tcp_tries_quic_ever_less_often_and_still_returns_to_it() {
+    let (mut world, ship, _) = ship_and_shore(World::seeded());
+    let transport = |world: &mut World| world.status(ship).peers[0].transport;
+    world.setup(ship).udp_blocked = true;
+    world.send(ship, "orders@shore", "links them");
+    world.run_until_delivered();
+    world.run_for(minutes(4 * 60));
+    assert_eq!(transport(&mut world), Some(Transport::Tcp));
+    assert!(world.dials_made() < 50, "{}", world.dials_made());
+
+    world.setup(ship).udp_blocked = false;
+    world.run_for(minutes(75));
+    assert_eq!(transport(&mut world), Some(Transport::Quic));
 }

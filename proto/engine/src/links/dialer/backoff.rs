@@ -7,7 +7,7 @@ use waypost_storage::SteadyTime;
 
 const FIRST_PAUSE: Period = Period(200);
 const MAX_DOUBLINGS: u32 = 20;
-/// The longest pause when nothing waits for the peer, or a slower link already does the work.
+/// The longest pause when nothing waits for the peer, or a slower link has just taken over.
 pub(super) const IDLE_PAUSE: Period = Period::seconds(30);
 /// Each pause is scaled by a random percentage from this range, so that nodes do not dial in step.
 pub(super) const JITTER_PERCENT: RangeInclusive<u64> = 60..=120;

@@ -17,6 +17,8 @@ const EAGER_PAUSE: Period = Period::seconds(4);
 /// The longest pauses on a metered link, where a try that nobody answers costs about 10 kB.
 const METERED_EAGER_PAUSE: Period = Period::seconds(60);
 const METERED_IDLE_PAUSE: Period = Period::seconds(30 * 60);
+/// The longest pause between tries for a better transport, while a link already does the work.
+const SETTLED_PAUSE: Period = Period::seconds(60 * 60);
 /// The longest pause is at least this for each peer without a connection, so that a thousand dead
 /// peers cost little. One that comes back dials in by itself.
 const PAUSE_PER_DEAD_PEER: Period = Period(250);
@@ -63,7 +65,6 @@ impl Demand {
         }
         let terms = state.terms_with(name);
         let is_metered = terms.in_force().metered;
-        let idle_pause = if is_metered { METERED_IDLE_PAUSE } else { IDLE_PAUSE };
         if let Some(link) = connections.link_to(name) {
             let opened = &connections[link].opened;
             let seeks_better = match opened.transport {
@@ -71,7 +72,9 @@ impl Demand {
                 Transport::Tcp => opened.dial.is_some(),
                 Transport::Relay => true,
             };
-            return seeks_better.then_some(idle_pause);
+            let age = cx.env.now.steady.since(connections[link].opened_at);
+            let pause = if is_metered { SETTLED_PAUSE } else { pause_beside_link(age) };
+            return seeks_better.then_some(pause);
         }
         let dead_peers = known_peers.saturating_sub(connections.count()) as u64;
         let crowd_pause = Period(PAUSE_PER_DEAD_PEER.0 * dead_peers);
@@ -85,12 +88,18 @@ impl Demand {
         {
             // The peer may have messages for this machine or have lifted its lowest priority, and
             // have no way to dial.
-            idle_pause
+            if is_metered { METERED_IDLE_PAUSE } else { IDLE_PAUSE }
         } else {
             return None;
         };
         Some(pause.max(crowd_pause))
     }
+}
+
+/// The longest pause between tries for a better transport than that of a link of this `age`. The
+/// longer the better way has been closed, the less likely it is to open soon.
+fn pause_beside_link(age: Period) -> Period {
+    Period(age.0 / 4).clamp(IDLE_PAUSE, SETTLED_PAUSE)
 }
 
 /// Whether any lane to the peer wants to send. `likely_lane` is looked at first, since a peer can
