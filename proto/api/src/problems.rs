@@ -62,6 +62,17 @@ pub enum Problem {
         /// How many there are.
         messages: u64,
     },
+    /// Other machines have messages for a queue here, which this node has no room to take.
+    NoRoom {
+        /// The queue that the messages are for.
+        queue: QueueName,
+        /// One of the machines.
+        sender: MachineName,
+        /// How many more machines there are.
+        other_senders: u64,
+        /// The limit and the remedy, as the senders were told.
+        reason: String,
+    },
     /// A pause behind which nothing waits yet.
     Paused(Pause),
     /// Outgoing messages that wait for one host, for one reason.
@@ -93,6 +104,7 @@ impl Problem {
             Self::QueueFaulted { .. } => "queue_faulted",
             Self::Poison { .. } => "poison",
             Self::DeadLetters { .. } => "dead_letters",
+            Self::NoRoom { .. } => "no_room",
             Self::Paused(_) => "paused",
             Self::Waiting { reason, .. } => reason.kind(),
         }
@@ -105,6 +117,9 @@ impl Problem {
             Self::QueueFaulted { queue } => (None, Some(queue.name.clone()), None),
             Self::Poison { queue, messages } => (None, Some(queue.name.clone()), Some(*messages)),
             Self::DeadLetters { messages } => (None, None, Some(*messages)),
+            Self::NoRoom { queue, sender, .. } => {
+                (Some(sender.clone().into()), Some(queue.clone()), None)
+            }
             Self::Paused(pause) => (Some(pause.host.clone()), pause.queue().cloned(), None),
             Self::Waiting { host, messages, .. } => (Some(host.clone()), None, Some(*messages)),
             _ => (None, None, None),
@@ -140,6 +155,13 @@ impl Display for Problem {
             Self::Poison { queue, messages } => set_aside(f, queue, *messages, "poison message"),
             Self::DeadLetters { messages } => {
                 set_aside(f, &QueuePath::dead_letter(), *messages, "dead letter")
+            }
+            Self::NoRoom { queue, sender, other_senders, reason } => {
+                write!(f, "messages for {queue} wait on {sender}")?;
+                if *other_senders > 0 {
+                    write!(f, " and {other_senders} more")?;
+                }
+                write!(f, " until there is room here: {reason}")
             }
             Self::Paused(pause) => {
                 write!(

@@ -451,6 +451,7 @@ impl Engine {
             uploads,
             queues,
             senders,
+            receivers,
             links,
             remote_calls,
             bulk_jobs,
@@ -513,8 +514,14 @@ impl Engine {
                 outgoing::watch(asker, awaited, senders, cx)?
             }
             _ => {
-                let inspector =
-                    Inspector { client_count: clients.count(), queues, senders, links, status };
+                let inspector = Inspector {
+                    client_count: clients.count(),
+                    queues,
+                    senders,
+                    receivers,
+                    links,
+                    status,
+                };
                 match inspector.answer(&client.caller, command, files, cx)? {
                     Some(reply) => cx.env.reply(asker, Ok(reply)),
                     None => Manager { clients, queues, senders, links, bulk_jobs }

@@ -9,6 +9,7 @@ use crate::clients::tokens;
 use crate::cx::Cx;
 use crate::links::Links;
 use crate::queues::{self, Queues};
+use crate::receivers::Receivers;
 use crate::senders::Senders;
 use crate::wire::link::Answer;
 use crate::{access, directory, messages};
@@ -18,6 +19,7 @@ pub(crate) struct Inspector<'a> {
     pub(crate) client_count: usize,
     pub(crate) queues: &'a Queues,
     pub(crate) senders: &'a Senders,
+    pub(crate) receivers: &'a Receivers,
     pub(crate) links: &'a Links,
     pub(crate) status: &'a Status,
 }
@@ -32,7 +34,7 @@ impl Inspector<'_> {
         files: messages::FileBodies,
         cx: &mut Cx,
     ) -> Step<Option<Reply>> {
-        let Self { client_count, queues, senders, links, status } = *self;
+        let Self { client_count, queues, senders, receivers, links, status } = *self;
         Ok(Some(match command {
             Command::Peek(peek) if let Source::Outgoing(source) = &peek.source => {
                 let lanes = outgoing::lanes_of(source, cx);
@@ -67,13 +69,14 @@ impl Inspector<'_> {
                 Reply::Tokens(access::token_of(caller, cx.state()).into_iter().cloned().collect())
             }
             Command::Status => {
-                let (view, _) = status.report(client_count, queues, senders, links, cx);
+                let (view, _) = status.report(client_count, queues, senders, receivers, links, cx);
                 Reply::Status(Box::new(view))
             }
             Command::StatusReport => Reply::StatusReport(Box::new(status.report(
                 client_count,
                 queues,
                 senders,
+                receivers,
                 links,
                 cx,
             ))),

@@ -11,6 +11,7 @@ use crate::cx::Cx;
 use crate::directory;
 use crate::links::Links;
 use crate::queues::Queues;
+use crate::receivers::Receivers;
 use crate::senders::Senders;
 
 const SHOWN_PROBLEMS: usize = 50;
@@ -37,6 +38,7 @@ impl Status {
         client_count: usize,
         queues: &Queues,
         senders: &Senders,
+        receivers: &Receivers,
         links: &Links,
         cx: &Cx,
     ) -> (StatusView, ProblemKinds) {
@@ -52,7 +54,7 @@ impl Status {
             }
         }
         let dead_letters = state.backlog_at(&QueuePath::dead_letter());
-        let (problems, kinds) = summarize(&self.problems(queues, senders, links, cx));
+        let (problems, kinds) = summarize(&self.problems(queues, senders, receivers, links, cx));
         let status = StatusView {
             name: state.name().clone(),
             aliases: directory::aliases_of(state.name(), state),
@@ -76,13 +78,21 @@ impl Status {
     }
 
     /// Every problem, with those of the whole node first.
-    fn problems(&self, queues: &Queues, senders: &Senders, links: &Links, cx: &Cx) -> Vec<Problem> {
+    fn problems(
+        &self,
+        queues: &Queues,
+        senders: &Senders,
+        receivers: &Receivers,
+        links: &Links,
+        cx: &Cx,
+    ) -> Vec<Problem> {
         let mut problems = cx.storage.problems();
         let reported = self.reported.iter();
         problems.extend(reported.map(|(topic, text)| Problem::Node { topic, text: text.clone() }));
         problems.extend(peers::problems(links, cx));
         problems.extend(queues.problems(cx));
         problems.extend(outgoing::problems(senders, links, cx));
+        problems.extend(receivers.problems());
         problems
     }
 }

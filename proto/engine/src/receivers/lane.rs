@@ -196,6 +196,16 @@ impl LaneReceiver {
         Ok(())
     }
 
+    /// What the sender has been told, if it waits for room in the queue, the store or the disk.
+    pub(super) fn lack_of_room(&self) -> Option<&str> {
+        match &self.told {
+            Some(Answer::Wait { state: LaneState::QueueFull | LaneState::DiskFull, reason }) => {
+                Some(reason.as_str())
+            }
+            _ => None,
+        }
+    }
+
     /// Returns the frame that gives the sender this answer, unless it has that answer already.
     pub(super) fn tell(&mut self, answer: Answer) -> Option<Frame> {
         assert!(self.epochs_to_find.is_empty(), "a missing mark would have messages sent twice");

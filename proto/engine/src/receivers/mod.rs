@@ -21,9 +21,11 @@ mod setbacks;
 mod transfer;
 mod waiting;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use bytes::Bytes;
 use waypost_api::wire::malformed;
-use waypost_api::{Error, ErrorCode, LaneState, MachineName, Period, QueueName};
+use waypost_api::{Error, ErrorCode, LaneState, MachineName, Period, Problem, QueueName};
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::State;
 use waypost_storage::{ClockShift, Map, Stall, Step};
@@ -411,6 +413,31 @@ impl Receivers {
             cx.storage.after_sync(Event::Frame { link: id.link, frame });
         }
         Ok(())
+    }
+
+    /// A problem for each queue whose senders wait for room here.
+    pub(crate) fn problems(&self) -> Vec<Problem> {
+        let mut by_queue: BTreeMap<&QueueName, (&str, BTreeSet<&MachineName>)> = BTreeMap::new();
+        for id in self.waiting.lanes() {
+            let InboundLink { peer, lanes, .. } = &self.links[&id.link];
+            let receiver = &lanes[&id.lane];
+            if let Some(reason) = receiver.lack_of_room() {
+                by_queue
+                    .entry(receiver.queue())
+                    .or_insert((reason, BTreeSet::new()))
+                    .1
+                    .insert(peer);
+            }
+        }
+        let problems = by_queue.into_iter().filter_map(|(queue, (reason, mut senders))| {
+            Some(Problem::NoRoom {
+                queue: queue.clone(),
+                sender: senders.pop_first()?.clone(),
+                other_senders: senders.len() as u64,
+                reason: reason.to_owned(),
+            })
+        });
+        problems.collect()
     }
 
     /// Panics if an invariant of this part is broken.

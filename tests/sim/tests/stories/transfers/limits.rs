@@ -1,12 +1,13 @@
 //! The room that partial files take.
 
-use waypost_api::{Class, LaneState, QueueSettings};
+use waypost_api::{Class, Command, LaneState, QueueSettings};
 use waypost_sim::{Node, World, days};
 
 use super::{
     Large, SIZE, add, assert_receives, body_files, run_until_no_files, run_until_sent,
     ship_and_shore,
 };
+use crate::assert_mentions;
 
 fn create_with_quota(world: &mut World, node: Node, bytes: usize) {
     let settings = QueueSettings { quota_bytes: Some(bytes as u64), ..QueueSettings::default() };
@@ -78,9 +79,33 @@ fn a_transfer_waits_for_a_full_disk_and_says_so() {
     disk.limit(disk.used_bytes() + SIZE as u64 / 2);
     let sent = Large::File.send(&mut world, ship, "orders@shore", 1);
     run_until_state(&mut world, ship, LaneState::DiskFull);
+    assert_mentions(&world.status(shore).problems, "messages for orders wait on ship until");
     disk.mend();
     world.run_until_delivered();
     assert_receives(&mut world, shore, "orders", &sent);
+}
+
+#[test]
+fn a_receiver_reports_the_senders_that_wait_for_room_until_they_have_it() {
+    let (mut world, ship, shore) = ship_and_shore();
+    let plant = add(&mut world, "plant");
+    create_with_quota(&mut world, shore, SIZE * 3 / 2);
+    Large::File.send(&mut world, ship, "scans@shore", 1);
+    world.run_until_delivered();
+    assert_eq!(world.status(shore).problems, [""; 0]);
+
+    for sender in [ship, plant] {
+        Large::File.send(&mut world, sender, "scans@shore", 2);
+        run_until_state(&mut world, sender, LaneState::QueueFull);
+    }
+    let problems = world.status(shore).problems;
+    assert_mentions(&problems, "scans wait on plant and 1 more until there is room here");
+    assert_mentions(&problems, "`waypost queue set scans --quota SIZE`");
+
+    let settings = QueueSettings::default();
+    world.call(shore, Command::SetQueue { name: "scans".parse().unwrap(), settings });
+    world.run_until_delivered();
+    assert_eq!(world.status(shore).problems, [""; 0]);
 }
 
 #[test]
@@ -88,7 +113,7 @@ fn deleting_the_queue_deletes_its_partial_files() {
     let (mut world, ship, shore) = ship_and_shore();
     Large::File.send(&mut world, ship, "orders@shore", 1);
     run_until_sent(&mut world, ship, 30);
-    world.call(shore, waypost_api::Command::DeleteQueue("orders".parse().unwrap()));
+    world.call(shore, Command::DeleteQueue("orders".parse().unwrap()));
     run_until_no_files(&mut world, shore);
     run_until_state(&mut world, ship, LaneState::QueueMissing);
 }
