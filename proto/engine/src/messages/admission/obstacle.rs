@@ -51,7 +51,11 @@ impl Obstacle {
                 Error::new(ErrorCode::TooLarge, text)
             }
             Self::QueueFull(queue) => {
-                no_room(&format!("queue {queue}"), "receive from it, or raise its quota")
+                let arriving = note_on_arriving(&queue, cx);
+                no_room(
+                    &format!("queue {queue}"),
+                    &format!("receive from it, or raise its quota{arriving}"),
+                )
             }
             other => other.into_error(cx),
         }
@@ -60,10 +64,12 @@ impl Obstacle {
     /// The refusal for an operator who moves or resends messages.
     pub(super) fn into_move_error(self, cx: &Cx) -> Error {
         match self {
-            Self::QueueFull(queue) => Error::new(
-                ErrorCode::QueueFull,
-                format!("queue {queue} is full; receive from it, or raise its quota"),
-            ),
+            Self::QueueFull(queue) => {
+                let arriving = note_on_arriving(&queue, cx);
+                let text =
+                    format!("queue {queue} is full; receive from it, or raise its quota{arriving}");
+                Error::new(ErrorCode::QueueFull, text)
+            }
             other => other.into_error(cx),
         }
     }
@@ -119,8 +125,9 @@ impl Obstacle {
             )),
             Self::QueueFull(queue) => {
                 let typed = argument(queue.as_str());
+                let arriving = note_on_arriving(&queue, cx);
                 let text = format!(
-                    "queue {queue} on {here} is full; receive from it, or raise its quota there with `waypost queue set {typed} --quota SIZE`"
+                    "queue {queue} on {here} is full; receive from it, or raise its quota there with `waypost queue set {typed} --quota SIZE`{arriving}"
                 );
                 Error::new(ErrorCode::QueueFull, text)
             }
@@ -129,6 +136,15 @@ impl Obstacle {
                 "see `waypost outgoing`, or raise max_outgoing_size",
             ),
         }
+    }
+}
+
+/// The end of a sentence about a full queue, if partial files take some of its quota. They show in no
+/// count, so the queue can look empty.
+fn note_on_arriving(queue: &QueueName, cx: &Cx) -> String {
+    match cx.state().body_files.partial_bytes(queue) {
+        0 => String::new(),
+        bytes => format!("; large messages on their way take {} of the quota", ByteSize(bytes)),
     }
 }
 

@@ -31,6 +31,8 @@ fn a_partial_file_takes_its_share_of_the_quota_and_still_resumes() {
         let second = large.send(&mut world, plant, "scans@shore", 2);
         run_until_state(&mut world, plant, LaneState::QueueFull);
         assert_eq!(body_files(&world, shore).len(), 1);
+        let problems = world.status(plant).problems;
+        assert_mentions(&problems, "large messages on their way take 3.0 MiB of the quota");
 
         world.run_until("the first has arrived", |world| world.outgoing(ship).is_empty());
         assert_receives(&mut world, shore, "scans", &first);
