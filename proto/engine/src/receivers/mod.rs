@@ -322,7 +322,8 @@ impl Receivers {
     fn set_back(&mut self, id: InboundId, answer: Answer, cx: &mut Cx) {
         // Only an announcement may be answered with `Never`, which gives up the announced messages.
         if let Answer::Wait { .. } = answer {
-            self.setbacks.add(id, answer, cx.env.now.steady);
+            let terms = cx.state().terms_with(&self.links[&id.link].peer).in_force();
+            self.setbacks.add(id, answer, terms, cx.env.now.steady);
             cx.env.schedule.now(Task::WaitingLanes);
         }
     }

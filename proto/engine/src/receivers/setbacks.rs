@@ -6,21 +6,24 @@
 
 use std::collections::BTreeMap;
 
-use waypost_api::{Error, ErrorCode, LaneState, MachineName, Period};
+use waypost_api::{Error, ErrorCode, LaneState, MachineName, Period, Terms};
 use waypost_storage::SteadyTime;
 
 use super::waiting::InboundId;
 use crate::wire::link::Answer;
 
 const PAUSE: Period = Period::seconds(5);
+/// Each try costs some packets, and a disk can stay full for days.
+const METERED_PAUSE: Period = Period::seconds(60);
 
 /// The answer that each such lane gets in place of `Go`, and until when.
 #[derive(Default)]
 pub(super) struct Setbacks(BTreeMap<InboundId, (Answer, SteadyTime)>);
 
 impl Setbacks {
-    pub(super) fn add(&mut self, id: InboundId, wait: Answer, now: SteadyTime) {
-        self.0.insert(id, (wait, now + PAUSE));
+    pub(super) fn add(&mut self, id: InboundId, wait: Answer, terms: Terms, now: SteadyTime) {
+        let pause = if terms.metered { METERED_PAUSE } else { PAUSE };
+        self.0.insert(id, (wait, now + pause));
     }
 
     pub(super) fn answer_for(&self, id: InboundId) -> Option<Answer> {

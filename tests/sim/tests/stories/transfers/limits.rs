@@ -1,13 +1,13 @@
 //! The room that partial files take.
 
-use waypost_api::{Class, Command, LaneState, QueueSettings};
-use waypost_sim::{Node, World, days};
+use waypost_api::{Class, Command, LaneState, QueueSettings, Term};
+use waypost_sim::{Node, World, days, minutes};
 
 use super::{
     Large, SIZE, add, assert_receives, body_files, run_until_no_files, run_until_sent,
     ship_and_shore,
 };
-use crate::assert_mentions;
+use crate::{assert_mentions, set_term};
 
 fn create_with_quota(world: &mut World, node: Node, bytes: usize) {
     let settings = QueueSettings { quota_bytes: Some(bytes as u64), ..QueueSettings::default() };
@@ -82,6 +82,24 @@ fn a_transfer_waits_for_a_full_disk_and_says_so() {
     let sent = Large::File.send(&mut world, ship, "orders@shore", 1);
     run_until_state(&mut world, ship, LaneState::DiskFull);
     assert_mentions(&world.status(shore).problems, "messages for orders wait on ship until");
+    disk.mend();
+    world.run_until_delivered();
+    assert_receives(&mut world, shore, "orders", &sent);
+}
+
+#[test]
+fn a_metered_link_carries_little_while_a_transfer_waits_for_a_full_disk() {
+    let (mut world, ship, shore) = ship_and_shore();
+    set_term(&mut world, ship, shore, Term::Metered(true));
+    let disk = world.disk(shore);
+    disk.limit(disk.used_bytes() + SIZE as u64 / 2);
+    let sent = Large::File.send(&mut world, ship, "orders@shore", 1);
+    run_until_state(&mut world, ship, LaneState::DiskFull);
+    world.record_frames_to(ship);
+    world.run_for(minutes(10));
+    let frames = world.recorded_frames().len();
+    assert!(frames < 120, "{frames}");
+
     disk.mend();
     world.run_until_delivered();
     assert_receives(&mut world, shore, "orders", &sent);
