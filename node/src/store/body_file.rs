@@ -11,7 +11,7 @@ use bytes::Bytes;
 use waypost_storage::io::BodySpan;
 use waypost_storage::{BodyId, BodyRef, Content};
 
-use super::recovery::list;
+use super::disk::list;
 use super::{Disk, DiskFile, StoreError};
 
 const CHECKSUM_BYTES: usize = 4;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use waypost_storage::{BodyId, LogOffset, Recovery};
 
 use super::anchor::Anchor;
-use super::recovery::list;
+use super::disk::list;
 use super::scan::Found;
 use super::segments::{file_name, numbers};
 use super::{Disk, Log, StoreError, body_file};

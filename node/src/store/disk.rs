@@ -4,6 +4,8 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::StoreError;
+
 /// A change of names may be undone by a power cut until [`Disk::sync_names`] has succeeded.
 pub trait Disk: Send + Sync {
     /// How a message to a person names this file.
@@ -51,4 +53,9 @@ pub(super) fn write_zeros(file: &dyn DiskFile, from: u64, to: u64) -> io::Result
         let length = (to - offset).min(ZEROS.len() as u64);
         file.write_at(&ZEROS[..length as usize], offset)
     })
+}
+
+/// The names of all files. An error names the folder.
+pub(super) fn list(disk: &dyn Disk) -> Result<Vec<String>, StoreError> {
+    disk.list().map_err(StoreError::io("list", || disk.path("")))
 }

@@ -12,6 +12,7 @@ use waypost_storage::io::{FRAME_HEADER_BYTES, ReadFailure, Span};
 use waypost_storage::{LogOffset, Recovered, Recovery};
 
 use super::anchor::{ANCHOR, Anchor, Slot, VERSION};
+use super::disk::list;
 use super::scan::{Found, Frame, Scanner};
 use super::segments::{SPARE, numbers};
 use super::writer::Output;
@@ -253,8 +254,4 @@ impl Log {
         let (path, offset) = self.segments.place(at);
         StoreError::Damaged { path, cause: format!("the frame at byte {offset} {what}") }
     }
-}
-
-pub(super) fn list(disk: &dyn Disk) -> Result<Vec<String>, StoreError> {
-    disk.list().map_err(StoreError::io("list", || disk.path("")))
 }

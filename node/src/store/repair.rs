@@ -12,8 +12,8 @@ use waypost_storage::io::{FRAME_HEADER_BYTES, Span};
 use waypost_storage::repair::{DamagedLog, Findings, Salvage};
 
 use super::anchor::{ANCHOR, Anchor, Slot, VERSION};
+use super::disk::list;
 use super::frame::{Header, marker};
-use super::recovery::list;
 use super::salvage_reader::{SalvageReader, ZeroFillDisk, guess_layout};
 use super::scan::Found;
 use super::segments::{file_name, numbers};

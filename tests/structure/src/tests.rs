@@ -16,10 +16,11 @@ fn check_source(source: &str, dependencies: &str) -> anyhow::Result<Vec<String>>
 
 #[test]
 fn the_repository_keeps_the_rules() -> anyhow::Result<()> {
+    let mut violations = Vec::new();
     for folder in checked_folders() {
-        let violations = check(&folder)?;
-        assert!(violations.is_empty(), "{}: {}", folder.display(), violations.join("\n"));
+        violations.extend(check(&folder)?.iter().map(|it| format!("{}: {it}", folder.display())));
     }
+    assert!(violations.is_empty(), "{}", violations.join("\n"));
     Ok(())
 }
 
