@@ -352,13 +352,16 @@ pub enum WaitReason {
 pub enum TermOrigin {
     /// This machine.
     Here,
-    /// The other machine, for its link to this one or to the relay between them.
+    /// The other machine.
     Peer {
         /// This machine's name.
         here: MachineName,
     },
     /// This machine or the relay, for the link between them.
     Relay,
+    /// The other end of a relayed link, which does not say whether it has the term from its link to
+    /// the relay.
+    RelayedPeer,
 }
 
 impl WaitReason {
@@ -469,6 +472,10 @@ impl Display for WaitReason {
                 let remedy = match origin {
                     TermOrigin::Here => format!("lift that with {}", lift(peer)),
                     TermOrigin::Peer { here } => format!("lift that on {peer} with {}", lift(here)),
+                    TermOrigin::RelayedPeer => format!(
+                        "that is a term of {peer}'s link to this machine or to the relay, see \
+                         `waypost peer list` there"
+                    ),
                     TermOrigin::Relay => {
                         "that is a term of the link to its relay, see `waypost peer list`".into()
                     }

@@ -49,7 +49,8 @@ async fn a_relayed_link_takes_on_the_terms_of_the_link_to_its_relay() -> Result 
     set_term(&cluster, "north", "hq", Term::Metered(true)).await?;
     set_term(&cluster, "hq", "north", Term::MinPriority("5".parse().ok())).await?;
     send(&cluster, "south", "north", 0..10).await?;
-    wait_for_reason(&cluster, "south", "north", LaneState::Paused, "only priority 5").await?;
+    let words = "only priority 5 and above; that is a term of north's link to this machine or to";
+    wait_for_reason(&cluster, "south", "north", LaneState::Paused, words).await?;
     send(&cluster, "north", "south", 0..10).await?;
     wait_for_reason(&cluster, "north", "south", LaneState::Paused, "link to its relay").await?;
     assert!(link(&cluster, "south", "north").await?.terms.metered);

@@ -1,6 +1,8 @@
 //! Why the messages on a lane wait.
 
-use waypost_api::{Host, LaneState, Pause, PauseScope, QueueName, TermOrigin, WaitReason};
+use waypost_api::{
+    Host, LaneState, Pause, PauseScope, QueueName, TermOrigin, Transport, WaitReason,
+};
 use waypost_storage::Position;
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::State;
@@ -34,10 +36,13 @@ pub(crate) fn wait_reason(
     };
     let terms = state.terms_with(&peer);
     if let Some(min_priority) = terms.in_force().min_priority.filter(|min| key.priority < *min) {
+        let opened = links.link_to(&peer).and_then(|link| links.opened(link));
         let origin = if terms.own.min_priority == Some(min_priority) {
             TermOrigin::Here
         } else if terms.inherited.min_priority == Some(min_priority) {
             TermOrigin::Relay
+        } else if opened.is_some_and(|opened| opened.transport == Transport::Relay) {
+            TermOrigin::RelayedPeer
         } else {
             TermOrigin::Peer { here: state.name().clone() }
         };
