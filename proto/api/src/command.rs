@@ -248,6 +248,21 @@ pub enum Command {
     },
     /// [`Reply::PeerReport`]
     PeerReport,
+    /// [`Reply::Kept`]
+    ListKept,
+    /// Like [`Self::Trace`], and also finds the copies of messages that another machine has stored.
+    /// [`Reply::Located`]
+    Locate(MessageId),
+    /// Waits until the receivers have finished with these messages, for at most `wait`. An id that
+    /// this machine never sent to `to` counts as finished. [`Reply::Finished`]
+    AwaitFinished {
+        /// Where the messages were sent.
+        to: Destination,
+        /// At most [`AWAITED_MESSAGES`](crate::limits::AWAITED_MESSAGES).
+        ids: Vec<MessageId>,
+        /// The longest time to wait.
+        wait: Period,
+    },
 }
 
 /// Commands that need the node's keys or files.
@@ -383,6 +398,12 @@ pub enum Reply {
     PeerReport(Vec<(PeerView, LinkView)>),
     /// The settings are in force, except for these keys, which need a restart.
     Reloaded(Vec<String>),
+    /// The outgoing queues whose receivers report what they have finished with.
+    Kept(Vec<crate::KeptView>),
+    /// Every place on this machine where the message or a copy of it lies.
+    Located(Vec<(Sighting, crate::Whereabouts)>),
+    /// How the awaited messages stand.
+    Finished(crate::FinishCounts),
 }
 
 /// For the log of who did what.

@@ -48,3 +48,7 @@ pub const OPEN_REQUESTS: usize = 65_536;
 pub const DEFAULT_LEASE: Period = Period::seconds(60);
 /// How long a node remembers a session that stores nothing more.
 pub const SESSION_LIFETIME: Period = Period::seconds(86_400);
+/// The default of `keep_size`, which bounds the copies that a node keeps of unfinished messages.
+pub const KEEP_BYTES: u64 = 1 << 30;
+/// The messages that one wait until they are finished may name.
+pub const AWAITED_MESSAGES: usize = 10_000;

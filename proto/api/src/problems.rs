@@ -88,6 +88,13 @@ pub enum Problem {
         /// Why they wait.
         reason: WaitReason,
     },
+    /// Copies have been given up of messages that their receiver has not finished with.
+    Unprotected {
+        /// The receiver.
+        host: Host,
+        /// How many such messages it holds.
+        messages: u64,
+    },
 }
 
 impl Problem {
@@ -106,6 +113,7 @@ impl Problem {
             Self::DeadLetters { .. } => "dead_letters",
             Self::NoRoom { .. } => "no_room",
             Self::Paused(_) => "paused",
+            Self::Unprotected { .. } => "unprotected",
             Self::Waiting { reason, .. } => reason.kind(),
         }
     }
@@ -121,7 +129,9 @@ impl Problem {
                 (Some(sender.clone().into()), Some(queue.clone()), None)
             }
             Self::Paused(pause) => (Some(pause.host.clone()), pause.queue().cloned(), None),
-            Self::Waiting { host, messages, .. } => (Some(host.clone()), None, Some(*messages)),
+            Self::Waiting { host, messages, .. } | Self::Unprotected { host, messages } => {
+                (Some(host.clone()), None, Some(*messages))
+            }
             _ => (None, None, None),
         };
         ProblemView { kind: self.kind().into(), text: self.to_string(), host, queue, messages }
@@ -163,6 +173,12 @@ impl Display for Problem {
                 }
                 write!(f, " until there is room here: {reason}")
             }
+            Self::Unprotected { host, messages } => write!(
+                f,
+                "{host} has not finished with {messages} of the messages whose copies were given \
+                 up here for lack of room, and they would be lost with its disk; receive them \
+                 there, and raise keep_size or make room here"
+            ),
             Self::Paused(pause) => {
                 write!(
                     f,
