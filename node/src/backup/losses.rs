@@ -38,6 +38,7 @@ pub(crate) fn report_losses(
             folder.path().join(LOG_FOLDER).display()
         );
         recovered.report(IncidentKind::DataLost, text);
+        recovered.note_restored();
     }
     if let Some(backup) = folder.read(RESTORED)? {
         let text = format!(
@@ -45,6 +46,7 @@ pub(crate) fn report_losses(
              and those settled after it come again"
         );
         recovered.report(IncidentKind::Rollback, text);
+        recovered.note_restored();
     }
     let present = [FIRST_START, RESTORED].into_iter().filter(|marker| folder.has(marker));
     Ok(Markers(present.map(|marker| folder.path().join(marker)).collect()))

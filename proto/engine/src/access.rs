@@ -159,6 +159,7 @@ impl Token<'_> {
             }
             Command::BeginUpload { to, .. }
             | Command::AwaitDelivery { to, .. }
+            | Command::AwaitFinished { to, .. }
             | Command::AwaitDeliveryAt { to, .. } => self.permits_destination(to),
             Command::ShowOutgoing(outgoing) => self.permits(Right::Look, outgoing.queue.as_ref()),
             Command::Take(take) => self.permits(Right::Receive, Some(&take.queue.queue.name)),
@@ -179,12 +180,16 @@ impl Token<'_> {
             | Command::ListPeers
             | Command::PeerReport
             | Command::ListGroups => self.permits(Right::Look, None),
-            Command::Trace(_) if !self.0.rights.receive => self.permits(Right::Receive, None),
+            Command::Trace(_) | Command::Locate(_) if !self.0.rights.receive => {
+                self.permits(Right::Receive, None)
+            }
             // These are checked item by item.
             Command::ListQueues
             | Command::ListOutgoing
             | Command::OutgoingReport
             | Command::Trace(_)
+            | Command::Locate(_)
+            | Command::ListKept
             | Command::ReadBody(_)
             | Command::Renew { .. } => Ok(()),
             // These concern only the caller itself.

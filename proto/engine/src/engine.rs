@@ -15,6 +15,7 @@ use crate::io::{Capability, ClientId, Config, Input, LinkId, Now, Output};
 use crate::links::{Links, ReceivedParcel, RoutedFrame};
 use crate::ops::bulk::BulkJobs;
 use crate::ops::commit::{self, Committer, Renewal};
+use crate::ops::finish_waits::FinishWaits;
 use crate::ops::manage::Manager;
 use crate::ops::outgoing::{self, AwaitDelivery};
 use crate::ops::peers;
@@ -50,6 +51,7 @@ pub struct Engine {
     links: Links,
     remote_calls: RemoteCalls,
     bulk_jobs: BulkJobs,
+    finish_waits: FinishWaits,
     timers: Timers,
     status: Status,
 }
@@ -84,6 +86,7 @@ impl Engine {
             receivers: Receivers::start(cx.state()),
             links,
             bulk_jobs: BulkJobs::default(),
+            finish_waits: FinishWaits::default(),
             timers: Timers::start(&mut cx),
             status: Status::default(),
             cx,
@@ -174,6 +177,11 @@ impl Engine {
         self.links.link_has(link, capability)
     }
 
+    /// Whether the start of this run is on disk.
+    pub fn start_is_synced(&self) -> bool {
+        self.cx.storage.start_is_synced()
+    }
+
     /// Panics if any part's state is inconsistent. This walks all state, so only tests call it.
     pub fn check_invariants(&self) {
         let state = self.cx.state();
@@ -229,6 +237,8 @@ impl Engine {
             )?,
             Task::Inbox(link) => self.process_inbox(*link)?,
             Task::WaitingLanes => receivers.answer_waiting(cx)?,
+            Task::FinishReports => receivers.send_reports(cx),
+            Task::FinishWait(asker) => self.finish_waits.advance(*asker, cx)?,
             Task::Offer { link, lane } => receivers.answer_offer(*link, *lane, cx)?,
             Task::LinkCredit => links.give_credit(cx),
             Task::Liveness(link) => {
@@ -294,6 +304,8 @@ impl Engine {
                 Some(_) => senders.on_visible(backlog, cx),
                 None => queues.on_visible(backlog, from, below, cx),
             },
+            StorageEvent::Finished(inflow) => receivers.on_finished(inflow, cx),
+            StorageEvent::Shrunk(backlog) if cx.state().is_kept(backlog) => {}
             StorageEvent::Shrunk(backlog) => {
                 match cx.state().lane_key(backlog) {
                     Some(_) => senders.on_shrunk(backlog, cx),
@@ -332,6 +344,8 @@ impl Engine {
                 senders.on_offer_answered(link, lane, round, answer, cx);
             }
             RoutedFrame::Withdraw { lane } => receivers.on_withdraw(link, lane, cx),
+            RoutedFrame::ReceiverNote(note) => senders.on_receiver_note(link, note, cx),
+            RoutedFrame::SenderNote(note) => receivers.on_sender_note(link, note, cx),
             RoutedFrame::Part(part) => {
                 let limit = match part.lane() {
                     Some(lane) => receivers.parcel_limit(link, lane),
@@ -412,6 +426,7 @@ impl Engine {
         }
         self.queues.on_client_disconnected(client, &mut self.cx);
         self.senders.on_client_closed(client);
+        self.finish_waits.on_client_closed(client);
     }
 
     fn serve_client(&mut self, client: ClientId) -> Step<()> {
@@ -455,6 +470,7 @@ impl Engine {
             links,
             remote_calls,
             bulk_jobs,
+            finish_waits,
             status,
             ..
         } = self;
@@ -507,6 +523,9 @@ impl Engine {
             Command::DropUpload(upload) => {
                 uploads.end(client.id, *upload, cx);
                 cx.env.reply(asker, Ok(Reply::Done));
+            }
+            Command::AwaitFinished { to, ids, wait } => {
+                finish_waits.begin(asker, to, ids, *wait, cx)?
             }
             Command::OpenSession => sessions::open(asker, &client.caller, cx),
             Command::CloseSession(session) => sessions::close(asker, *session, cx),

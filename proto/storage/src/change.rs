@@ -7,12 +7,12 @@ use waypost_api::{
 
 use crate::backlog::{Entry, Place};
 use crate::body::BodyId;
-use crate::ids::{BacklogId, Epoch, LookupKey, Sender};
+use crate::ids::{BacklogId, Epoch, InflowId, LookupKey, Origin, Sender};
 use crate::io::Span;
 use crate::units::{ClockShift, Position, TimerTime};
 use crate::values::{
-    DelayStart, LinkTerms, LogTime, LookupRecord, Mark, OrderedGrant, PartialBody, PeerRecord,
-    Progress,
+    CopyStep, DelayStart, InflowKey, LinkTerms, LogTime, LookupRecord, Mark, OrderedGrant,
+    PartialBody, PeerRecord, Progress, Reporting,
 };
 
 /// One change of durable state. `format::Record` is its stored form.
@@ -53,6 +53,8 @@ pub enum Change {
         shift: ClockShift,
         /// On a lane, the position at which their transaction begins.
         unit: Option<Position>,
+        /// The origin of the first message, if they have any. The others follow without gaps.
+        origin: Option<Origin>,
     },
     /// Adds an entry, or replaces the one at its position. A move is a `Remove` and a `Put`.
     Put {
@@ -241,6 +243,51 @@ pub enum Change {
         /// The terms of both ends.
         terms: LinkTerms,
     },
+    /// Something becomes of the messages that a lane has delivered, in a range of positions.
+    Copies {
+        /// The lane, which must have a backlog for its copies.
+        lane: BacklogId,
+        /// What becomes of them.
+        step: CopyStep,
+        /// The first position.
+        first: Position,
+        /// The last position.
+        last: Position,
+    },
+    /// Replaces what is known about the reports of a lane's receiver.
+    Reporting {
+        /// The lane, which must have a backlog for its copies.
+        lane: BacklogId,
+        /// What is known now.
+        receiver: Reporting,
+    },
+    /// A batch follows whose entries have origins.
+    Arrival {
+        /// The number of their inflow.
+        inflow: InflowId,
+        /// Where they come from.
+        key: InflowKey,
+        /// The last position of the batch before, by which a repair notices that one is lost.
+        previous: Option<Position>,
+        /// The last position of this batch.
+        through: Position,
+    },
+    /// A sender has heard of the gaps of an inflow, and has put its copies back on the lane.
+    GapsFilled(InflowKey),
+    /// A sender will send nothing again that lies below a position on its lane.
+    Confirmed {
+        /// The lane, and the epoch in which the position lies.
+        key: InflowKey,
+        /// The position.
+        below: Position,
+    },
+    /// The store has been put back to an earlier state. All that it holds is possibly doubled.
+    Restored {
+        /// Names the store from now on.
+        life: Epoch,
+    },
+    /// Idempotency keys that were used until now may be missing.
+    KeysLost,
 }
 
 /// How a checkpoint's state is encoded.

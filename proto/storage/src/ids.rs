@@ -1,5 +1,7 @@
 //! The identifiers that stored values use to refer to each other.
 
+use std::num::NonZeroU32;
+
 use serde::{Deserialize, Serialize};
 use waypost_api::wire;
 use xxhash_rust::xxh3::xxh3_128;
@@ -26,6 +28,28 @@ pub struct Sender(pub u32);
 impl Sender {
     /// This machine.
     pub const LOCAL: Self = Self(0);
+}
+
+/// This node's number for one epoch of one of another machine's lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct InflowId(pub NonZeroU32);
+
+/// Where a message lay on its sender's lane. The sender keeps a copy under that position until it
+/// hears that the message is finished. This layout is stored, and never changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The lane and its epoch.
+    pub inflow: InflowId,
+    /// The position on that lane.
+    pub position: Position,
+}
+
+impl Origin {
+    /// The origin of the message `steps` later on the lane.
+    #[must_use]
+    pub fn plus(self, steps: u64) -> Self {
+        Self { position: self.position.saturating_add(steps), ..self }
+    }
 }
 
 /// The hash under which a look-up record is stored.

@@ -38,7 +38,7 @@ mod units;
 mod values;
 
 pub use body::{BodyId, BodyRef, Content};
-pub use ids::Epoch;
+pub use ids::{Epoch, InflowId, Origin};
 pub use parts::bodies::{PARTIAL_BODY_LIFETIME, WriteProgress};
 pub use parts::env::StorageConfig;
 pub use parts::event::StorageEvent;

@@ -35,6 +35,7 @@ pub struct Recovered {
     pub(crate) body_files: BTreeMap<BodyId, u64>,
     /// The log contradicts itself, so its counts of references cannot be trusted.
     pub(crate) is_inconsistent: bool,
+    pub(crate) is_restored: bool,
 }
 
 /// The checkpoint that a start rests on.
@@ -76,6 +77,12 @@ impl Recovered {
             .copied()
             .filter(|id| !self.is_inconsistent && is_orphan(id))
             .collect()
+    }
+
+    /// Tells the node that its store was put back from a copy, or lost and made anew. The node then
+    /// flags all that may be doubled.
+    pub fn note_restored(&mut self) {
+        self.is_restored = true;
     }
 
     /// Has the node record an incident as it starts.
@@ -143,6 +150,7 @@ impl Recovery {
             anchored,
             body_files: BTreeMap::new(),
             is_inconsistent: self.audit.first().is_some(),
+            is_restored: false,
         }
     }
 }

@@ -61,6 +61,7 @@ impl Bench {
             from,
             shift,
             unit: None,
+            origin: None,
         });
         first
     }

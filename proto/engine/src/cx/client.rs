@@ -7,7 +7,7 @@ use waypost_api::Caller;
 use crate::io::ClientId;
 
 /// Identifies one request, so that it can be answered later.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Asker {
     pub(crate) client: ClientId,
     /// The client's own number for the request.

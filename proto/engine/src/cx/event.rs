@@ -28,7 +28,7 @@ pub(crate) enum Event {
     /// The link that [`Event::LinkUp`] announced has closed.
     LinkDown { peer: MachineName, link: LinkId },
 
-    /// An outgoing lane has messages for a peer to which there is no link.
+    /// An outgoing lane has messages, waiting or unfinished, for a peer to which there is no link.
     LinkNeeded { peer: MachineName, lane: BacklogId },
     /// An outgoing lane may have a batch to send.
     LaneReady { link: LinkId, lane: BacklogId },

@@ -85,6 +85,7 @@ fn storage_config(env: &mut Env) -> StorageConfig {
     StorageConfig {
         tuning: env.config.tuning,
         max_store_bytes: env.config.max_store_bytes,
+        keep_bytes: env.config.keep_bytes,
         seed: env.rng.u64(..),
     }
 }

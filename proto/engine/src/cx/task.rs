@@ -3,6 +3,7 @@
 use waypost_api::{MachineName, QueuePath};
 use waypost_storage::backlog::BacklogId;
 
+use super::client::Asker;
 use crate::io::{ClientId, LinkId};
 
 /// A piece of work, to be run now or at a set time. A task carries no data: it looks at the current
@@ -29,6 +30,10 @@ pub(crate) enum Task {
     Offer { link: LinkId, lane: u32 },
     /// Answer the clients that wait for their messages to be delivered.
     Watchers,
+    /// Tell other machines which of their messages are finished.
+    FinishReports,
+    /// Go on with a client's wait until its messages are finished.
+    FinishWait(Asker),
     /// Process the complete parcels that a link has received.
     Inbox(LinkId),
     /// Give the next busy links more flow-control credit.

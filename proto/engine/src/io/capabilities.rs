@@ -13,6 +13,8 @@ pub enum Capability {
     Terms = 2,
     /// Large messages and transactions travel as files ahead of their batch, and resume after a break.
     Transfers = 3,
+    /// A receiver reports which messages it has finished with, and their sender keeps copies until then.
+    Kept = 4,
     /// A link with a long round trip may have more than 8 MiB of parts in flight.
     WideWindow = 7,
 }
@@ -30,6 +32,7 @@ impl Capabilities {
         .with(Capability::TransitTime)
         .with(Capability::Terms)
         .with(Capability::Transfers)
+        .with(Capability::Kept)
         .with(Capability::WideWindow);
 
     /// This set with `capability` added.

@@ -49,6 +49,9 @@ pub struct Config {
     pub max_store_bytes: Option<u64>,
     /// The limit for all messages that wait for any one machine.
     pub max_outgoing_bytes: Option<u64>,
+    /// The limit for the copies of messages that their receivers have not finished with, `keep_size`.
+    /// With 0, none are kept.
+    pub keep_bytes: u64,
     /// How long an idempotency key is remembered.
     pub key_window: Period,
     /// Sizes that only tests change.
@@ -85,6 +88,7 @@ impl Config {
             max_message_bytes: limits::MESSAGE_BYTES,
             max_store_bytes: None,
             max_outgoing_bytes: None,
+            keep_bytes: limits::KEEP_BYTES,
             key_window: Period::seconds(86_400),
             tuning: Tuning::default(),
         }

@@ -16,6 +16,7 @@ use super::network::Network;
 use super::terms;
 use crate::cx::{Cx, Event, Task};
 use crate::io::{LinkId, TunnelId};
+use crate::wire::kept::{ReceiverNote, SenderNote};
 use crate::wire::link::{Answer, Frame, Need};
 use crate::wire::transfer::OfferAnswer;
 
@@ -35,6 +36,10 @@ pub(crate) enum RoutedFrame {
     OfferAnswered { lane: BacklogId, round: u32, answer: OfferAnswer },
     /// For `Receivers`: the peer gives up a transfer.
     Withdraw { lane: u32 },
+    /// For `Senders`: the peer has finished with messages, or has lost some.
+    ReceiverNote(ReceiverNote),
+    /// For `Receivers`: the peer has acted on such a note.
+    SenderNote(SenderNote),
     /// To be handed back, with the size limit that its lane or the remote calls allow.
     Part(Part),
 }
@@ -143,6 +148,8 @@ pub(super) fn receive(
             return Ok(Some(RoutedFrame::OfferAnswered { lane: BacklogId(lane), round, answer }));
         }
         (Frame::Withdraw { lane }, _) => return Ok(Some(RoutedFrame::Withdraw { lane })),
+        (Frame::ReceiverNote(note), _) => return Ok(Some(RoutedFrame::ReceiverNote(note))),
+        (Frame::SenderNote(note), _) => return Ok(Some(RoutedFrame::SenderNote(note))),
         (Frame::Reopen { lane, round }, _) => {
             return Ok(Some(RoutedFrame::Reopen { lane: BacklogId(lane), round }));
         }

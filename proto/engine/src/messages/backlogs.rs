@@ -58,7 +58,8 @@ fn open_lane(key: LaneKey, cx: &mut Cx) -> BacklogId {
     }
 }
 
-fn create_backlog(place: Place, cx: &mut Cx) -> BacklogId {
+/// Makes an empty backlog.
+pub(crate) fn create_backlog(place: Place, cx: &mut Cx) -> BacklogId {
     let backlog = BacklogId(cx.state().next_backlog);
     cx.storage.record(Change::BacklogOpened { backlog, place });
     backlog

@@ -9,7 +9,7 @@ use waypost_storage::io::Span;
 use waypost_storage::record::Change;
 use waypost_storage::record::envelope::Envelope;
 use waypost_storage::state::Sender;
-use waypost_storage::{ClockShift, Position};
+use waypost_storage::{ClockShift, Origin, Position};
 
 use crate::cx::Cx;
 
@@ -22,12 +22,14 @@ pub(crate) struct StoredEnvelope<'a> {
     pub(crate) from: Sender,
     /// Turns the timers in the envelope into readings of this node's timer clock.
     pub(crate) shift: ClockShift,
+    /// Set if the sender keeps a copy until it hears that the message is finished.
+    pub(crate) origin: Option<Origin>,
 }
 
 impl<'a> StoredEnvelope<'a> {
     /// A message that counts as this machine's own.
     pub(crate) fn local(envelope: &'a Envelope, span: Span) -> Self {
-        Self { envelope, span, from: Sender::LOCAL, shift: ClockShift::NONE }
+        Self { envelope, span, from: Sender::LOCAL, shift: ClockShift::NONE, origin: None }
     }
 
     pub(crate) fn priority(self) -> Priority {
@@ -36,7 +38,7 @@ impl<'a> StoredEnvelope<'a> {
 
     fn to_entry(self, stage: Stage, cx: &Cx) -> Entry {
         let entry = Entry::new(self.envelope, self.span.at, self.from, stage, self.shift);
-        Entry { arrived: cx.env.now.wall, ..entry }
+        Entry { arrived: cx.env.now.wall, origin: self.origin, ..entry }
     }
 }
 
@@ -49,15 +51,17 @@ pub(super) struct EnvelopeRange {
     pub(super) shift: ClockShift,
     /// On a lane: the position at which the transaction of these messages begins.
     pub(super) transaction_start: Option<Position>,
+    /// The origin of the first message. The others follow without gaps.
+    pub(super) origin: Option<Origin>,
 }
 
 /// Adds many messages with one small record, and returns the position of the first. This is the
 /// path that nearly all messages take.
 pub(super) fn enqueue_range(backlog: BacklogId, range: EnvelopeRange, cx: &mut Cx) -> Position {
-    let EnvelopeRange { span, priority, from, shift, transaction_start } = range;
+    let EnvelopeRange { span, priority, from, shift, transaction_start, origin } = range;
     let first = cx.state().backlogs[&backlog].next_position(priority);
     let unit = transaction_start;
-    cx.storage.record(Change::Add { backlog, first, messages: span, from, shift, unit });
+    cx.storage.record(Change::Add { backlog, first, messages: span, from, shift, unit, origin });
     first
 }
 

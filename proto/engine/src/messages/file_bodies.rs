@@ -7,8 +7,8 @@ use waypost_storage::backlog::{BacklogId, Entry, Place};
 use waypost_storage::io::BodySpan;
 use waypost_storage::{Position, Step};
 
-use crate::access;
 use crate::cx::Cx;
+use crate::{access, directory};
 
 /// What a take or a peek does with a body that lies in a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,6 +60,7 @@ pub(crate) fn read_range(caller: &Caller, range: BodyRange, cx: &mut Cx) -> Step
     let queue = match &cx.state().backlogs.get(&backlog).ok_or_else(is_gone)?.place {
         Place::Queue(path) => &path.name,
         Place::Lane(key) => &key.queue,
+        Place::Kept(lane) => &directory::lane_key(*lane, cx.state()).queue,
     };
     access::may_receive(caller, queue, cx)?;
     let entry = cx.storage.entry(backlog, Position(cursor.position))?;

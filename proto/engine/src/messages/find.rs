@@ -52,6 +52,7 @@ pub(crate) fn peek(
         files,
         skip_leased,
         is_listing,
+        sees_unsynced: false,
         after,
         found,
         unread: Vec::new(),
@@ -96,6 +97,21 @@ pub(crate) fn locate(
     backlogs: Option<&[BacklogId]>,
     cx: &mut Cx,
 ) -> Step<Vec<Delivery>> {
+    find_copies(id, backlogs, false, cx)
+}
+
+/// Like [`locate`] on the whole node, with the copies that are not on disk yet. So it does not miss
+/// a message that has just been moved.
+pub(crate) fn locate_recorded(id: MessageId, cx: &mut Cx) -> Step<Vec<Delivery>> {
+    find_copies(id, None, true, cx)
+}
+
+fn find_copies(
+    id: MessageId,
+    backlogs: Option<&[BacklogId]>,
+    sees_unsynced: bool,
+    cx: &mut Cx,
+) -> Step<Vec<Delivery>> {
     let only = match backlogs {
         Some([only]) => Some(*only),
         _ => None,
@@ -109,6 +125,7 @@ pub(crate) fn locate(
         unread: Vec::new(),
         skip_leased: false,
         is_listing: false,
+        sees_unsynced,
         after: &mut None,
         // An operator's action must find every copy even when memory is short. There are no bodies.
         found: DeliveryBatch::new(u32::MAX, Memory::Ample),
@@ -133,6 +150,7 @@ struct Search<'a> {
     skip_leased: bool,
     /// Whether the search is likely to read many messages in a row.
     is_listing: bool,
+    sees_unsynced: bool,
     /// The search starts behind this message.
     after: &'a mut Option<Cursor>,
     found: DeliveryBatch,
@@ -175,7 +193,7 @@ impl Search<'_> {
         let backlog = &reader.state.backlogs[&id];
         let correlation = self.filter.correlation();
         for entry in backlog.pages[&key].entries_from(*from) {
-            if self.found.is_full() || !backlog.is_visible(entry.position) {
+            if self.found.is_full() || !(self.sees_unsynced || backlog.is_visible(entry.position)) {
                 break;
             }
             if self.skip_leased && entry.leased || !self.filter.may_match(entry, correlation) {

@@ -47,7 +47,7 @@ pub(crate) fn journal(queue: QueueName, entry: Entry, history: Option<Span>, cx:
         ..Extra::default()
     };
     let extra = (extra != Extra::default()).then(|| Box::new(extra));
-    let copy = Entry { arrived: cx.env.now.wall, unit_offset: 0, extra, ..entry };
+    let copy = Entry { arrived: cx.env.now.wall, unit_offset: 0, origin: None, extra, ..entry };
     let journal = open_queue(QueuePath { name: queue, subqueue: Some(Subqueue::journal()) }, cx);
     append_entry(journal, Priority::default(), copy, cx);
     cx.env.schedule.now(Task::Journal(journal));

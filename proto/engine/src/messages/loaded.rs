@@ -55,7 +55,7 @@ pub(crate) fn load(backlog: BacklogId, entry: Entry, cx: &mut Cx) -> Step<Loaded
     let mut reader = cx.storage.reader();
     // Both reads are requested before either is waited for, so that they share one disk round.
     let envelope = entry.extra().watched.then(|| reader.envelope(&entry));
-    let history = reader.history(&entry);
+    let history = reader.history(backlog, &entry);
     let message =
         envelope.transpose()?.map(|(envelope, bytes)| (envelope.id, envelope.into_message(&bytes)));
     let history = history?.map(|history| *history).unwrap_or_default();

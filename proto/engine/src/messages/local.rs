@@ -61,8 +61,14 @@ pub(crate) fn store_local(
             *starts.entry(backlog).or_insert(cx.state().backlogs[&backlog].next_position(priority))
         });
         let from = Sender::LOCAL;
-        let range =
-            EnvelopeRange { span, priority, from, shift: ClockShift::NONE, transaction_start };
+        let range = EnvelopeRange {
+            span,
+            priority,
+            from,
+            shift: ClockShift::NONE,
+            transaction_start,
+            origin: None,
+        };
         let placement = Placement { backlog, first: enqueue_range(backlog, range, cx) };
         if !is_lane {
             report_arrivals(messages, target, placement, cx);

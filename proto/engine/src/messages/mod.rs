@@ -29,18 +29,19 @@ pub(crate) use admission::{
     Allowances, LARGEST_TRANSACTION_BYTES, Room, admit_forwarded, admit_move, check_body_size,
     check_upload_size, credit,
 };
-pub(crate) use backlogs::{Timing, change_progress, open_queue, open_target};
+pub(crate) use backlogs::{Timing, change_progress, create_backlog, open_queue, open_target};
 pub(crate) use delivery_batch::DeliveryBatch;
 pub(crate) use enqueue::{StoredEnvelope, append_entry, enqueue};
 pub(crate) use file_bodies::{FileBodies, read_range};
-pub(crate) use find::{locate, pages_matching, peek};
-pub(crate) use forwarded::{Origin, sender_number, store_forwarded};
+pub(crate) use find::{locate, locate_recorded, pages_matching, peek};
+pub(crate) use forwarded::{BatchSource, Numbered, sender_number, store_forwarded};
 pub(crate) use journals::{journal, journal_sent, trim_journal, trim_journals};
 pub(crate) use loaded::{ENTRY_CHANGE_BYTES, LoadedMessage, load, load_to_move};
 pub(crate) use local::{TransactionStarts, store_local};
 pub(crate) use matching::Matching;
 pub(crate) use moves::{
-    Outcome, amend, dead_letter, discard, give_up_outgoing, move_to, remove, take_out,
+    Outcome, amend, dead_letter, discard, flag_as_doubled, give_up_outgoing, move_to, remove,
+    take_out,
 };
 pub(crate) use receipts::report_fate;
 pub(crate) use size::stored_bytes;

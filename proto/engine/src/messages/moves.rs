@@ -32,6 +32,14 @@ pub(crate) fn amend(message: LoadedMessage, cx: &mut Cx) {
     cx.storage.record(Change::Put { backlog: message.backlog, entry });
 }
 
+/// Flags one entry, whose page must be loaded, as possibly doubled.
+pub(crate) fn flag_as_doubled(backlog: BacklogId, position: Position, cx: &mut Cx) {
+    let entry = cx.state().backlogs[&backlog].entry(position);
+    let mut entry = entry.expect("only a message that is there is flagged").clone();
+    entry.extra_mut().doubled = true;
+    cx.storage.record(Change::Put { backlog, entry });
+}
+
 /// Removes one entry, whose page must be loaded. Nobody is told.
 pub(crate) fn remove(backlog: BacklogId, position: Position, cx: &mut Cx) {
     cx.storage.record(Change::Remove { backlog, first: position, last: position });
@@ -42,6 +50,9 @@ pub(crate) fn remove(backlog: BacklogId, position: Position, cx: &mut Cx) {
 #[must_use = "the message is lost unless its entry is put into another backlog"]
 pub(crate) fn take_out(message: LoadedMessage, cx: &mut Cx) -> Entry {
     let mut entry = with_history(message.entry, &message.history, cx);
+    if cx.state().is_flagged(message.backlog, &entry) {
+        entry.extra_mut().doubled = true;
+    }
     remove(message.backlog, entry.position, cx);
     entry.unit_offset = 0;
     if let Some(extra) = &mut entry.extra {
@@ -63,7 +74,10 @@ pub(crate) fn move_to(
     change: impl FnOnce(&mut Extra),
     cx: &mut Cx,
 ) {
+    let from = cx.state().backlogs[&message.backlog].path();
+    let stays_in_queue = from.is_some_and(|from| from.name == to.name);
     let mut entry = take_out(message, cx);
+    entry.origin = entry.origin.filter(|_| stays_in_queue);
     let extra = entry.extra_mut();
     extra.moves = extra.moves.saturating_add(1);
     change(extra);
@@ -127,6 +141,8 @@ pub(crate) fn dead_letter(mut message: LoadedMessage, class: Class, why: &str, c
         dead_letter_queue(chosen_queue, entry.size(), cx)
     };
     entry.mark_dead();
+    // A returning dead letter is finished only once its sender has stored it.
+    entry.origin = entry.origin.filter(|_| returns_to_sender);
     append_entry(backlog, priority, entry, cx);
 }
 
@@ -134,6 +150,7 @@ pub(crate) fn dead_letter(mut message: LoadedMessage, class: Class, why: &str, c
 fn note_destination(history: &mut History, place: &Place, state: &State) {
     match place {
         Place::Lane(key) => history.destination = Some(key.address()),
+        Place::Kept(_) => unreachable!("a kept copy never becomes a dead letter"),
         // A copy in the source journal already names its destination, which has had the message.
         Place::Queue(path) if path.name.is_system() => history.possibly_doubled = true,
         Place::Queue(path) => {

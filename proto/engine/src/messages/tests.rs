@@ -11,7 +11,7 @@ use waypost_storage::record::envelope::{self, Envelope};
 use waypost_storage::state::Sender;
 use waypost_storage::{ClockShift, Epoch, LogOffset, Now, Recovery, TimerTime};
 
-use super::{Origin, Room, admit_forwarded, admit_move, check_body_size, store_forwarded};
+use super::{BatchSource, Room, admit_forwarded, admit_move, check_body_size, store_forwarded};
 use crate::cx::Cx;
 use crate::io::Config;
 use crate::wire::link::{Answer, Need};
@@ -57,7 +57,7 @@ fn forward(to: &QueueName, messages: &[Message], histories: &[(u32, History)], c
         envelope::seal(&mut bytes, id, cx.env.now.wall, TimerTime(CLOCK.0 - 1000), message);
         envelopes.push(Envelope::open(&bytes[start..]).expect("an envelope"));
     }
-    let origin = Origin { peer: &shop(), shift: ClockShift::NONE };
+    let origin = BatchSource { peer: &shop(), shift: ClockShift::NONE, numbered: None };
     store_forwarded(origin, to, &bytes, &envelopes, histories, cx);
 }
 

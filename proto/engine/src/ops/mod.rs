@@ -2,6 +2,7 @@
 
 pub(crate) mod bulk;
 pub(crate) mod commit;
+pub(crate) mod finish_waits;
 pub(crate) mod manage;
 pub(crate) mod outgoing;
 pub(crate) mod peers;

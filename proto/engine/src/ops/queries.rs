@@ -1,6 +1,6 @@
 //! The commands that only look: listings, the status, traces and pings.
 
-use waypost_api::{Caller, Command, LaneState, Pong, QueueName, Reply, Source};
+use waypost_api::{Caller, Command, LaneState, Pong, QueueName, Reply, Source, Whereabouts};
 use waypost_storage::Step;
 
 use super::status::Status;
@@ -57,8 +57,14 @@ impl Inspector<'_> {
                 Reply::OutgoingReport(outgoing::list(caller, senders, links, cx))
             }
             Command::Trace(id) => {
-                Reply::Trace(trace::trace(caller, *id, queues, senders, links, cx)?)
+                let mut found = trace::trace(caller, *id, queues, senders, links, cx)?;
+                found.retain(|(_, whereabouts)| *whereabouts != Whereabouts::Stored);
+                Reply::Trace(found.into_iter().map(|(sighting, _)| sighting).collect())
             }
+            Command::Locate(id) => {
+                Reply::Located(trace::trace(caller, *id, queues, senders, links, cx)?)
+            }
+            Command::ListKept => Reply::Kept(outgoing::list_kept(caller, cx)),
             Command::ListPeers => Reply::Peers(peers::list(links, cx)),
             Command::PeerReport => Reply::PeerReport(peers::report(links, cx)),
             Command::ListGroups => Reply::Groups(directory::list_groups(cx.state())),

@@ -47,6 +47,7 @@ impl Status {
         let mut outgoing = 0;
         for backlog in state.backlogs.values() {
             match backlog.path() {
+                None if backlog.kept_for().is_some() => {}
                 None => outgoing += backlog.count,
                 Some(path)
                     if path.name.is_system() || backlog.is_subqueue(&Subqueue::journal()) => {}
@@ -93,6 +94,7 @@ impl Status {
         problems.extend(queues.problems(cx));
         problems.extend(outgoing::problems(senders, links, cx));
         problems.extend(receivers.problems());
+        problems.extend(outgoing::unprotected(cx));
         problems
     }
 }

@@ -178,6 +178,7 @@ fn expire(
             let why = format!("its time ran out in {path} on {here} before it was received");
             messages::dead_letter(message, Class::ReceiveTimeout, &why, cx);
         }
+        Place::Kept(_) => unreachable!("a kept copy has no timers"),
     }
     Ok(())
 }

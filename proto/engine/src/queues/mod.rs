@@ -199,6 +199,13 @@ impl Queues {
         settle_cost::bytes_completed_by(settles, &self.leases, cx.state())
     }
 
+    /// Whether any of `settles` is for a message that is flagged as possibly doubled.
+    pub(crate) fn settles_flagged(&self, settles: &[Settle]) -> bool {
+        let messages = settles.iter().filter_map(|settle| self.leases.find(settle.lease));
+        let mut details = messages.filter_map(|(_, message)| message.details.as_ref());
+        details.any(|details| details.history.possibly_doubled)
+    }
+
     /// Carries out validated `settles`, except the refused ones and those of unknown leases. Of two
     /// settles for one lease, the first counts.
     pub(crate) fn settle(&mut self, settles: &[Settle], refused: &[(LeaseId, Error)], cx: &mut Cx) {

@@ -4,15 +4,16 @@ use std::borrow::Cow;
 
 use waypost_api::wire::malformed;
 use waypost_api::{History, LaneState, MachineName, QueueName, limits};
+use waypost_storage::record::Change;
 use waypost_storage::record::envelope::Envelope;
-use waypost_storage::state::{Mark, Sender, State};
+use waypost_storage::state::{InflowKey, Mark, Sender, State};
 use waypost_storage::{ClockShift, Epoch, Few, Purpose, Stall, Step};
 
 use super::partials::{self, Unverified};
 use super::transfer::{Resumable, Transfer};
-use super::{delays, envelopes, marks};
+use super::{delays, envelopes, marks, numbering};
 use crate::cx::Cx;
-use crate::messages::{self, Origin, Room};
+use crate::messages::{self, BatchSource, Numbered, Room};
 use crate::wire::link::{Answer, Batch, Frame, Need, UNANNOUNCED_BYTES};
 use crate::wire::transfer::Offer;
 
@@ -72,6 +73,8 @@ pub(super) struct LaneReceiver {
     /// The latest answer that the sender was given.
     told: Option<Answer>,
     large_units: LargeUnits,
+    /// The sender keeps copies, and is told which messages are finished.
+    is_reported: bool,
     /// The transfer that the round's next batch ends.
     transfer: Option<Box<Transfer>>,
     /// Whether the lane may have partial files, of this round or of an earlier one.
@@ -79,11 +82,12 @@ pub(super) struct LaneReceiver {
 }
 
 impl LaneReceiver {
-    pub(super) fn new(request: OpenRequest, large_units: LargeUnits) -> Self {
+    pub(super) fn new(request: OpenRequest, large_units: LargeUnits, peer_keeps: bool) -> Self {
         let OpenRequest { lane, round, queue, epochs, need } = request;
         Self {
             lane,
             round,
+            is_reported: peer_keeps && !queue.is_system(),
             queue,
             need,
             epochs_to_find: epochs,
@@ -101,6 +105,11 @@ impl LaneReceiver {
 
     pub(super) fn round(&self) -> u32 {
         self.round
+    }
+
+    /// The marks for a full report, if the lane gets reports and has had no answer yet.
+    pub(super) fn marks_to_report(&self) -> Option<Few<Mark>> {
+        (self.is_reported && self.told.is_none()).then(|| self.opening_marks.clone())
     }
 
     pub(super) fn has_announced(&self) -> bool {
@@ -279,14 +288,23 @@ impl LaneReceiver {
             return Ok(BatchIs::TurnedDown);
         }
         let Contents { bytes, envelopes, histories, .. } = contents;
+        let stretches = self.is_reported.then(|| numbering::stretches_of(batch, envelopes.len()));
+        let stretches = stretches.transpose()?;
 
         // Nothing from here on may stall or fail. A log frame is sealed only between calls, so the
         // messages and the mark reach the disk together.
         if !self.queue.is_system() {
             shift = delays::keep_delays_in_order(from, self.lane, &envelopes, shift, cx);
         }
-        let origin = Origin { peer, shift };
-        messages::store_forwarded(origin, &self.queue, bytes, &envelopes, histories, cx);
+        let numbered = stretches.as_deref().map(|stretches| {
+            let key = InflowKey { from, lane: self.lane, epoch: batch.mark.epoch };
+            let inflow = cx.state().inflows.id_for(key);
+            let (previous, through) = (batch.previous, batch.mark.position);
+            cx.storage.record(Change::Arrival { inflow, key, previous, through });
+            Numbered { inflow, stretches }
+        });
+        let source = BatchSource { peer, shift, numbered };
+        messages::store_forwarded(source, &self.queue, bytes, &envelopes, histories, cx);
         marks::record(from, self.lane, batch.mark, cx);
         cx.env.totals.arrived += envelopes.len() as u64;
         self.need = Need::default();

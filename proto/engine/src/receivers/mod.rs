@@ -10,13 +10,16 @@
 //!   deletes its messages on the word of the first two, so they must never run ahead of the disk.
 //!
 //! A large unit's files come ahead of its batch, as a [`transfer`]. They change none of these rules.
+//! Nor do the [`reports`] of what is finished, on whose word a sender drops its copies.
 
 mod delays;
 mod envelopes;
 mod lane;
 mod marks;
+mod numbering;
 mod partials;
 mod promises;
+mod reports;
 mod setbacks;
 mod transfer;
 mod waiting;
@@ -28,17 +31,19 @@ use waypost_api::wire::malformed;
 use waypost_api::{Error, ErrorCode, LaneState, MachineName, Period, Problem, QueueName};
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::State;
-use waypost_storage::{ClockShift, Map, Stall, Step};
+use waypost_storage::{ClockShift, InflowId, Map, Stall, Step};
 
 pub(crate) use lane::OpenRequest;
 use lane::{BatchIs, LaneReceiver, LargeUnits};
 use partials::Unverified;
 use promises::Promises;
+use reports::{Opening, Reports};
 use setbacks::Setbacks;
 use waiting::{Awaited, InboundId, WaitingLanes};
 
 use crate::cx::{Cx, Event, Task};
 use crate::io::{Capabilities, Capability, LinkId};
+use crate::wire::kept::SenderNote;
 use crate::wire::link::{Answer, Batch, Frame, widening};
 use crate::wire::transfer::{Offer, OfferAnswer};
 use crate::{directory, messages};
@@ -57,6 +62,7 @@ struct InboundLink {
     large_units: LargeUnits,
     /// Zero until it has been measured.
     round_trip: Period,
+    keeps_copies: bool,
     lanes: Map<u32, LaneReceiver>,
 }
 
@@ -74,6 +80,7 @@ pub(crate) struct Receivers {
     loads: Promises,
     setbacks: Setbacks,
     unverified: Unverified,
+    reports: Reports,
 }
 
 impl Receivers {
@@ -93,15 +100,12 @@ impl Receivers {
         } else {
             LargeUnits::Whole
         };
-        self.links.insert(
-            link,
-            InboundLink {
-                peer: peer.clone(),
-                large_units,
-                round_trip: Period(0),
-                lanes: Map::default(),
-            },
-        );
+        let keeps_copies = capabilities.contains(Capability::Kept);
+        if keeps_copies {
+            self.reports.add_link(peer.clone(), link);
+        }
+        let (peer, round_trip, lanes) = (peer.clone(), Period(0), Map::default());
+        self.links.insert(link, InboundLink { peer, large_units, round_trip, keeps_copies, lanes });
     }
 
     /// Notes the link's round trip, which decides how much credit its lanes get.
@@ -114,6 +118,7 @@ impl Receivers {
     /// Closes the link's lanes.
     pub(crate) fn on_link_down(&mut self, link: LinkId, cx: &mut Cx) {
         let inbound = self.links.swap_remove(&link).expect("only a link that is up goes down");
+        self.reports.remove_link(&inbound.peer);
         for (lane, mut receiver) in inbound.lanes {
             if let Some(transfer) = receiver.transfer() {
                 transfer.suspend(cx);
@@ -137,7 +142,8 @@ impl Receivers {
             let text = format!("over {LANES_PER_LINK} lanes are open");
             return Err(Error::new(ErrorCode::Protocol, text));
         }
-        inbound.lanes.insert(id.lane, LaneReceiver::new(request, inbound.large_units));
+        let receiver = LaneReceiver::new(request, inbound.large_units, inbound.keeps_copies);
+        inbound.lanes.insert(id.lane, receiver);
         self.waiting.make_due(id);
         if self.answer(id, cx).is_err() {
             // The lane is still due, and the task can wait for the disk.
@@ -305,6 +311,23 @@ impl Receivers {
         }
     }
 
+    /// Handles `Frame::SenderNote`.
+    pub(crate) fn on_sender_note(&self, link: LinkId, note: SenderNote, cx: &mut Cx) {
+        if let Some(inbound) = self.links.get(&link) {
+            reports::on_sender_note(&inbound.peer, note, cx);
+        }
+    }
+
+    /// Messages of the inflow may have been finished.
+    pub(crate) fn on_finished(&mut self, inflow: InflowId, cx: &mut Cx) {
+        self.reports.on_finished(inflow, cx);
+    }
+
+    /// Runs `Task::FinishReports`.
+    pub(crate) fn send_reports(&mut self, cx: &mut Cx) {
+        self.reports.send_due(cx);
+    }
+
     /// Deletes the files of an open lane's transfer, which starts again after a pause.
     fn fail_transfer(&mut self, id: InboundId, failure: &Error, cx: &mut Cx) {
         let InboundLink { peer, lanes, .. } = &self.links[&id.link];
@@ -410,8 +433,14 @@ impl Receivers {
             Answer::Wait { .. } => self.waiting.wait_for(id, Awaited::Room),
             Answer::Go { .. } | Answer::Never { .. } => self.waiting.remove(id),
         }
-        if let Some(frame) = receiver.tell(answer) {
-            cx.storage.after_sync(Event::Frame { link: id.link, frame });
+        match (receiver.marks_to_report(), receiver.tell(answer)) {
+            (_, None) => {}
+            (None, Some(frame)) => cx.storage.after_sync(Event::Frame { link: id.link, frame }),
+            (Some(marks), Some(frame)) => {
+                let opening =
+                    Opening { peer, lane: id.lane, round: receiver.round(), marks: &marks };
+                self.reports.send_opened(opening, frame, cx);
+            }
         }
         Ok(())
     }

@@ -1,15 +1,15 @@
 //! Removing the messages that the receiver has stored. This is the only place where a message
-//! leaves its lane as delivered.
+//! leaves its lane as delivered. It may stay as a [`kept`] copy.
 
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
 use waypost_api::Timestamp;
 use waypost_storage::backlog::BacklogId;
-use waypost_storage::record::Change;
 use waypost_storage::state::{Mark, Progress};
-use waypost_storage::{Position, Step};
+use waypost_storage::{Epoch, Position, Step};
 
+use super::kept;
 use crate::cx::Cx;
 use crate::{directory, messages};
 
@@ -57,18 +57,22 @@ impl Acked {
     /// Records the receiver's mark, which covers the messages from `first` on. A later mark that is
     /// lower then shows that the receiver has lost data.
     ///
-    /// Also forgets the epochs that lie wholly before the lane's messages. An epoch with a message
-    /// left must stay, since only its mark can say whether that message has arrived.
+    /// Also forgets the earlier epochs that have no message left, on the lane or unfinished. Only an
+    /// epoch's mark can say whether such a message has arrived, or is lost.
     pub(super) fn record_mark(&self, mark: Mark, first: Position, cx: &mut Cx) {
-        let first_page = cx.state().backlogs[&self.lane].pages.keys().next();
+        let state = cx.state();
+        let first_page = state.backlogs[&self.lane].pages.keys().next();
         let held_from = first_page.map_or(first, |key| first.min(*key));
+        let earlier = state.progress[&self.lane]
+            .ranges()
+            .take_while(|(epoch, range)| *epoch != mark.epoch && range.end <= held_from);
+        let finished: Vec<Epoch> = earlier
+            .filter(|(_, range)| !kept::needs_epoch(self.lane, range, state))
+            .map(|(epoch, _)| epoch)
+            .collect();
         let update = |progress: &mut Progress| {
             progress.acked = Some((mark.epoch, mark.position));
-            let finished_epochs = progress
-                .ranges()
-                .take_while(|(epoch, range)| *epoch != mark.epoch && range.end <= held_from)
-                .count();
-            progress.epochs.drain(..finished_epochs);
+            progress.epochs.retain(|(epoch, _)| !finished.contains(epoch));
         };
         messages::change_progress(self.lane, update, cx);
     }
@@ -97,19 +101,26 @@ impl Acked {
         let mut count = 0;
         let mut last = None;
         let mut to_journal = Vec::new();
+        // A message that is larger than `keep_size` would push out all other copies, and then itself.
+        let mut fits = None;
         for entry in entries.take_while(|entry| entry.position <= *range.end()) {
+            let this_fits = entry.size() <= cx.env.config.keep_bytes;
+            if *fits.get_or_insert(this_fits) != this_fits {
+                break;
+            }
             count += 1;
             last = Some(entry.position);
             if entry.extra().journal {
                 to_journal.push(entry.position);
             }
         }
-        let Some(last) = last else { return Ok(None) };
+        let Some((last, fits)) = last.zip(fits) else { return Ok(None) };
+        let leaving = kept::leave_lane(lane, first..=last, count, fits, cx)?;
         for position in to_journal {
             let destination = directory::lane_key(lane, cx.state()).address();
             messages::journal_sent(lane, position, destination, cx);
         }
-        cx.storage.record(Change::Remove { backlog: lane, first, last });
+        cx.storage.record(leaving);
         cx.env.totals.forwarded += count;
         self.delivered_total += count;
         self.last_progress = Some(cx.env.now.wall);

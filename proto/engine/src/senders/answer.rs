@@ -7,12 +7,12 @@ use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::MaybeSent;
 
 use super::lane::{LaneSender, Phase, Refusal};
-use super::marks::{self, Reconciled};
-use super::outcome;
+use super::marks::Reconciled;
 use super::peer_links::PeerLinks;
 use super::unit::Unit;
 use super::watchers::Watchers;
 use super::window::Window;
+use super::{kept, outcome};
 use crate::cx::Cx;
 use crate::wire::link::Answer;
 use crate::{directory, messages};
@@ -27,15 +27,21 @@ pub(super) fn follow(
 ) -> Step<()> {
     let Phase::Answered(round, marks, answer) = sender.phase() else { return Ok(()) };
     let lane = sender.id();
-    let announced = round.announced;
+    let (link, announced) = (round.link, round.announced);
+    // Dead letters and receipts on their way back are not kept.
+    let life =
+        links.life(link).filter(|_| !directory::lane_key(lane, cx.state()).queue.is_system());
     let marks = marks.clone();
     let answer = answer.clone();
-    if marks::reconcile(lane, &marks, sender.acked_mut(), cx)? == Reconciled::Renumbered {
+    if sender.reconcile(link, life, &marks, cx)? == Reconciled::Renumbered {
         sender.end_round(links, cx);
         return Ok(());
     }
     match answer {
         Answer::Go { credit, largest_body } => {
+            if let Some(life) = life {
+                kept::begin_keeping(lane, life, cx);
+            }
             sender.start_flowing(Window::new(credit, largest_body, marks.into()), cx);
             watchers.wake(&mut cx.env);
         }

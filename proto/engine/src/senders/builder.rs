@@ -10,10 +10,12 @@ use waypost_storage::state::{Mark, State};
 use waypost_storage::{Stall, Step};
 
 use super::messages_reader::MessagesReader;
+use super::numbering::Numbering;
 use super::plan::PlannedBatch;
 use super::receipt_routes::ReceiptRoutes;
 use super::window::InFlight;
 use crate::cx::Cx;
+use crate::wire::kept::Stretch;
 use crate::wire::packing::Packer;
 
 /// What a batch carries of its messages.
@@ -36,6 +38,7 @@ pub(super) struct BatchBuilder {
     messages: MessagesReader,
     envelopes: Pieces,
     packer: Option<Packer>,
+    numbering: Option<Numbering>,
 }
 
 /// A batch that has been read.
@@ -45,10 +48,16 @@ pub(super) struct Built {
     pub(super) histories: Vec<(u32, History)>,
     pub(super) envelopes: Pieces,
     pub(super) is_packed: bool,
+    pub(super) stretches: Vec<Stretch>,
 }
 
 impl BatchBuilder {
-    pub(super) fn new(lane: BacklogId, planned: PlannedBatch, cargo: Cargo) -> Self {
+    pub(super) fn new(
+        lane: BacklogId,
+        planned: PlannedBatch,
+        cargo: Cargo,
+        numbering: Option<Numbering>,
+    ) -> Self {
         let PlannedBatch { units, epoch } = planned;
         let mark = Mark { epoch, position: units.last, id_digest: units.last_id_digest };
         let count = if cargo == Cargo::Nothing { 0 } else { units.count };
@@ -59,6 +68,7 @@ impl BatchBuilder {
             messages: MessagesReader::new(lane, units.first),
             envelopes: Pieces::with_room_for(count as usize, bytes as usize),
             packer: Packer::for_batch(count, units.need.bytes),
+            numbering,
         }
     }
 
@@ -68,10 +78,13 @@ impl BatchBuilder {
 
     /// Reads on to the end of the batch. A refusal means that the next message is damaged.
     pub(super) fn read(&mut self, routes: &mut ReceiptRoutes, cx: &mut Cx) -> Step<()> {
+        let last = self.batch.mark.position;
+        if let Some(numbering) = &mut self.numbering {
+            numbering.list_through(last, cx)?;
+        }
         if self.cargo == Cargo::Nothing {
             return Ok(());
         }
-        let last = self.batch.mark.position;
         // The body file of the message at which the reading has stopped, once it has been read.
         let mut body: Option<Bytes> = None;
         loop {
@@ -116,9 +129,10 @@ impl BatchBuilder {
     }
 
     pub(super) fn finish(self) -> Built {
-        let Self { batch, mut messages, envelopes, packer, .. } = self;
+        let Self { batch, mut messages, envelopes, packer, numbering, .. } = self;
         let histories = messages.take_histories();
-        Built { batch, histories, envelopes, is_packed: packer.is_some() }
+        let stretches = numbering.map_or_else(Vec::new, |it| it.finish(batch.mark.position));
+        Built { batch, histories, envelopes, is_packed: packer.is_some(), stretches }
     }
 }
 

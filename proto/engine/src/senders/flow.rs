@@ -7,13 +7,14 @@ use waypost_storage::backlog::BacklogId;
 use waypost_storage::{LogOffset, Stall, Step};
 
 use super::builder::{BatchBuilder, Built, Cargo};
+use super::numbering::Numbering;
 use super::plan::PlannedBatch;
 use super::receipt_routes::ReceiptRoutes;
 use super::survey::EnvelopesGo;
 use super::transfer::Transfer;
 use super::window::{InFlight, Window};
 use crate::cx::Cx;
-use crate::wire::link::{BATCH_OVERHEAD_BYTES, Batch, Parcel};
+use crate::wire::link::{BATCH_OVERHEAD_BYTES, Batch};
 
 /// Invariant: the batch in the making is claimed in the window, and follows all batches in flight.
 /// While there is a transfer, no batch is in the making.
@@ -68,7 +69,12 @@ impl Flow {
 
     /// Claims the batch's messages, which ends their transfer if they had one.
     /// [`Self::finish_batch`] reads them.
-    pub(super) fn begin_batch(&mut self, lane: BacklogId, planned: PlannedBatch) {
+    pub(super) fn begin_batch(
+        &mut self,
+        lane: BacklogId,
+        planned: PlannedBatch,
+        numbering: Option<Numbering>,
+    ) {
         assert!(!self.is_building(), "a lane makes one batch at a time");
         let cargo = self.transfer.take().map_or(Cargo::Whole, |transfer| {
             assert!(transfer.is_sent() && transfer.batch() == planned, "a batch follows its files");
@@ -77,7 +83,7 @@ impl Flow {
                 EnvelopesGo::Staged => Cargo::Nothing,
             }
         });
-        let builder = BatchBuilder::new(lane, planned, cargo);
+        let builder = BatchBuilder::new(lane, planned, cargo, numbering);
         self.window.claim(builder.batch());
         self.building = Some(builder);
     }
@@ -108,7 +114,7 @@ impl Flow {
             }
         }
         assert!(self.may_send(cx.storage.synced()), "no batch leaves before the log allows for it");
-        let Built { batch, histories, mut envelopes, is_packed } = builder.finish();
+        let Built { batch, histories, mut envelopes, is_packed, stretches } = builder.finish();
         let header = Batch {
             round,
             previous: self.window.send(batch),
@@ -116,9 +122,10 @@ impl Flow {
             clock: cx.storage.clock(),
             histories,
             is_packed,
+            stretches,
         };
         let mut parcel = Pieces::with_room_for(1, BATCH_OVERHEAD_BYTES + envelopes.remaining());
-        wire::put(parcel.end(), &Parcel::Batch(header));
+        wire::put(parcel.end(), &header.into_parcel());
         parcel.take_from(&mut envelopes, usize::MAX);
         Ok(Some(parcel))
     }

@@ -15,11 +15,14 @@ use waypost_api::wire::Pieces;
 use waypost_api::{Error, LaneState, Period, Timestamp, TransferProgress, WaitReason};
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::{Mark, MaybeSent, State};
-use waypost_storage::{LogOffset, Position, Stall, SteadyTime, Step};
+use waypost_storage::{Epoch, LogOffset, Position, Stall, SteadyTime, Step};
 
 use super::acked::Acked;
 use super::coalesce::{Coalescer, Traffic};
 use super::flow::Flow;
+use super::kept::{self, FinishedRanges, Gaps};
+use super::marks::{self, Reconciled};
+use super::numbering::Numbering;
 use super::offered::Offered;
 use super::peer_links::PeerLinks;
 use super::plan::{self, Bounds, Plan};
@@ -131,6 +134,12 @@ pub(super) struct LaneSender {
     latest_round: u32,
     /// Outlives the round, since an ack stays true when the link fails.
     acked: Acked,
+    /// Outlives the round, since a report stays true too.
+    finished: FinishedRanges,
+    /// What the receiver has told ahead of this round's answer.
+    gaps: Gaps,
+    /// The link on which the receiver's marks were last checked.
+    compared_on: Option<LinkId>,
     /// Outlives the round, since the receiver's partial files do.
     offered: Option<Box<Offered>>,
     /// The messages below this position were on their way when a round ended.
@@ -151,6 +160,9 @@ impl LaneSender {
             phase: Phase::CLOSED,
             latest_round: 0,
             acked: Acked::new(id),
+            finished: FinishedRanges::default(),
+            gaps: Gaps::default(),
+            compared_on: None,
             offered: None,
             cut_off_below: Position::MIN,
             coalescer: Coalescer::default(),
@@ -177,6 +189,44 @@ impl LaneSender {
         &mut self.acked
     }
 
+    pub(super) fn finished_mut(&mut self) -> &mut FinishedRanges {
+        &mut self.finished
+    }
+
+    /// Keeps the gaps that the receiver tells ahead of its answer.
+    pub(super) fn on_gaps(&mut self, epoch: Epoch, ranges: Vec<(Position, Position)>) {
+        if let Phase::Opening(_) = self.phase {
+            self.gaps.set(epoch, ranges);
+        }
+    }
+
+    /// Checks the `marks` of the receiver on `link`, whose store has the life `life`, and brings the
+    /// lane in step with them. Safe to repeat after a wait.
+    pub(super) fn reconcile(
+        &mut self,
+        link: LinkId,
+        life: Option<Epoch>,
+        marks: &[Mark],
+        cx: &mut Cx,
+    ) -> Step<Reconciled> {
+        let lane = self.id;
+        if marks::reconcile(lane, marks, life, &mut self.acked, cx)? == Reconciled::Renumbered {
+            return Ok(Reconciled::Renumbered);
+        }
+        // Reports come first, so that nothing that is known to be finished is sent again.
+        self.finished.remove_copies(lane, cx)?;
+        kept::drop_if_renamed(lane, cx)?;
+        kept::recall(lane, marks, &self.gaps, life.map(|_| link), cx)?;
+        kept::note_receiver(lane, life, cx);
+        self.gaps = Gaps::default();
+        self.compared_on = Some(link);
+        Ok(Reconciled::InStep)
+    }
+
+    pub(super) fn is_compared_on(&self, link: LinkId) -> bool {
+        self.compared_on == Some(link)
+    }
+
     /// Ends the current round, if any, and asks the receiver for its marks. An `announced` unit
     /// comes with the room to ask for.
     pub(super) fn open(
@@ -188,6 +238,7 @@ impl LaneSender {
     ) {
         self.end_round(links, cx);
         let (announced, need) = announced.unzip();
+        self.gaps = Gaps::default();
         self.latest_round = self.latest_round.wrapping_add(1);
         self.phase = Phase::Opening(Round { link, number: self.latest_round, announced });
         let state = cx.state();
@@ -307,7 +358,12 @@ impl LaneSender {
             }
             Plan::Send(batch) => {
                 round.announced = None;
-                flow.begin_batch(self.id, batch);
+                let numbering = Numbering::if_needed(self.id, &batch.units);
+                flow.begin_batch(
+                    self.id,
+                    batch,
+                    numbering.filter(|_| links.has(link, Capability::Kept)),
+                );
                 wake_siblings(self.id, cx);
             }
         }

@@ -45,6 +45,14 @@ impl Lanes {
         directory::wants_to_send(lane, state) && !self.get(lane).is_some_and(LaneSender::is_held)
     }
 
+    /// Whether the lane needs a round on `link`: to send, or to find out whether the receiver still
+    /// has the messages that it has not finished with.
+    pub(super) fn needs_round(&self, lane: BacklogId, link: LinkId, state: &State) -> bool {
+        self.may_start_batch(lane, state)
+            || state.has_unfinished(lane)
+                && !self.get(lane).is_some_and(|it| it.is_compared_on(link))
+    }
+
     /// Whether the lane may start a batch, and no other lane to its queue must send first.
     pub(super) fn is_next_to_send(&self, lane: BacklogId, state: &State) -> bool {
         self.may_start_batch(lane, state) && self.lane_ahead(lane, state).is_none()

@@ -8,7 +8,7 @@
 //! | the acked one, or at a message that may have been sent | at most an ack was lost | the messages up to it have arrived |
 //! | past the end of an earlier epoch, or at an unsent message | this node was rolled back | the messages up to it have arrived |
 //! | past the end of the running epoch, or at another message | this node forked | all are renumbered, and flagged as possibly doubled |
-//! | behind what was acked, or missing | the receiver lost data | the remaining messages are sent |
+//! | behind what was acked, or missing | the receiver lost data | the remaining messages are sent, behind the copies that [`kept`](super::kept) puts back |
 //!
 //! [`classify`] decides between the first three rows for each epoch's mark. The last row concerns
 //! the whole lane and can hold besides the first two, so [`find_loss`] decides it separately.
@@ -17,7 +17,8 @@ use std::ops::Range;
 
 use waypost_api::IncidentKind;
 use waypost_storage::backlog::BacklogId;
-use waypost_storage::state::{Mark, MaybeSent, Progress, State};
+use waypost_storage::record::Change;
+use waypost_storage::state::{CopyStep, Mark, MaybeSent, Progress, Reporting, State};
 use waypost_storage::{Epoch, Position, Step};
 
 use super::acked::Acked;
@@ -52,8 +53,14 @@ fn classify(mark: Mark, known: &Known<'_>) -> MarkIs {
     let Known { progress, epoch_range, lane_end, held_digest } = *known;
     let is_acked = progress.acked == Some((mark.epoch, mark.position));
     let is_past_end = mark.position >= epoch_range.end.min(lane_end);
-    let is_at_unsent = held_digest.is_some() && !progress.maybe_sent.contains(mark.position);
-    let is_ahead = !is_acked && (is_past_end || is_at_unsent);
+    // An epoch stays known for as long as it has unfinished messages, and is checked in each round.
+    let is_outdated = progress
+        .acked
+        .is_some_and(|(epoch, position)| epoch != mark.epoch && position >= epoch_range.end);
+    let may_be_sent =
+        progress.maybe_sent.contains(mark.position) || mark.position < progress.doubled_below;
+    let is_at_unsent = held_digest.is_some() && !may_be_sent;
+    let is_ahead = !is_acked && (is_past_end && !is_outdated || is_at_unsent);
     let has_forked = match held_digest {
         // An equal digest is no fork even if this run never sent the message: a clone may have.
         Some(digest) => digest != mark.id_digest,
@@ -75,6 +82,19 @@ struct Loss {
     /// The sequence number from which messages may be lost.
     first_number: u64,
     last_acked: Position,
+}
+
+impl Loss {
+    /// The part that was delivered while the receiver did not report. For the rest there are copies,
+    /// or it is known exactly what is lost.
+    fn beyond_keeping(self, receiver: Reporting, marks: &[Mark]) -> Option<Self> {
+        if receiver.life.is_none() {
+            return Some(self);
+        }
+        let last_acked = self.last_acked.min(receiver.unreported_through?);
+        let first_number = marks.iter().map(|mark| mark.position.number() + 1).max().unwrap_or(1);
+        (first_number <= last_acked.number()).then_some(Self { first_number, last_acked })
+    }
 }
 
 fn find_loss(marks: &[Mark], progress: &Progress) -> Option<Loss> {
@@ -99,10 +119,12 @@ pub(super) enum Reconciled {
     Renumbered,
 }
 
-/// Removes the messages that `marks` show to have arrived. Safe to repeat after a wait.
+/// Removes the messages that `marks` show to have arrived. `life` is that of the receiver's store,
+/// if it reports. Safe to repeat after a wait.
 pub(super) fn reconcile(
     lane: BacklogId,
     marks: &[Mark],
+    life: Option<Epoch>,
     acked: &mut Acked,
     cx: &mut Cx,
 ) -> Step<Reconciled> {
@@ -132,15 +154,19 @@ pub(super) fn reconcile(
         arrived.push((mark, range.start..=mark.position.min(last_of_epoch)));
     }
 
-    if let Some(loss) = find_loss(marks, &progress) {
+    let loss = find_loss(marks, &progress);
+    let known = cx.state().keeping.get(&lane).map(|keeping| keeping.receiver).unwrap_or_default();
+    if loss.is_some() || known.life.is_some_and(|known| Some(known) != life) {
         let maybe_sent_below = match progress.maybe_sent {
             MaybeSent::Below(position) => position,
             MaybeSent::All => lane_end,
         };
-        report_loss(lane, loss, maybe_sent_below, cx);
+        if let Some(loss) = loss.and_then(|loss| loss.beyond_keeping(known, marks)) {
+            report_loss(lane, loss, maybe_sent_below, cx);
+        }
         // The receiver may have handed the unacked messages to a consumer before it lost them.
         let flag_unacked = |progress: &mut Progress| {
-            progress.acked = None;
+            progress.acked = progress.acked.filter(|_| loss.is_none());
             progress.doubled_below = progress.doubled_below.max(maybe_sent_below);
         };
         messages::change_progress(lane, flag_unacked, cx);
@@ -170,6 +196,11 @@ fn renumber(lane: BacklogId, lane_end: Position, cx: &mut Cx) {
         };
     };
     messages::change_progress(lane, start_over, cx);
+    // No report can cover the new epoch's unprotected messages. Its copies are sent again.
+    if cx.state().has_unfinished(lane) {
+        let (first, last) = (Position::MIN, lane_end);
+        cx.storage.record(Change::Copies { lane, step: CopyStep::Finish, first, last });
+    }
 }
 
 fn route(lane: BacklogId, state: &State) -> String {

@@ -56,7 +56,7 @@ impl MessagesReader {
                 }
                 // Both are requested before either can stall, so that one wait brings both.
                 let envelope = reader.sealed(entry);
-                let history = reader.history(entry);
+                let history = reader.history(lane, entry);
                 let envelope = envelope?;
                 let mut history = history?;
                 visit(entry, envelope)?;

@@ -23,7 +23,7 @@
 //! | 4 | The link asks for a batch. The lane picks whole transactions that fit its credit. | [`plan`] |
 //! | 5 | Their envelopes are read from the log. The batch leaves, and is in flight. | [`flow`] |
 //! | 6 | The receiver stores the batch with its mark, fsyncs, and acks with `Stored`. | `receivers` |
-//! | 7 | The sender removes the messages, with a lazy fsync. | [`acked`] |
+//! | 7 | The messages leave the lane, with a lazy fsync. Copies stay until they are finished. | [`acked`], [`kept`] |
 //!
 //! Nothing is ever sent twice within a round. Any failure ends the round, and step 2 of the next one
 //! finds out how far the receiver got:
@@ -45,10 +45,12 @@ mod answer;
 mod builder;
 mod coalesce;
 mod flow;
+mod kept;
 mod lane;
 mod lanes;
 mod marks;
 mod messages_reader;
+mod numbering;
 mod offered;
 mod opening;
 mod outcome;
@@ -66,7 +68,7 @@ mod watchers;
 mod window;
 
 use waypost_api::wire::Pieces;
-use waypost_api::{Class, Error, MachineName, WaitReason};
+use waypost_api::{Class, Error, MachineName, Period, WaitReason};
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::{Mark, State};
 use waypost_storage::{Position, Stall, Step};
@@ -80,12 +82,16 @@ use receipt_routes::ReceiptRoutes;
 use wake::{wake, wake_siblings};
 pub(crate) use watchers::{Goal, Until, Watcher, Watchers};
 
-use crate::cx::{Cx, Event};
+use crate::cx::{Cx, Event, Task};
 use crate::directory;
 use crate::io::{Capabilities, ClientId, LinkId};
 use crate::messages::LoadedMessage;
+use crate::wire::kept::ReceiverNote;
 use crate::wire::link::{Answer, BatchLimit};
 use crate::wire::transfer::OfferAnswer;
+
+/// How long reported copies stay after their index could not be read.
+const PAUSE_AFTER_FAILED_READ: Period = Period::seconds(2);
 
 /// All outgoing lanes. Nothing here survives a restart: what must, is in each lane's `Progress`.
 ///
@@ -100,10 +106,12 @@ pub(crate) struct Senders {
 }
 
 impl Senders {
-    /// Wakes the lanes that still hold messages from an earlier run.
+    /// Wakes the lanes that still hold messages from an earlier run, or have unfinished ones.
     pub(crate) fn start(&self, cx: &mut Cx) {
         let state = cx.storage.state();
-        for lane in state.progress.keys().filter(|lane| state.backlogs[*lane].count > 0) {
+        let has_work =
+            |lane: &&BacklogId| state.backlogs[*lane].count > 0 || state.has_unfinished(**lane);
+        for lane in state.progress.keys().filter(has_work) {
             wake(*lane, &mut cx.env);
         }
     }
@@ -202,6 +210,33 @@ impl Senders {
         }
     }
 
+    /// Handles `Frame::ReceiverNote`. Acting on it may need the disk, so the lane's task does that.
+    pub(crate) fn on_receiver_note(&mut self, link: LinkId, note: ReceiverNote, cx: &mut Cx) {
+        match note {
+            ReceiverNote::Life(life) => self.links.set_life(link, life),
+            ReceiverNote::Gaps { lane, round, epoch, ranges } => {
+                let lane = BacklogId(lane);
+                if let Some(sender) = self.lanes.in_round(link, lane, round)
+                    && cx.state().progress[&lane].epochs.iter().any(|(known, _)| *known == epoch)
+                {
+                    sender.on_gaps(epoch, ranges);
+                }
+            }
+            ReceiverNote::Finished { lane, epoch, ranges } => {
+                // After a wipe of this node, the number may be that of a lane to another machine.
+                let lane = BacklogId(lane);
+                if cx.state().keeping.contains_key(&lane) && self.link_of(lane, cx) == Some(link) {
+                    self.lanes.sender(lane).finished_mut().add(link, epoch, &ranges);
+                    wake(lane, &mut cx.env);
+                }
+            }
+        }
+    }
+
+    fn link_of(&self, lane: BacklogId, cx: &Cx) -> Option<LinkId> {
+        self.links.link_to(&directory::member(&directory::lane_key(lane, cx.state()).host, cx)?)
+    }
+
     /// Runs `Task::Lane`: takes whatever step the lane's state calls for. Never refuses.
     pub(crate) fn run_lane(&mut self, lane: BacklogId, cx: &mut Cx) -> Step<()> {
         if let Err(error) = Stall::split_refusal(self.advance(lane, cx))? {
@@ -212,16 +247,35 @@ impl Senders {
 
     fn advance(&mut self, lane: BacklogId, cx: &mut Cx) -> Step<()> {
         let sender = self.lanes.sender(lane);
-        if sender.keeps_backing_off(&mut cx.env) {
-            return Ok(());
+        let is_backing_off = sender.keeps_backing_off(&mut cx.env);
+        if !is_backing_off {
+            cx.with_lazy_sync(|cx| sender.acked_mut().remove_messages(cx))?;
+            answer::follow(sender, &mut self.links, &self.watchers, cx)?;
         }
-        cx.with_lazy_sync(|cx| sender.acked_mut().remove_messages(cx))?;
-        answer::follow(sender, &mut self.links, &self.watchers, cx)?;
+        // Copies never hold up the lane's messages, so it goes on while their pages are read.
+        let removed = if sender.acked().is_empty() {
+            Stall::split_refusal(sender.finished_mut().remove_copies(lane, cx))
+        } else {
+            Ok(Ok(()))
+        };
+        if let Ok(Err(_)) = removed {
+            cx.env.schedule.at(cx.env.now.steady + PAUSE_AFTER_FAILED_READ, Task::Lane(lane));
+        }
+        if !is_backing_off {
+            self.move_on(lane, cx)?;
+        }
+        removed.map(drop)
+    }
+
+    /// Ends, opens or feeds the lane's round.
+    fn move_on(&mut self, lane: BacklogId, cx: &mut Cx) -> Step<()> {
+        let sender = self.lanes.sender(lane);
         sender.withdraw_if_gone(&mut self.links, cx)?;
         if self.round_is_outdated(lane, cx)? {
             self.lanes.sender(lane).end_round(&mut self.links, cx);
         }
-        if !self.lanes.may_start_batch(lane, cx.state()) {
+        let may_start_batch = self.lanes.may_start_batch(lane, cx.state());
+        if !may_start_batch && !cx.state().has_unfinished(lane) {
             return Ok(());
         }
         let host = &directory::lane_key(lane, cx.state()).host;
@@ -230,11 +284,12 @@ impl Senders {
             cx.env.emit(Event::LinkNeeded { peer, lane });
             return Ok(());
         };
+        let needs_round = self.lanes.needs_round(lane, link, cx.state());
         match self.lanes.sender(lane).phase() {
-            Phase::Closed { .. } => {
+            Phase::Closed { .. } if needs_round => {
                 opening::ask_for_slot(lane, link, &mut self.lanes, &mut self.links, cx);
             }
-            Phase::Flowing(_, flow) if flow.may_send(cx.storage.synced()) => {
+            Phase::Flowing(_, flow) if may_start_batch && flow.may_send(cx.storage.synced()) => {
                 cx.env.emit(Event::LaneReady { link, lane });
             }
             _ => {}

@@ -59,7 +59,7 @@ pub(super) fn fill_slots(link: LinkId, lanes: &mut Lanes, links: &mut PeerLinks,
         let peer = directory::member(&directory::lane_key(lane, cx.state()).host, cx);
         if peer.is_some_and(|peer| links.link_to(&peer) == Some(link))
             && matches!(lanes.sender(lane).phase(), Phase::Closed { .. })
-            && lanes.may_start_batch(lane, cx.state())
+            && lanes.needs_round(lane, link, cx.state())
         {
             lanes.sender(lane).open(link, None, links, cx);
         }

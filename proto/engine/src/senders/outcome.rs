@@ -53,7 +53,9 @@ pub(super) fn give_up(
     cx: &mut Cx,
 ) {
     let progress = &cx.state().progress[&sender.id()];
-    let outcome = if may_have_arrived(message.entry.position, progress, Some(sender)) {
+    let outcome = if may_have_arrived(message.entry.position, progress, Some(sender))
+        || cx.state().is_flagged(message.backlog, &message.entry)
+    {
         Outcome::Unknown
     } else {
         Outcome::NotDelivered

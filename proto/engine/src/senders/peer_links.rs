@@ -1,8 +1,8 @@
 //! What the senders know about the links: which one leads to each peer, and its slots.
 
 use waypost_api::MachineName;
-use waypost_storage::Map;
 use waypost_storage::backlog::BacklogId;
+use waypost_storage::{Epoch, Map};
 
 use super::slots::Slots;
 use crate::cx::{Env, Event, Task};
@@ -17,6 +17,8 @@ pub(super) struct PeerLinks {
     by_peer: Map<MachineName, LinkId>,
     slots: Map<LinkId, Slots>,
     capabilities: Map<LinkId, Capabilities>,
+    /// The life of the store of each peer that has told it.
+    lives: Map<LinkId, Epoch>,
 }
 
 impl PeerLinks {
@@ -33,6 +35,7 @@ impl PeerLinks {
         assert_eq!(removed, Some(link), "only a link that is up goes down");
         let slots = self.slots.swap_remove(&link).expect("a link that is up has slots");
         self.capabilities.swap_remove(&link);
+        self.lives.swap_remove(&link);
         slots.open_lanes().collect()
     }
 
@@ -43,6 +46,17 @@ impl PeerLinks {
     /// Whether both ends of a link that is up have `capability`.
     pub(super) fn has(&self, link: LinkId, capability: Capability) -> bool {
         self.capabilities[&link].contains(capability)
+    }
+
+    pub(super) fn set_life(&mut self, link: LinkId, life: Epoch) {
+        if self.capabilities.get(&link).is_some_and(|both| both.contains(Capability::Kept)) {
+            self.lives.insert(link, life);
+        }
+    }
+
+    /// The life of the peer's store. `None` if the peer does not report what it has finished with.
+    pub(super) fn life(&self, link: LinkId) -> Option<Epoch> {
+        self.lives.get(&link).copied()
     }
 
     /// `None` if the link has gone down.

@@ -176,6 +176,7 @@ mod tests {
             count: 1,
             last_id_digest: 0,
             expires: TimerTime::MAX,
+            any_has_reached: false,
         }
     }
 

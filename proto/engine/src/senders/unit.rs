@@ -25,6 +25,8 @@ pub(super) struct Unit {
     pub(super) last_id_digest: u32,
     /// When the first of the messages expires, or the clock's maximum if none does.
     pub(super) expires: TimerTime,
+    /// Whether any of the messages has timers, and is sent again from its copy.
+    pub(super) any_has_reached: bool,
 }
 
 impl Unit {
@@ -40,6 +42,7 @@ impl Unit {
             count: 1,
             last_id_digest: entry.id_digest,
             expires: entry.extra().expires.unwrap_or(TimerTime::MAX),
+            any_has_reached: entry.extra().has_reached,
         }
     }
 
@@ -57,6 +60,7 @@ impl Unit {
             count: self.count + next.count,
             last_id_digest: next.last_id_digest,
             expires: self.expires.min(next.expires),
+            any_has_reached: self.any_has_reached || next.any_has_reached,
         }
     }
 

@@ -35,12 +35,8 @@ pub(crate) struct Goal {
 impl Goal {
     /// Whether all of the messages have left the lane, delivered or not.
     pub(crate) fn is_reached(&self, state: &State) -> bool {
-        let Some((key, page)) = state.backlogs[&self.lane].pages.first_key_value() else {
-            return true;
-        };
-        // A page's key is at or below its positions, so an unloaded page errs towards waiting.
-        let first_entry = page.loaded_entries().and_then(|entries| entries.front());
-        first_entry.map_or(*key, |entry| entry.position) >= self.end
+        // An unloaded page errs towards waiting.
+        state.backlogs[&self.lane].first_position().is_none_or(|first| first >= self.end)
     }
 }
 

@@ -12,6 +12,7 @@ use waypost_storage::{Epoch, Position, SteadyTime, TimerTime};
 
 use super::frozen::{self as format, As, Call};
 pub(crate) use super::need::Need;
+use super::kept::{ReceiverNote, SenderNote, Stretch};
 use super::transfer::{Offer, OfferAnswer};
 use crate::io::{Capabilities, Revocation, TunnelPiece};
 
@@ -140,6 +141,10 @@ pub(crate) enum Frame {
     },
     /// A sign of life that needs no answer. Needs the capability `Terms`.
     Heartbeat,
+    /// What a lane's receiver has finished with or lost. Needs the capability `Kept`.
+    ReceiverNote(ReceiverNote),
+    /// What a lane's sender has made of that. Needs the capability `Kept`.
+    SenderNote(SenderNote),
 }
 
 /// The steps by which a member replaces its invitation's key with its own.
@@ -230,6 +235,8 @@ pub(crate) enum Parcel {
         round: u32,
         offset: u64,
     },
+    /// A batch with its [`Batch::stretches`]. Needs the capability `Kept`.
+    NumberedBatch(Batch, Vec<Stretch>),
 }
 
 /// Whole transactions and single messages, stored together or not at all.
@@ -249,6 +256,20 @@ pub(crate) struct Batch {
     pub(crate) histories: Vec<(u32, History)>,
     /// The envelopes come as [`super::packing`] leaves them.
     pub(crate) is_packed: bool,
+    /// Where the messages lay on the lane. On a link with the capability `Kept`, an empty list means
+    /// one stretch that ends at the mark.
+    #[serde(skip)]
+    pub(crate) stretches: Vec<Stretch>,
+}
+
+impl Batch {
+    /// The parcel that carries the batch, with its stretches if it has any.
+    pub(crate) fn into_parcel(mut self) -> Parcel {
+        match std::mem::take(&mut self.stretches) {
+            none if none.is_empty() => Parcel::Batch(self),
+            stretches => Parcel::NumberedBatch(self, stretches),
+        }
+    }
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ pub mod compression;
 #[cfg(test)]
 mod fixtures;
 pub(crate) mod frozen;
+pub(crate) mod kept;
 pub(crate) mod link;
 mod need;
 pub(crate) mod packing;
@@ -20,6 +21,11 @@ pub const LINK_FRAME_BYTES: usize = 512 << 10;
 /// Whether a link's frame tells a sender that its messages are stored. Tests lose such frames.
 pub fn is_acknowledgment(frame: &[u8]) -> bool {
     matches!(decode(frame), Ok(link::Frame::Stored { .. }))
+}
+
+/// Whether a link's frame tells a sender that messages are finished. Tests count such frames.
+pub fn is_finish_report(frame: &[u8]) -> bool {
+    matches!(decode(frame), Ok(link::Frame::ReceiverNote(kept::ReceiverNote::Finished { .. })))
 }
 
 /// The low bits of a lease count the leases of one run of a node. The high bits are drawn at its start.

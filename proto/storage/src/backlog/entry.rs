@@ -4,7 +4,7 @@ use waypost_api::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::body::BodyRef;
-use crate::ids::Sender;
+use crate::ids::{Origin, Sender};
 use crate::io::Span;
 use crate::units::{Position, TimerTime};
 
@@ -30,6 +30,9 @@ pub struct Entry {
     pub group: u32,
     /// On a lane, how many positions earlier its transaction begins.
     pub unit_offset: u32,
+    /// Set while its sender waits to hear that it is finished. An entry that leaves its queue, other
+    /// than to return as a dead letter, must drop this.
+    pub origin: Option<Origin>,
     /// A consumer holds it. This is not stored.
     pub leased: bool,
     /// The fields that a plain message does without.
@@ -78,6 +81,11 @@ pub struct Extra {
     /// The file in which its body lies. Every copy of the entry must keep this, or the file is
     /// deleted too early.
     pub file: Option<BodyRef>,
+    /// It is possibly doubled, whatever its history says.
+    pub doubled: bool,
+    /// It has timers, and has been in its queue once. If it is sent again, its time to reach the
+    /// queue no longer counts.
+    pub has_reached: bool,
 }
 
 static NO_EXTRA: Extra = Extra {
@@ -99,6 +107,8 @@ static NO_EXTRA: Extra = Extra {
     faulted: false,
     copied_at: None,
     file: None,
+    doubled: false,
+    has_reached: false,
 };
 
 /// Which of a message's timers run where it is stored.
@@ -180,8 +190,9 @@ impl Entry {
         position: Position,
         arrived: Timestamp,
         unit: Option<Position>,
+        origin: Option<Origin>,
     ) -> Self {
         let unit_offset = unit.map_or(0, |start| position.0.wrapping_sub(start.0) as u32);
-        Self { position, arrived, unit_offset, ..self }
+        Self { position, arrived, unit_offset, origin, ..self }
     }
 }

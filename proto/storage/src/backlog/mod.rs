@@ -60,12 +60,17 @@ impl Backlog {
         }
     }
 
-    /// The queue or subqueue, or `None` for a lane.
+    /// The queue or subqueue, or `None` for a lane and for its copies.
     pub fn path(&self) -> Option<&QueuePath> {
         match &self.place {
             Place::Queue(path) => Some(path),
-            Place::Lane(_) => None,
+            Place::Lane(_) | Place::Kept(_) => None,
         }
+    }
+
+    /// The lane whose copies this backlog keeps, if it keeps any lane's.
+    pub fn kept_for(&self) -> Option<BacklogId> {
+        if let Place::Kept(lane) = self.place { Some(lane) } else { None }
     }
 
     /// Whether this is the subqueue `name` of any queue.
@@ -114,6 +119,12 @@ impl Backlog {
         self.pages.range(start..).map(|(key, page)| (*key, page))
     }
 
+    /// The keys of the pages that can hold any of `positions`.
+    pub fn pages_in(&self, positions: RangeInclusive<Position>) -> impl Iterator<Item = Position> {
+        let keys = self.pages_from(*positions.start()).map(|(key, _)| key);
+        keys.take_while(move |key| key <= positions.end())
+    }
+
     /// The entry at `position`, if there is one. Panics if the page that could hold it is not loaded.
     #[track_caller]
     pub fn entry(&self, position: Position) -> Option<&Entry> {
@@ -125,6 +136,13 @@ impl Backlog {
     pub fn loaded_entry(&self, position: Position) -> Option<&Entry> {
         let (_, page) = self.page_holding(position)?;
         page.loaded_entries()?.get(page.index_of(position).ok()?)
+    }
+
+    /// No entry has a lower position. It is the first entry's own if its page is loaded.
+    pub fn first_position(&self) -> Option<Position> {
+        let (key, page) = self.pages.first_key_value()?;
+        let first_entry = page.loaded_entries().and_then(|entries| entries.front());
+        Some(first_entry.map_or(*key, |entry| entry.position))
     }
 
     /// When the oldest of the messages at the head of each priority arrived.

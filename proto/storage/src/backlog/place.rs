@@ -2,6 +2,8 @@
 
 use waypost_api::{Address, Host, Priority, QueueName, QueuePath};
 
+use crate::ids::BacklogId;
+
 /// The queue or lane whose messages a backlog holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -9,6 +11,8 @@ pub enum Place {
     Queue(QueuePath),
     /// The outgoing messages of one priority for one queue on another machine.
     Lane(LaneKey),
+    /// Copies of the messages that this lane has delivered, and that are not finished.
+    Kept(BacklogId),
 }
 
 /// Where a lane leads.

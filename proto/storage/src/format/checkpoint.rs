@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use waypost_api::{Address, Host, MachineName, Period, QueueName, SessionId, Subqueue, Timestamp};
 
 use super::{
-    Backlog, Committed, DelayStart, Error, Incident, LinkTerms, Mark, PartialBody, PeerRecord,
-    Progress, QueueSettings, Span, Token, frozen,
+    Backlog, Committed, DelayStart, Error, Incident, Inflow, Keeping, LinkTerms, Mark, PartialBody,
+    PeerRecord, Progress, QueueSettings, Span, Token, frozen,
 };
 use crate::body::BodyId;
-use crate::ids::{BacklogId, Epoch, Sender};
-use crate::units::{LogOffset, TimerTime};
+use crate::ids::{BacklogId, Epoch, InflowId, Sender};
+use crate::units::{LogOffset, Position, TimerTime};
 use crate::{Few, io, values};
 
 /// One part of a checkpoint.
@@ -42,6 +42,11 @@ pub enum Section {
     BodyFile { id: BodyId, references: u64 },
     PartialBody(BodyId, PartialBody),
     Terms(MachineName, LinkTerms),
+    Keeping(BacklogId, Keeping),
+    Inflow(InflowId, Inflow),
+    Confirmed(Sender, u32, Epoch, Position),
+    Lineage { life: Epoch, keys_lost_at: Option<TimerTime> },
+    Revived(BacklogId, [Position; 8]),
 }
 
 frozen! {

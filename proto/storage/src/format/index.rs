@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::convert::Frozen;
 use crate::backlog::{self, Extra};
 use crate::body::{BodyId, BodyRef, Content};
-use crate::ids::{Epoch, Sender};
+use crate::ids::{BacklogId, Epoch, Sender};
 use crate::units::{LogOffset, Position, TimerTime};
 use crate::{Few, frozen, io, values};
 use serde::{Deserialize, Serialize};
@@ -30,7 +30,7 @@ frozen! {
 }
 
 frozen! {
-    enum Place for backlog::Place { Queue(path: QueuePath), Lane(key: LaneKey) }
+    enum Place for backlog::Place { Queue(path: QueuePath), Lane(key: LaneKey), Kept(lane: BacklogId) }
 }
 
 frozen! {
@@ -81,7 +81,7 @@ frozen! {
         unit_offset: u32,
         extra: Option<Attributes>,
     }
-    defaults { leased }
+    defaults { origin, leased }
 }
 
 /// The fields of an entry's [`Extra`] that are set, so that a new field is a new variant.
@@ -108,6 +108,8 @@ enum Attribute {
     CopiedAt(TimerTime),
     MayRequeue,
     File(BodyRef),
+    Doubled,
+    HasReached,
 }
 
 impl Attributes {
@@ -131,6 +133,8 @@ impl Attributes {
             faulted,
             copied_at,
             file,
+            doubled,
+            has_reached,
         } = *extra;
         let attributes = [
             history.map(|span| Attribute::History(Span::freeze(&span))),
@@ -151,6 +155,8 @@ impl Attributes {
             faulted.then_some(Attribute::Faulted),
             copied_at.map(Attribute::CopiedAt),
             file.map(Attribute::File),
+            doubled.then_some(Attribute::Doubled),
+            has_reached.then_some(Attribute::HasReached),
         ];
         Self(attributes.into_iter().flatten().collect())
     }
@@ -185,6 +191,8 @@ impl Frozen for Attributes {
                 Attribute::Faulted => extra.faulted = true,
                 Attribute::CopiedAt(clock) => extra.copied_at = Some(clock),
                 Attribute::File(file) => extra.file = Some(file),
+                Attribute::Doubled => extra.doubled = true,
+                Attribute::HasReached => extra.has_reached = true,
             }
         }
         extra

@@ -4,12 +4,14 @@ use serde::{Deserialize, Serialize};
 use waypost_api::{Address, Host, MachineName, QueueName, SessionId, TokenHash};
 
 use super::{
-    Committed, DelayStart, Entry, Error, Frozen, Incident, LinkTerms, LogTime, LookupRecord, Mark,
-    OrderedGrant, PartialBody, PeerRecord, Place, Progress, QueueSettings, Span, Token, migration,
+    Committed, CopyStep, DelayStart, Entry, Error, Frozen, Incident, InflowKey, LinkTerms, LogTime,
+    LookupRecord, Mark, OrderedGrant, PartialBody, PeerRecord, Place, Progress, QueueSettings,
+    Reporting, Span, Token, migration,
 };
+use crate::backlog;
 use crate::body::BodyId;
 use crate::change::{Change, CheckpointLayout};
-use crate::ids::{BacklogId, Epoch, LookupKey, Sender};
+use crate::ids::{BacklogId, Epoch, InflowId, LookupKey, Origin, Sender};
 use crate::units::{ClockShift, Position, TimerTime};
 
 /// [`Change`] says what each variant means. Those named `Format1` are read, and never written.
@@ -53,6 +55,15 @@ pub enum Record {
     OrderedLeasesEnded(u64, u32),
     PartialBody(BodyId, Option<PartialBody>),
     Terms(MachineName, LinkTerms),
+    AddWithOrigin(BacklogId, Position, Span, Sender, ClockShift, Option<Position>, Origin),
+    PutWithOrigin(BacklogId, Entry, Origin),
+    Copies(BacklogId, CopyStep, Position, Position),
+    Reporting(BacklogId, Reporting),
+    Arrival(InflowId, InflowKey, Option<Position>, Position),
+    GapsFilled(InflowKey),
+    Confirmed(InflowKey, Position),
+    Restored(Epoch),
+    KeysLost,
 }
 
 fn freeze<F: Frozen>(live: &F::Live) -> F {
@@ -71,10 +82,28 @@ impl Frozen for Record {
             }
             Change::Time(time) => Self::Time(freeze(time)),
             Change::Started { name, epoch } => Self::Started(name.clone(), *epoch),
-            Change::Add { backlog, first, messages, from, shift, unit } => {
-                Self::Add(*backlog, *first, freeze(messages), *from, *shift, *unit)
+            &Change::Add { backlog, first, ref messages, from, shift, unit, origin } => {
+                let span = freeze(messages);
+                match origin {
+                    None => Self::Add(backlog, first, span, from, shift, unit),
+                    Some(at) => Self::AddWithOrigin(backlog, first, span, from, shift, unit, at),
+                }
             }
-            Change::Put { backlog, entry } => Self::Put(*backlog, freeze(entry)),
+            Change::Put { backlog, entry } => match entry.origin {
+                None => Self::Put(*backlog, freeze(entry)),
+                Some(origin) => Self::PutWithOrigin(*backlog, freeze(entry), origin),
+            },
+            Change::Copies { lane, step, first, last } => {
+                Self::Copies(*lane, freeze(step), *first, *last)
+            }
+            Change::Reporting { lane, receiver } => Self::Reporting(*lane, freeze(receiver)),
+            Change::Arrival { inflow, key, previous, through } => {
+                Self::Arrival(*inflow, freeze(key), *previous, *through)
+            }
+            Change::GapsFilled(key) => Self::GapsFilled(freeze(key)),
+            Change::Confirmed { key, below } => Self::Confirmed(freeze(key), *below),
+            Change::Restored { life } => Self::Restored(*life),
+            Change::KeysLost => Self::KeysLost,
             Change::Remove { backlog, first, last } => Self::Remove(*backlog, *first, *last),
             Change::BacklogOpened { backlog, place } => {
                 Self::BacklogOpened(*backlog, freeze(place))
@@ -134,8 +163,30 @@ impl Frozen for Record {
             Self::Time(time) => Change::Time(time.thaw()),
             Self::Started(name, epoch) => Change::Started { name, epoch },
             Self::Add(backlog, first, messages, from, shift, unit) => {
-                Change::Add { backlog, first, messages: messages.thaw(), from, shift, unit }
+                let (messages, origin) = (messages.thaw(), None);
+                Change::Add { backlog, first, messages, from, shift, unit, origin }
             }
+            Self::AddWithOrigin(backlog, first, messages, from, shift, unit, origin) => {
+                let (messages, origin) = (messages.thaw(), Some(origin));
+                Change::Add { backlog, first, messages, from, shift, unit, origin }
+            }
+            Self::PutWithOrigin(backlog, entry, origin) => {
+                let entry = backlog::Entry { origin: Some(origin), ..entry.thaw() };
+                Change::Put { backlog, entry }
+            }
+            Self::Copies(lane, step, first, last) => {
+                Change::Copies { lane, step: step.thaw(), first, last }
+            }
+            Self::Reporting(lane, receiver) => {
+                Change::Reporting { lane, receiver: receiver.thaw() }
+            }
+            Self::Arrival(inflow, key, previous, through) => {
+                Change::Arrival { inflow, key: key.thaw(), previous, through }
+            }
+            Self::GapsFilled(key) => Change::GapsFilled(key.thaw()),
+            Self::Confirmed(key, below) => Change::Confirmed { key: key.thaw(), below },
+            Self::Restored(life) => Change::Restored { life },
+            Self::KeysLost => Change::KeysLost,
             Self::Put(backlog, entry) => Change::Put { backlog, entry: entry.thaw() },
             Self::Remove(backlog, first, last) => Change::Remove { backlog, first, last },
             Self::BacklogOpened(backlog, place) => {

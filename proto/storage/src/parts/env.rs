@@ -16,6 +16,8 @@ pub struct StorageConfig {
     pub tuning: Tuning,
     /// The limit on the bytes of all messages together, `max_store_size`.
     pub max_store_bytes: Option<u64>,
+    /// The limit on the bytes of all kept copies together, `keep_size`.
+    pub keep_bytes: u64,
     /// Seeds the random numbers that tell checkpoints apart and name body files.
     pub seed: u64,
 }
@@ -36,7 +38,7 @@ pub(crate) enum Chore {
     RetryTables,
     /// End the partial body files and the unclaimed reads that are too old.
     Bodies,
-    /// Evict journal copies for a body file that the disk has refused.
+    /// Evict kept and journal copies for a body file that the disk has refused.
     RoomForBodies,
 }
 

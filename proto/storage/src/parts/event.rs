@@ -1,6 +1,6 @@
 //! What the storage tells the engine.
 
-use crate::ids::BacklogId;
+use crate::ids::{BacklogId, InflowId};
 use crate::units::Position;
 
 /// Something that has happened in the storage, and that other work may be waiting for.
@@ -39,4 +39,6 @@ pub enum StorageEvent<T> {
     ClockStepped,
     /// Work that returned [`Stall::Wait`](crate::Stall::Wait) may go on.
     Unstalled,
+    /// Messages of this inflow may have been finished. That is not on disk yet.
+    Finished(InflowId),
 }

@@ -79,8 +79,17 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The entry's history, if it has one.
-    pub fn history(&mut self, entry: &Entry) -> Step<Option<Box<History>>> {
+    /// The history of an entry of `backlog`, if it has one or is flagged as possibly doubled.
+    pub fn history(&mut self, backlog: BacklogId, entry: &Entry) -> Step<Option<Box<History>>> {
+        let mut history = self.stored_history(entry)?;
+        if self.state.is_flagged(backlog, entry) {
+            history.get_or_insert_default().possibly_doubled = true;
+        }
+        Ok(history)
+    }
+
+    /// The history that the entry points to, if any.
+    pub(crate) fn stored_history(&mut self, entry: &Entry) -> Step<Option<Box<History>>> {
         let Some(span) = entry.extra().history else { return Ok(None) };
         Ok(Some(Box::new(blob::open("a message's history", span.at, &self.bytes(span)?)?)))
     }
@@ -89,7 +98,7 @@ impl<'a> Reader<'a> {
     pub fn delivery(&mut self, backlog: BacklogId, entry: &Entry) -> Step<Delivery> {
         // Both are requested before either stalls, so that one batch of reads brings them.
         let opened = self.envelope(entry);
-        let history = self.history(entry);
+        let history = self.history(backlog, entry);
         let (envelope, bytes) = opened?;
         let history = history?;
         self.cache.count_message_read();

@@ -267,6 +267,14 @@ impl Space {
         }
     }
 
+    /// Asks a full disk for what it last refused, without waiting out the pause after that refusal.
+    pub(crate) fn ask_again(&mut self, log: &Log, env: &mut Env) {
+        if let Some(shortage) = &mut self.shortage {
+            shortage.retry_at = env.now.steady;
+            self.allocate(self.wanted.max(self.capacity + 1), log, env);
+        }
+    }
+
     /// Keeps space ready ahead of the writers: little on a quiet node, more on a busy one.
     pub(crate) fn allocate_ahead(&mut self, log: &Log, env: &mut Env) {
         let segment = log.segment_bytes();

@@ -4,19 +4,21 @@
 //! as last time. So an entry is written as a mask of the steps that have changed, and then those.
 
 use std::collections::VecDeque;
+use std::num::NonZeroU32;
 
 use waypost_api::{Error, Timestamp, wire};
 
 use super::blob;
 use crate::backlog::{Entry, Extra};
 use crate::format::{Attributes, Frozen, StoredPage, migration};
-use crate::ids::Sender;
+use crate::ids::{InflowId, Origin, Sender};
 use crate::io::Span;
 use crate::units::{LogOffset, Position};
 
-const FIELDS: usize = 10;
-/// The bit of a mask that follows those of the fields.
-const HAS_EXTRA: i64 = 1 << FIELDS;
+const FIELDS: usize = 12;
+/// Each field's bit in a mask. The origin's two fields come after [`HAS_EXTRA`].
+const BITS: [u32; FIELDS] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12];
+const HAS_EXTRA: i64 = 1 << 10;
 
 /// An entry's numbers, in their stored order.
 fn numbers_of(entry: &Entry) -> [u64; FIELDS] {
@@ -31,12 +33,14 @@ fn numbers_of(entry: &Entry) -> [u64; FIELDS] {
         entry.id_block.into(),
         entry.group.into(),
         entry.unit_offset.into(),
+        entry.origin.map_or(0, |origin| origin.inflow.0.get().into()),
+        entry.origin.map_or(0, |origin| origin.position.0),
     ]
 }
 
 fn entry_from(numbers: [u64; FIELDS], extra: Option<Box<Extra>>) -> Entry {
-    let [position, at, arrived, small @ ..] = numbers;
-    let [id_digest, len, body_len, from, id_block, group, unit_offset] =
+    let [position, at, arrived, small @ .., origin] = numbers;
+    let [id_digest, len, body_len, from, id_block, group, unit_offset, inflow] =
         small.map(|number| number as u32);
     Entry {
         position: Position(position),
@@ -48,6 +52,8 @@ fn entry_from(numbers: [u64; FIELDS], extra: Option<Box<Extra>>) -> Entry {
         id_block,
         group,
         unit_offset,
+        origin: NonZeroU32::new(inflow)
+            .map(|inflow| Origin { inflow: InflowId(inflow), position: Position(origin) }),
         leased: false,
         extra,
     }
@@ -67,7 +73,7 @@ pub(crate) fn encode(entries: &VecDeque<Entry>, buffer: &mut Vec<u8>, at: LogOff
             let step = numbers[field].wrapping_sub(previous[field]) as i64;
             if step != *last_step {
                 *last_step = step;
-                stored[mask_index] |= 1 << field;
+                stored[mask_index] |= 1 << BITS[field];
                 stored.push(step);
             }
         }
@@ -91,7 +97,7 @@ pub(crate) fn decode(span: Span, bytes: &[u8]) -> Result<Vec<Entry>, Error> {
     let entries = std::iter::from_fn(|| {
         let mask = stored.next()?;
         for (field, step) in steps.iter_mut().enumerate() {
-            if mask & 1 << field != 0 {
+            if mask & 1 << BITS[field] != 0 {
                 *step = stored.next()?;
             }
             numbers[field] = numbers[field].wrapping_add_signed(*step);

@@ -43,7 +43,9 @@ fn first_id(payload: Payload<'_>, data: Span) -> Option<MessageId> {
 /// Appends `change` to a payload that begins at offset `at`, and whose latest data is `data`.
 pub(crate) fn put(change: &Change, data: Span, at: LogOffset, buffer: &mut Vec<u8>) {
     let written = match *change {
-        Change::Add { backlog, first, messages, from, shift, unit } if messages == data => {
+        Change::Add { backlog, first, messages, from, shift, unit, origin: None }
+            if messages == data =>
+        {
             let (rank, number) = (first.rank() as u8, first.number());
             let unit = unit.map(|start| first.0.wrapping_sub(start.0));
             Written::Add { backlog, rank, number, from, shift, unit }
@@ -101,7 +103,7 @@ impl Written {
                 let first =
                     Position::start_of_rank(usize::from(rank & 7)) + Position(number).number();
                 let unit = unit.map(|back| Position(first.0.wrapping_sub(back)));
-                Change::Add { backlog, first, messages: data, from, shift, unit }
+                Change::Add { backlog, first, messages: data, from, shift, unit, origin: None }
             }
             Self::Accepted { session, number, unconfirmed, count } => {
                 // Only a repair reads data that has no id, and it passes over answers there.

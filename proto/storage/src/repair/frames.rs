@@ -25,7 +25,9 @@ pub(super) fn entries_of(
     stage: Stage,
     now: Timestamp,
 ) -> Vec<Entry> {
-    let &Change::Add { first, messages, from, shift, unit, .. } = add else { return Vec::new() };
+    let &Change::Add { first, messages, from, shift, unit, origin, .. } = add else {
+        return Vec::new();
+    };
     let mut rest = payload.get(messages).unwrap_or_default();
     let entries = first.onwards().map_while(|position| {
         let at = messages.end() - rest.len() as u64;
@@ -43,7 +45,7 @@ pub(super) fn entries_of(
             }
         };
         rest = &rest[entry.message.len as usize..];
-        Some(entry.placed(position, now, unit))
+        Some(entry.placed(position, now, unit, origin.map(|origin| origin.plus(position - first))))
     });
     entries.collect()
 }
@@ -140,6 +142,7 @@ impl Salvage {
             }
             Change::Mark { from, .. } => self.name_senders_through(from),
             Change::SenderMet(_) => self.name_senders_through(Sender::LOCAL),
+            Change::Arrival { .. } if self.has_gaps => self.gap_search.notice(&change, &self.state),
             _ => {}
         }
         for id in self.state.pages_for(&change) {

@@ -6,6 +6,7 @@
 
 mod bodies;
 mod frames;
+mod gaps;
 mod pages;
 mod verify;
 
@@ -18,11 +19,12 @@ use waypost_api::{
     Event, EventKind, History, Incident, IncidentKind, Priority, QueuePath, Timestamp,
 };
 
+use self::gaps::GapSearch;
 use crate::audit::Audit;
 use crate::backlog::{Entry, Place, Stage};
 use crate::body::BodyRef;
 use crate::change::Change;
-use crate::ids::{BacklogId, Sender};
+use crate::ids::{BacklogId, Epoch, Sender};
 use crate::io::Span;
 use crate::open_frame::OpenFrame;
 use crate::record::Payload;
@@ -70,7 +72,10 @@ pub struct Salvage {
     bad_bytes: Vec<Range<LogOffset>>,
     /// Some of the log's changes are lost.
     has_gaps: bool,
+    /// Messages that were settled may be back, though the log has no gap.
+    has_revived: bool,
     bodies: BodyCheck,
+    gap_search: GapSearch,
 }
 
 /// What is known about the files of the entries that were seen so far.
@@ -92,7 +97,9 @@ impl Salvage {
             loose: BTreeMap::new(),
             bad_bytes: Vec::new(),
             has_gaps: false,
+            has_revived: false,
             bodies: BodyCheck::default(),
+            gap_search: GapSearch::default(),
         }
     }
 
@@ -125,6 +132,9 @@ impl Salvage {
         if self.has_gaps {
             // The answers to some commits are lost, so no client may be told that one is new.
             self.apply(Change::SessionsExpired { before: TimerTime::MAX, era: random as u32 });
+        }
+        if self.has_gaps || self.has_revived {
+            self.apply(Change::Restored { life: Epoch(random) });
         }
         let mut report = std::mem::take(&mut self.findings.damage);
         let unreported = report.len().saturating_sub(REPORTED_FINDINGS);
@@ -204,11 +214,23 @@ impl Salvage {
         }
     }
 
+    fn name_of_lane(&self, lane: BacklogId) -> String {
+        self.state.lane_key(lane).map_or("an outgoing queue".to_owned(), |key| {
+            format!("the outgoing queue to {} on {}", key.queue, key.host)
+        })
+    }
+
+    /// The lane whose copies `backlog` keeps. Damage to those loses no message.
+    fn kept_for(&self, backlog: BacklogId) -> Option<BacklogId> {
+        self.state.backlogs.get(&backlog)?.kept_for()
+    }
+
     fn name_of(&self, backlog: BacklogId) -> String {
         match self.state.backlogs.get(&backlog).map(|backlog| &backlog.place) {
             Some(Place::Queue(path)) => format!("queue {path}"),
-            Some(Place::Lane(key)) => {
-                format!("the outgoing queue to {} on {}", key.queue, key.host)
+            Some(Place::Lane(_)) => self.name_of_lane(backlog),
+            Some(Place::Kept(lane)) => {
+                format!("the store of copies for {}", self.name_of_lane(*lane))
             }
             None => "a deleted queue".to_owned(),
         }

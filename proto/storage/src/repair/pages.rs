@@ -13,6 +13,7 @@ use crate::ids::{BacklogId, PageId};
 use crate::io::FRAME_HEADER_BYTES;
 use crate::record::{Payload, page};
 use crate::units::{LogOffset, Position};
+use crate::values::CopyStep;
 
 /// What the frames that are left say about the lost pages' positions.
 #[derive(Default)]
@@ -57,6 +58,11 @@ impl Salvage {
         for (&(backlog, key), page) in &lost {
             let stored = page.stored.unwrap_or_default();
             self.note_bad_bytes(stored.at..stored.end());
+            if self.kept_for(backlog).is_some() {
+                let (name, place) = (self.name_of(backlog), log.describe(stored.at));
+                self.note(format!("part of the index of {name} is damaged, from {place}"));
+                continue;
+            }
             page.gone(key).for_each(|position| drop(evidence.entries.remove(&(backlog, position))));
             let positions = (backlog, key)..=(backlog, page.last.max(key));
             // What lies before a lane's epochs has been delivered, and could not be numbered.
@@ -83,6 +89,7 @@ impl Salvage {
         }
         for (backlog, Tally { first, held, found }) in tallies {
             self.findings.lost += held.saturating_sub(found);
+            self.has_revived |= found > held;
             let extent = match found.cmp(&held) {
                 std::cmp::Ordering::Less => {
                     format!("{} of its {held} messages are not found", held - found)
@@ -123,7 +130,13 @@ impl Salvage {
                         let Some(known) = self.state.backlogs.get(&backlog) else { continue };
                         (backlog, entries_of(&change, payload, known.stage(), time))
                     }
-                    Change::Remove { backlog, first, last } if first <= last => {
+                    Change::Remove { backlog, first, last }
+                    | Change::Copies {
+                        lane: backlog,
+                        step: CopyStep::Keep | CopyStep::Forgo,
+                        first,
+                        last,
+                    } if first <= last => {
                         let removed = (backlog, first)..=(backlog, last);
                         evidence.entries.extract_if(removed, |_, _| true).for_each(drop);
                         continue;

@@ -13,7 +13,7 @@ use crate::record::blob::{self, LookupRecords};
 use crate::record::envelope::Envelope;
 use crate::tuning::Tuning;
 use crate::units::Position;
-use crate::values::Usage;
+use crate::values::{CopyStep, Usage};
 
 /// Messages that lie side by side are read together, up to this many of them.
 const READ_TOGETHER: usize = 256;
@@ -32,12 +32,14 @@ impl Salvage {
     /// Reads every live page, message and block, and counts afresh. Call it after the last frame.
     pub fn verify(&mut self, log: &mut dyn DamagedLog) {
         self.state.drop_orphans();
+        self.gap_search.begin(&self.state);
         let counted_before = self.state.usage.clone();
         let mut usage = Usage::new(counted_before.segment_bytes);
         let mut counts_hold = true;
         for backlog in self.state.backlogs.keys().copied().collect::<Vec<_>>() {
             counts_hold &= self.verify_backlog(backlog, &mut usage, log);
         }
+        counts_hold &= self.gap_search.finish(&mut self.state);
         counts_hold &= self.recount_body_files(log);
         self.verify_lookup_blocks(&mut usage, log);
         self.state.pages().filter_map(|(_, page)| page.stored).for_each(|span| usage.add(span));
@@ -68,10 +70,14 @@ impl Salvage {
                 self.loose.remove(&entry.message.at);
                 entry.spans().for_each(|span| usage.add(span));
                 counted.count_in(&entry);
+                self.gap_search.find(&entry);
             }
             self.state.evict_pages(Tuning::default().cached_pages, None);
         }
-        self.findings.messages += counted.count;
+        if counted.kept_for().is_none() {
+            self.findings.messages += counted.count;
+            self.findings.lost += losses.count;
+        }
         self.report_losses(id, losses, log);
         self.state.replace_counts(id, counted)
     }
@@ -138,7 +144,11 @@ impl Salvage {
 
     fn leave_out(&mut self, backlog: BacklogId, entry: &Entry, losses: &mut Losses) {
         self.note_bad_bytes(entry.message.at..entry.message.end());
-        self.apply(Change::Remove { backlog, first: entry.position, last: entry.position });
+        let (first, last) = (entry.position, entry.position);
+        self.apply(match self.kept_for(backlog) {
+            Some(lane) => Change::Copies { lane, step: CopyStep::Evict, first, last },
+            None => Change::Remove { backlog, first, last },
+        });
         losses.count += 1;
         losses.first.get_or_insert_with(|| entry.clone());
         losses.last = entry.clone();
@@ -150,7 +160,6 @@ impl Salvage {
         let name = self.name_of(backlog);
         let Losses { count, first, last, senders, histories } = losses;
         if let Some(first) = first {
-            self.findings.lost += count;
             self.note(format!(
                 "{name} has damaged or missing messages, {count} in all, from {}: numbers {} to {}, \
                  stored from {} to {}, sent by {}",
@@ -178,6 +187,7 @@ impl Salvage {
                 intact.push(block);
             } else {
                 self.note_bad_bytes(span.at..span.end());
+                self.apply(Change::KeysLost);
                 self.note(format!(
                     "idempotency keys or old marks at {} are damaged or missing; a message that is \
                      sent again may be stored twice",

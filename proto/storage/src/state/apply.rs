@@ -3,13 +3,13 @@
 use waypost_api::{Error, Host, MachineName, QueueName, limits};
 
 use super::State;
-use super::growth::answer_bytes;
+use super::growth::{INFLOW_BYTES, answer_bytes};
 use crate::audit::{Audit, Inconsistency};
 use crate::backlog::{Backlog, Place};
 use crate::change::Change;
 use crate::ids::{BacklogId, Epoch, Sender};
 use crate::record::Payload;
-use crate::values::{LinkTerms, MaybeSent, Queue};
+use crate::values::{Keeping, LinkTerms, MaybeSent, Queue};
 
 /// A peer that has missed more starts than this cannot tell a rollback.
 const REMEMBERED_RUNS: usize = 32;
@@ -34,7 +34,24 @@ impl State {
             Change::Started { name, epoch } => self.start(name, epoch),
             Change::Add { .. } => self.add(&change, payload, audit)?,
             Change::Put { backlog, entry } => self.put(backlog, [entry], audit),
-            Change::Remove { backlog, first, last } => self.remove(backlog, first..=last, audit),
+            Change::Remove { backlog, first, last } => {
+                self.remove(backlog, first..=last, audit, |_| {})
+            }
+            Change::Copies { lane, step, first, last } => {
+                self.step_copies(lane, step, first..=last, audit);
+            }
+            Change::Reporting { lane, receiver } => match self.keeping.get_mut(&lane) {
+                Some(keeping) => keeping.receiver = receiver,
+                None => audit.note(Inconsistency::UnknownBacklog(lane)),
+            },
+            Change::Arrival { inflow, key, through, .. } => {
+                let is_new = self.inflows.advance(inflow, key, through);
+                self.derived.growth += INFLOW_BYTES * i64::from(is_new);
+            }
+            Change::GapsFilled(key) => self.inflows.close_gaps(key),
+            Change::Confirmed { key, below } => self.inflows.confirm(key, below),
+            Change::Restored { life } => self.revive(life),
+            Change::KeysLost => self.lineage.keys_lost_at = Some(self.time.clock()),
             Change::BacklogOpened { backlog, place } => self.open_backlog(backlog, place, audit),
             Change::Progress { lane, progress } => _ = self.progress.insert(lane, progress),
             Change::SenderMet(name) => {
@@ -129,9 +146,11 @@ impl State {
         if self.senders.is_empty() {
             self.senders.push(name);
             self.era = epoch.0 as u32;
+            self.lineage.life = epoch;
             self.queues.insert(QueueName::system(), Queue::default());
-        } else {
+        } else if self.senders[0] != name {
             self.senders[0] = name;
+            self.keeping.values_mut().for_each(|keeping| keeping.receiver.is_renamed = true);
         }
         self.starts = self.starts.saturating_add(1);
         self.runs.push(epoch);
@@ -144,6 +163,13 @@ impl State {
                 progress.maybe_sent = progress.maybe_sent.min(end);
             }
         }
+    }
+
+    fn revive(&mut self, life: Epoch) {
+        let holding = self.backlogs.iter().filter(|(_, backlog)| backlog.count > 0);
+        self.lineage.revived = holding.map(|(id, backlog)| (*id, backlog.next)).collect();
+        self.lineage.life = life;
+        self.lineage.keys_lost_at = Some(self.time.clock());
     }
 
     fn open_backlog(&mut self, id: BacklogId, place: Place, audit: &mut Audit) {
@@ -159,6 +185,7 @@ impl State {
                 self.derived.list_lane(key, id);
                 self.progress.entry(id).or_default();
             }
+            Place::Kept(lane) => _ = self.keeping.insert(*lane, Keeping::new(id)),
         }
         self.backlogs.insert(id, Backlog::new(place));
         self.next_backlog = self.next_backlog.max(id.0.saturating_add(1));
@@ -169,6 +196,7 @@ impl State {
             self.queues.swap_remove(name).into_iter().flat_map(|queue| queue.backlogs.into_values())
         {
             self.backlogs.swap_remove(&id);
+            self.lineage.revived.swap_remove(&id);
         }
     }
 

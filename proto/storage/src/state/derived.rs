@@ -22,8 +22,10 @@ pub struct Derived {
     pub lanes: BTreeMap<Host, Map<QueueName, Few<(Priority, BacklogId)>>>,
     /// The message bytes that wait for each host.
     pub outgoing_bytes: BTreeMap<Host, u64>,
-    /// The message bytes in all backlogs.
+    /// The message bytes in all backlogs, without kept copies.
     pub message_bytes: u64,
+    /// The bytes of all kept copies.
+    pub kept_bytes: u64,
     /// The part of `message_bytes` that is in journals.
     pub journal_bytes: u64,
     /// The pages that have timers, by their [`Page::wake`].
@@ -62,12 +64,18 @@ impl Derived {
         self.outgoing_bytes.clear();
         self.message_bytes = 0;
         self.journal_bytes = 0;
+        self.kept_bytes = 0;
         for (id, backlog) in backlogs {
             if let Place::Lane(key) = &backlog.place {
                 self.list_lane(key, *id);
             }
             self.update_totals(backlog, 0, &mut Audit::default());
         }
+    }
+
+    /// The most runs that a set of positions keeps apart: as many as a page has entries.
+    pub(super) fn most_runs(&self) -> usize {
+        self.page_entries
     }
 
     pub(super) fn list_lane(&mut self, key: &LaneKey, lane: BacklogId) {
@@ -89,6 +97,9 @@ impl Derived {
             *total = total.saturating_add(backlog.bytes);
             audit.subtract(total, bytes_before);
         };
+        if backlog.kept_for().is_some() {
+            return update(&mut self.kept_bytes);
+        }
         update(&mut self.message_bytes);
         if backlog.is_subqueue(&Subqueue::journal()) {
             update(&mut self.journal_bytes);

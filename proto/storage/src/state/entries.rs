@@ -6,6 +6,7 @@ use waypost_api::Error;
 
 use super::State;
 use super::growth::PAGE_SUMMARY_BYTES;
+use super::origins::OriginRuns;
 use crate::audit::{Audit, Inconsistency};
 use crate::backlog::Entry;
 use crate::change::Change;
@@ -18,15 +19,17 @@ use crate::units::Position;
 impl State {
     /// The pages that must be loaded before `change` is applied.
     pub(crate) fn pages_for(&self, change: &Change) -> Vec<PageId> {
-        let (id, first, last) = match change {
-            Change::Put { backlog, entry } => (*backlog, entry.position, entry.position),
-            Change::Remove { backlog, first, last } => (*backlog, *first, *last),
-            Change::Add { backlog, first, .. } => (*backlog, *first, *first),
+        let (ids, first, last) = match *change {
+            Change::Put { backlog, ref entry } => (vec![backlog], entry.position, entry.position),
+            Change::Remove { backlog, first, last } => (vec![backlog], first, last),
+            Change::Add { backlog, first, .. } => (vec![backlog], first, first),
+            Change::Copies { lane, step, first, last } => {
+                (self.backlogs_for(lane, step), first, last)
+            }
             _ => return Vec::new(),
         };
-        let pages =
-            self.backlogs.get(&id).into_iter().flat_map(|backlog| backlog.pages_from(first));
-        pages.take_while(|(key, _)| *key <= last).map(|(key, _)| (id, key)).collect()
+        let backlogs = ids.into_iter().filter_map(|id| Some((id, self.backlogs.get(&id)?)));
+        backlogs.flat_map(|(id, it)| it.pages_in(first..=last).map(move |key| (id, key))).collect()
     }
 
     /// Applies a [`Change::Add`], whose envelopes lie in `payload`.
@@ -36,7 +39,7 @@ impl State {
         payload: Payload<'_>,
         audit: &mut Audit,
     ) -> Result<(), Error> {
-        let &Change::Add { backlog: id, first, messages, from, shift, unit } = add else {
+        let &Change::Add { backlog: id, first, messages, from, shift, unit, origin } = add else {
             unreachable!("the caller has matched the change");
         };
         let Some(backlog) = self.backlogs.get(&id) else {
@@ -50,7 +53,9 @@ impl State {
             let envelope = parser.parse(rest)?;
             let at = messages.end() - rest.len() as u64;
             rest = &rest[envelope.len()..];
-            Some(Entry::new(&envelope, at, from, stage, shift).placed(position, arrived, unit))
+            let origin = origin.map(|origin| origin.plus(position - first));
+            let entry = Entry::new(&envelope, at, from, stage, shift);
+            Some(entry.placed(position, arrived, unit, origin))
         });
         self.put(id, entries, audit);
         if rest.is_empty() { Ok(()) } else { Err(damaged("a message", messages.at)) }
@@ -63,17 +68,19 @@ impl State {
         audit: &mut Audit,
     ) {
         let epoch = self.epoch();
-        let Self { backlogs, derived, usage, events, progress, body_files, .. } = self;
+        let Self { backlogs, derived, usage, events, progress, body_files, inflows, .. } = self;
         let Some(backlog) = backlogs.get_mut(&id) else {
             return audit.note(Inconsistency::UnknownBacklog(id));
         };
         let bytes_before = backlog.bytes;
         let mut first_new = None;
         let mut added = SpanJoiner::default();
+        let mut origins = OriginRuns::default();
+        let is_queue = backlog.path().is_some();
         for entry in entries {
             if entry.position >= backlog.next[entry.position.rank()] {
                 first_new.get_or_insert(entry.position);
-            } else {
+            } else if is_queue {
                 events.revised.push((id, entry.position));
             }
             let (key, page) = backlog.page_for(entry.position, derived.page_entries);
@@ -95,7 +102,11 @@ impl State {
             if let Some(file) = entry.file() {
                 body_files.add_reference(file);
             }
-            if let Some(old) = backlog.put(key, entry, audit) {
+            let origin = entry.origin;
+            let replaced = backlog.put(key, entry, audit);
+            // An entry that is only amended keeps its origin.
+            origins.push(origin.filter(|_| replaced.is_none()));
+            if let Some(old) = replaced {
                 if let Some(file) = old.file() {
                     body_files.remove_reference(file, audit);
                 }
@@ -106,7 +117,13 @@ impl State {
         }
         added.take().into_iter().for_each(|span| usage.add(span));
         derived.update_totals(backlog, bytes_before, audit);
+        origins.hold(inflows, derived);
         let Some(first) = first_new else { return };
+        if backlog.kept_for().is_some() {
+            // These messages were on disk before they were sent, so nothing waits for an fsync.
+            backlog.visible = backlog.next;
+            return;
+        }
         events.grown.insert(id);
         // The first new message on a lane in this run begins the run's epoch there.
         if let Some(progress) = progress.get_mut(&id).filter(|progress| !progress.running) {
@@ -115,18 +132,21 @@ impl State {
         }
     }
 
+    /// Removes the entries at `positions`, and shows each to `removed`.
     pub(super) fn remove(
         &mut self,
         id: BacklogId,
         positions: RangeInclusive<Position>,
         audit: &mut Audit,
+        mut removed: impl FnMut(&Entry),
     ) {
-        let Self { backlogs, derived, usage, events, body_files, .. } = self;
+        let Self { backlogs, derived, usage, events, body_files, inflows, .. } = self;
         let Some(backlog) = backlogs.get_mut(&id) else {
             return audit.note(Inconsistency::UnknownBacklog(id));
         };
         let bytes_before = backlog.bytes;
         let mut released = SpanJoiner::default();
+        let mut origins = OriginRuns::default();
         let mut next = backlog.page_from(*positions.start());
         while let Some(key) = next.filter(|key| key <= positions.end()) {
             let mut pages = backlog.pages.range(key..);
@@ -138,6 +158,8 @@ impl State {
             }
             let needs_rewrite = backlog.remove(key, positions.clone(), audit, |entry, audit| {
                 derived.removed_entries += 1;
+                origins.push(entry.origin);
+                removed(entry);
                 for span in entry.spans().filter_map(|span| released.push(span)) {
                     usage.subtract(span, audit);
                 }
@@ -167,6 +189,7 @@ impl State {
         }
         derived.update_totals(backlog, bytes_before, audit);
         events.shrunk.insert(id);
+        origins.release(inflows, derived, |inflow| _ = events.finished.insert(inflow));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::ids::BacklogId;
+use crate::ids::{BacklogId, InflowId};
 use crate::units::Position;
 
 /// [`StorageEvent`](crate::StorageEvent) explains the variants.
@@ -11,6 +11,7 @@ pub(crate) enum StateEvent {
     Shrunk(BacklogId),
     Revised { backlog: BacklogId, position: Position },
     RetryEnded { retry: BacklogId, group: u32 },
+    Finished(InflowId),
 }
 
 /// The events that have not been taken yet. A backlog that grows or shrinks often is listed once.
@@ -23,6 +24,8 @@ pub(crate) struct StateEvents {
     pub(super) revised: Vec<(BacklogId, Position)>,
     /// The groups that have one entry fewer in a `;retry`.
     pub(super) retries_ended: Vec<(BacklogId, u32)>,
+    /// The inflows of which entries have been removed.
+    pub(super) finished: BTreeSet<InflowId>,
 }
 
 impl StateEvents {
@@ -32,6 +35,9 @@ impl StateEvents {
         }
         if let Some((backlog, position)) = self.revised.pop() {
             return Some(StateEvent::Revised { backlog, position });
+        }
+        if let Some(inflow) = self.finished.pop_first() {
+            return Some(StateEvent::Finished(inflow));
         }
         self.retries_ended.pop().map(|(retry, group)| StateEvent::RetryEnded { retry, group })
     }

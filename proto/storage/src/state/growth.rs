@@ -17,6 +17,10 @@ const SETTING_BYTES: i64 = 96;
 const SMALL_BYTES: i64 = 32;
 /// A body file with its count of references.
 const BODY_FILE_BYTES: u64 = 20;
+/// One run in a set of positions.
+pub(super) const RUN_BYTES: i64 = 8;
+/// An inflow without its runs, or its lane's confirmation.
+pub(super) const INFLOW_BYTES: i64 = 64;
 /// The summary of an index page.
 pub(super) const PAGE_SUMMARY_BYTES: i64 = 48;
 
@@ -52,6 +56,7 @@ impl State {
             }
             Change::Terms { name, .. } if !self.terms.contains_key(name) => SMALL_BYTES,
             Change::SenderMet(_) => SMALL_BYTES,
+            Change::Restored { .. } => SETTING_BYTES * self.backlogs.len() as i64,
             Change::Mark { from, lane, .. } if !self.marks.contains_key(&(*from, *lane)) => {
                 SMALL_BYTES
             }

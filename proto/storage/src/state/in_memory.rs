@@ -3,6 +3,7 @@
 //! survive a restart.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use waypost_api::{Error, QueueName};
 
@@ -11,11 +12,11 @@ use super::derived::Derived;
 use super::events::{StateEvent, StateEvents};
 use crate::backlog::{Entry, Page};
 use crate::body::BodyId;
-use crate::ids::{BacklogId, PageId};
+use crate::ids::{BacklogId, InflowId, PageId};
 use crate::io::Span;
 use crate::record::page;
 use crate::units::{LogOffset, Position, ReadBatch, TimerTime};
-use crate::values::UnindexedRecords;
+use crate::values::{Inflow, UnindexedRecords};
 
 impl State {
     /// Makes a recovered state ready for a run. All of it is on disk, so all of it is visible.
@@ -42,6 +43,11 @@ impl State {
 
     pub(crate) fn unlease(&mut self, backlog: BacklogId, position: Position) -> &Entry {
         self.backlogs[&backlog].set_leased(position, false)
+    }
+
+    /// The ranges of an inflow that have been finished since the last call.
+    pub(crate) fn take_unreported(&mut self, id: InflowId) -> Vec<RangeInclusive<Position>> {
+        self.inflows.all.get_mut(&id).map_or_else(Vec::new, Inflow::take_unreported)
     }
 
     pub(crate) fn begin_deleting(&mut self, name: &QueueName) {

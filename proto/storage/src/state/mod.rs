@@ -5,11 +5,13 @@
 
 mod apply;
 mod checkpoint;
+mod copies;
 mod derived;
 mod entries;
 mod events;
 mod growth;
 mod in_memory;
+mod origins;
 mod salvage;
 mod sections;
 
@@ -23,15 +25,16 @@ use waypost_api::{
     TokenView,
 };
 
-use crate::backlog::{Backlog, LaneKey, Page, Place};
+use crate::backlog::{Backlog, Entry, LaneKey, Page, Place};
 use crate::ids::{BacklogId, Epoch, PageId};
 pub use crate::ids::{LookupKey, Sender};
 use crate::io::Stamp;
 use crate::tuning::Tuning;
 use crate::values::LookupStore;
 pub use crate::values::{
-    BodyFiles, DelayStart, LinkTerms, LogTime, LookupBlock, LookupRecord, Mark, Marks, MaybeSent,
-    OrderedGrant, OrderedGrants, PartialBody, PeerRecord, Progress, Queue, Session, Usage,
+    BodyFiles, CopyStep, DelayStart, Inflow, InflowKey, Inflows, Keeping, Lineage, LinkTerms,
+    LogTime, LookupBlock, LookupRecord, Mark, Marks, MaybeSent, OrderedGrant, OrderedGrants,
+    PartialBody, PeerRecord, Progress, Queue, Reporting, Runs, Session, Usage,
 };
 use crate::{Few, Map};
 
@@ -57,6 +60,12 @@ pub struct State {
     pub queues: Map<QueueName, Queue>,
     /// How far each outgoing lane has got.
     pub progress: Map<BacklogId, Progress>,
+    /// For each outgoing lane whose receiver reports, the messages that it has not finished with.
+    pub keeping: Map<BacklogId, Keeping>,
+    /// The messages of other machines that this node has not finished with.
+    pub inflows: Inflows,
+    /// What a restore or a repair has put in doubt.
+    pub lineage: Lineage,
     /// For each sender and its lane's number, the marks of the latest epochs.
     pub marks: Map<(Sender, u32), Marks>,
     /// For each sender's lane that has brought delayed messages, where the last one's delay began.
@@ -154,8 +163,30 @@ impl State {
     pub fn lane_key(&self, lane: BacklogId) -> Option<&LaneKey> {
         match &self.backlogs.get(&lane)?.place {
             Place::Lane(key) => Some(key),
-            Place::Queue(_) => None,
+            Place::Queue(_) | Place::Kept(_) => None,
         }
+    }
+
+    /// The backlog with the copies that `lane` keeps, if it has one.
+    pub fn copies_of(&self, lane: BacklogId) -> Option<&Backlog> {
+        self.backlogs.get(&self.keeping.get(&lane)?.copies)
+    }
+
+    /// Whether `backlog` holds the copies that a lane keeps.
+    pub fn is_kept(&self, backlog: BacklogId) -> bool {
+        self.backlogs.get(&backlog).is_some_and(|backlog| backlog.kept_for().is_some())
+    }
+
+    /// Whether `lane` has delivered messages that its receiver has not reported as finished.
+    pub fn has_unfinished(&self, lane: BacklogId) -> bool {
+        self.keeping.get(&lane).is_some_and(|keeping| {
+            !keeping.unprotected.is_empty() || self.backlogs[&keeping.copies].count > 0
+        })
+    }
+
+    /// Whether `entry` of `backlog` is possibly doubled for a reason that its history need not show.
+    pub fn is_flagged(&self, backlog: BacklogId, entry: &Entry) -> bool {
+        entry.extra().doubled || self.lineage.is_revived(backlog, entry.position)
     }
 
     /// The lanes to `host`, or only those to one of its queues.
@@ -189,6 +220,7 @@ impl State {
         let mut afresh = Derived::default();
         afresh.rebuild_indexes(&self.senders, &self.backlogs);
         assert_eq!(self.derived.message_bytes, afresh.message_bytes);
+        assert_eq!(self.derived.kept_bytes, afresh.kept_bytes);
         assert_eq!(self.derived.journal_bytes, afresh.journal_bytes);
         assert_eq!(self.derived.outgoing_bytes, afresh.outgoing_bytes);
         let dirty = self.pages().filter(|(_, page)| page.cache.dirty).map(|(id, _)| id);

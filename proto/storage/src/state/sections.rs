@@ -18,6 +18,9 @@ impl State {
             next_backlog,
             queues,
             progress,
+            keeping,
+            inflows,
+            lineage,
             marks,
             delay_starts,
             receipt_routes,
@@ -57,6 +60,19 @@ impl State {
         }
         for (lane, progress) in progress {
             put(Section::Progress(*lane, Frozen::freeze(progress)));
+        }
+        for (lane, keeping) in keeping {
+            put(Section::Keeping(*lane, Frozen::freeze(keeping)));
+        }
+        for (id, inflow) in &inflows.all {
+            put(Section::Inflow(*id, Frozen::freeze(inflow)));
+        }
+        for ((from, lane), (epoch, below)) in &inflows.confirmed {
+            put(Section::Confirmed(*from, *lane, *epoch, *below));
+        }
+        put(Section::Lineage { life: lineage.life, keys_lost_at: lineage.keys_lost_at });
+        for (backlog, ends) in &lineage.revived {
+            put(Section::Revived(*backlog, *ends));
         }
         for ((from, lane), marks) in marks {
             put(Section::Marks(*from, *lane, Frozen::freeze(marks)));
@@ -118,6 +134,15 @@ impl State {
             Section::Backlog(id, backlog) => _ = self.backlogs.insert(id, backlog.thaw()),
             Section::Queue(name, queue) => _ = self.queues.insert(name, queue.thaw()),
             Section::Progress(lane, progress) => _ = self.progress.insert(lane, progress.thaw()),
+            Section::Keeping(lane, keeping) => _ = self.keeping.insert(lane, keeping.thaw()),
+            Section::Inflow(id, inflow) => self.inflows.insert(id, inflow.thaw()),
+            Section::Confirmed(from, lane, epoch, below) => {
+                self.inflows.confirmed.insert((from, lane), (epoch, below));
+            }
+            Section::Lineage { life, keys_lost_at } => {
+                (self.lineage.life, self.lineage.keys_lost_at) = (life, keys_lost_at);
+            }
+            Section::Revived(backlog, ends) => _ = self.lineage.revived.insert(backlog, ends),
             Section::Marks(from, lane, marks) => _ = self.marks.insert((from, lane), marks.thaw()),
             Section::DelayStart(from, lane, start) => {
                 self.delay_starts.insert((from, lane), start.thaw());

@@ -67,6 +67,16 @@ impl<T> Storage<T> {
         id
     }
 
+    /// Whether disk space is about to come back: copies are being evicted for a refused file, or files
+    /// and segments wait to be deleted.
+    pub fn is_freeing_space(&self) -> bool {
+        let Self { bodies, checkpoints, space, log, .. } = self;
+        bodies.is_making_room()
+            || checkpoints.has_garbage(space, log)
+            || checkpoints.holds_free_segments()
+            || space.has_jobs_in_flight()
+    }
+
     /// How far a file has been written.
     pub fn body_progress(&self, id: BodyId) -> Result<WriteProgress, Error> {
         self.bodies.writes.progress(id)

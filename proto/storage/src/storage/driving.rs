@@ -120,7 +120,7 @@ impl<T> Storage<T> {
                 Chore::RoomForBodies => {
                     let is_starved = log.cache().is_saturated();
                     if bodies
-                        .make_room(|bytes| reclaim.evict_journals(bytes, space, log, env))
+                        .make_room(|bytes| reclaim.evict_copies(bytes, space, log, env))
                         .is_err()
                     {
                         env.schedule.stall(chore, is_starved);
@@ -189,6 +189,7 @@ impl<T> Storage<T> {
         }
         Some(match self.log.state_mut().poll_event()? {
             StateEvent::Shrunk(backlog) => StorageEvent::Shrunk(backlog),
+            StateEvent::Finished(inflow) => StorageEvent::Finished(inflow),
             StateEvent::Revised { backlog, position } => {
                 StorageEvent::Revised { backlog, position }
             }

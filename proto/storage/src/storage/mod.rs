@@ -7,6 +7,7 @@ mod bodies;
 mod driving;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use waypost_api::{
     Error, History, IncidentKind, Message, MessageId, Problem, QueueName, Timestamp,
@@ -16,7 +17,7 @@ pub use self::bodies::BodyReader;
 use crate::backlog::Entry;
 use crate::body::{BodyId, BodyRef};
 use crate::change::Change;
-use crate::ids::{BacklogId, LookupKey, PageId};
+use crate::ids::{BacklogId, InflowId, LookupKey, PageId};
 use crate::io::Span;
 use crate::parts::bodies::Bodies;
 use crate::parts::capacity;
@@ -68,6 +69,7 @@ enum Start {
         incidents: Vec<(IncidentKind, String)>,
         body_files: BTreeMap<BodyId, u64>,
         orphans: Vec<BodyId>,
+        is_restored: bool,
     },
     Recorded {
         end: LogOffset,
@@ -94,6 +96,7 @@ impl<T> Storage<T> {
             wants_checkpoint,
             anchored,
             body_files,
+            is_restored,
             ..
         } = recovered;
         let log = Log::new(state, end, now.wall, &config.tuning);
@@ -110,7 +113,7 @@ impl<T> Storage<T> {
             lookups: Lookups::new(log.state()),
             bodies: Bodies::recovered(&body_files, &log),
             log,
-            start: Start::Pending { incidents, body_files, orphans },
+            start: Start::Pending { incidents, body_files, orphans, is_restored },
             life: Life::Running,
         }
     }
@@ -118,11 +121,15 @@ impl<T> Storage<T> {
     /// Notes that the start of this run is recorded, and reports the incidents from recovery.
     pub fn mark_started(&mut self) {
         let recorded = Start::Recorded { end: self.head() };
-        let Start::Pending { incidents, body_files, orphans } =
+        let Start::Pending { incidents, body_files, orphans, is_restored } =
             std::mem::replace(&mut self.start, recorded)
         else {
             panic!("a run starts once");
         };
+        if is_restored {
+            self.record(Change::Restored { life: self.state().epoch() });
+            self.start = Start::Recorded { end: self.head() };
+        }
         for (kind, text) in incidents {
             self.report_incident(kind, text);
         }
@@ -165,6 +172,12 @@ impl<T> Storage<T> {
     /// Sets when the timers of a page are next looked at. A page that is gone is ignored.
     pub fn set_wake(&mut self, page: PageId, wake: Option<TimerTime>) {
         self.log.state_mut().set_wake(page, wake);
+    }
+
+    /// The ranges of an inflow that have been finished since the last call, and perhaps some earlier
+    /// ones. They may not be on disk yet.
+    pub fn take_unreported(&mut self, inflow: InflowId) -> Vec<RangeInclusive<Position>> {
+        self.log.state_mut().take_unreported(inflow)
     }
 
     /// Notes that a queue is being emptied in order to be deleted. A restart forgets that.
@@ -399,6 +412,13 @@ impl<T> Storage<T> {
     /// Has a page's entries in memory for the rest of this turn, if the page exists.
     pub fn load(&mut self, page: PageId) -> Step<()> {
         self.log.load(page)
+    }
+
+    /// Loads the pages that `change` touches, so that it can be recorded in this turn.
+    pub fn load_for(&mut self, change: &Change) -> Step<()> {
+        // Every page is requested before any is waited for.
+        let pages = self.state().pages_for(change).into_iter();
+        pages.map(|page| self.load(page)).collect::<Vec<_>>().into_iter().collect()
     }
 
     /// Loads the first page that has an entry at `position` or later, and returns its key.

@@ -1,18 +1,27 @@
 //! The small values of which the state is made, besides backlogs. [`crate::state`] exports them.
 
 mod body_files;
+mod inflows;
+mod keeping;
 mod lanes;
+mod lineage;
 mod lookup;
 mod ordered_grants;
+mod runs;
 mod settings;
 mod time;
 mod usage;
 
 pub use body_files::{BodyFiles, PartialBody};
+pub use inflows::{Inflow, InflowKey, Inflows};
+pub use keeping::{CopyStep, Keeping, Reporting};
 pub use lanes::{DelayStart, Mark, Marks, MaybeSent, Progress};
+pub use lineage::Lineage;
 pub use lookup::{LookupBlock, LookupRecord};
 pub(crate) use lookup::{LookupStore, UnindexedRecords};
 pub use ordered_grants::{OrderedGrant, OrderedGrants};
+pub(crate) use runs::Run;
+pub use runs::Runs;
 pub use settings::{LinkTerms, PeerRecord, Queue, Session};
 pub use time::LogTime;
 pub use usage::Usage;

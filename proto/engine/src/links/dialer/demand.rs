@@ -84,6 +84,7 @@ impl Demand {
             if is_metered { METERED_EAGER_PAUSE } else { EAGER_PAUSE }
         } else if is_inviter(name, state)
             || has_set_address(name, state)
+            || awaits_reports_from(name, state)
             || terms.in_force().min_priority > terms.own.min_priority
         {
             // The peer may have messages for this machine or have lifted its lowest priority, and
@@ -100,6 +101,14 @@ impl Demand {
 /// longer the better way has been closed, the less likely it is to open soon.
 fn pause_beside_link(age: Period) -> Period {
     Period(age.0 / 4).clamp(IDLE_PAUSE, SETTLED_PAUSE)
+}
+
+/// Whether a peer that has not been removed has unfinished messages of this node. Should it come
+/// back with an empty store, it would not know whom to call.
+fn awaits_reports_from(name: &MachineName, state: &State) -> bool {
+    let was_linked = state.peers.get(name).is_some_and(|record| record.run.is_some());
+    (was_linked || state.aliases.values().any(|target| target == name))
+        && state.lanes_to(&name.clone().into(), None).iter().any(|lane| state.has_unfinished(*lane))
 }
 
 /// Whether any lane to the peer wants to send. `likely_lane` is looked at first, since a peer can

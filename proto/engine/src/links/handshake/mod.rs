@@ -26,6 +26,7 @@ pub(super) use enrolment::judge_at_first_frame;
 use enrolment::{Claimant, confirm_own_key, out_of_turn};
 use waypost_api::{DialFailure, Error, IncidentKind, MachineName, Period, Transport};
 use waypost_storage::SteadyTime;
+use waypost_storage::record::Change;
 use waypost_storage::state::State;
 
 use super::connection::{Application, Candidate, Close, Phase, Probe};
@@ -405,6 +406,7 @@ fn report_rollbacks(peer: &MachineName, hello: &Hello, cx: &mut Cx) {
     let state = cx.state();
     if !follows(state.starts, &state.runs, hello.remembers) {
         let text = format!("{peer} knew another run of {}: this node {CAUSES}", state.name());
+        cx.storage.record(Change::KeysLost);
         cx.storage.report_incident(IncidentKind::Rollback, text);
     }
 }

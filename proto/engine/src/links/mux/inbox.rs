@@ -122,7 +122,13 @@ impl Inbox {
     /// Decodes the oldest whole parcel, which stays in the inbox.
     pub(in crate::links) fn peek(&self, clock: TimerTime) -> Result<Option<ReceivedParcel>, Error> {
         let Some((channel, bytes)) = self.parcels.front() else { return Ok(None) };
-        Ok(Some(match (postcard::take_from_bytes(bytes), *channel) {
+        let parcel = postcard::take_from_bytes(bytes).map(|(parcel, rest)| match parcel {
+            Parcel::NumberedBatch(batch, stretches) => {
+                (Parcel::Batch(Batch { stretches, ..batch }), rest)
+            }
+            other => (other, rest),
+        });
+        Ok(Some(match (parcel, *channel) {
             (Ok((Parcel::Batch(batch), rest)), lane) if lane != CALLS => {
                 let envelopes = if batch.is_packed {
                     unpack(rest).ok_or_else(|| malformed("a batch cannot be unpacked"))?.into()

@@ -62,7 +62,7 @@ impl Transfer {
         let place = cx.state().backlogs[&backlog].place.clone();
         let purged = match place {
             Place::Lane(_) => Class::Purged,
-            Place::Queue(_) => Class::QueuePurged,
+            Place::Queue(_) | Place::Kept(_) => Class::QueuePurged,
         };
         match (self.action.clone(), place) {
             (Action::Discard, _) => discard(backlog, entry, purged, senders, cx),
@@ -90,7 +90,9 @@ impl Transfer {
                 let message = messages::load_to_move(backlog, entry, cx)?;
                 self.redirect(message, &host, &key.queue, senders, cx)
             }
-            (Action::Resend, Place::Lane(_)) | (Action::Redirect(_), Place::Queue(_)) => {
+            (Action::Resend, Place::Lane(_))
+            | (Action::Redirect(_), Place::Queue(_))
+            | (_, Place::Kept(_)) => {
                 unreachable!("a job begins only with an action that suits its source")
             }
         }
@@ -180,6 +182,8 @@ impl Transfer {
         let new_start = same_transaction.map_or(position, |last| last.new_start);
         self.last_redirected =
             Some(RedirectedTransaction { old_lane, old_start, new_lane, new_start });
+        // A dead letter that is redirected no longer returns to its sender.
+        entry.origin = None;
         entry.unit_offset = (position - new_start) as u32;
         messages::append_entry(new_lane, priority, entry, cx);
         Ok(())

@@ -8,6 +8,7 @@
 
 mod cost;
 mod decisions;
+mod doubling;
 mod keys;
 mod passing_over;
 mod prepare;
@@ -25,6 +26,7 @@ use waypost_api::{
 };
 use waypost_storage::{Purpose, Stall, Step};
 
+use self::doubling::Doubling;
 pub(crate) use self::renew::{Renewal, renew};
 use self::sends::ValidatedSends;
 use self::settles::ValidatedSettles;
@@ -105,8 +107,11 @@ impl Committer<'_> {
             }
         }
 
+        let is_exchange = commit.mode == CommitMode::Transaction && !commit.sends.is_empty();
+        let doubling = Doubling::of(is_exchange && self.queues.settles_flagged(&own_settles), cx);
+
         // From here on nothing may fail or wait.
-        let committed = sends.record(commit, self.senders, cx);
+        let committed = sends.record(commit, doubling, self.senders, cx);
         self.queues.settle(&own_settles, &settles.refused, cx);
         Ok(Committed { refused_settles: settles.refused, ..committed })
     }

@@ -7,6 +7,7 @@ use waypost_storage::{Few, Purpose, Stall, Step};
 
 use super::cost::{SendCost, SettleEffects};
 use super::decisions::{Decisions, Targets};
+use super::doubling::Doubling;
 use super::keys::Keys;
 use super::passing_over::{PassedOver, pass_over};
 use super::uploaded::Uploaded;
@@ -87,7 +88,13 @@ impl ValidatedSends {
     }
 
     /// Stores the accepted messages and their keys, and returns the answer for the sends.
-    pub(super) fn record(self, commit: &Commit, senders: &mut Senders, cx: &mut Cx) -> Committed {
+    pub(super) fn record(
+        self,
+        commit: &Commit,
+        doubling: Doubling,
+        senders: &mut Senders,
+        cx: &mut Cx,
+    ) -> Committed {
         let Decisions { mut committed, keys, uploaded, passed_over } = self.decisions;
         let files: BTreeMap<_, _> = uploaded
             .files_in(0..committed.count)
@@ -111,6 +118,15 @@ impl ValidatedSends {
                 let placements =
                     messages::store_local(alike, &files, targets, transaction.as_mut(), cx);
                 for (offset, index) in (0..alike.len() as u64).zip(&mut accepted_indexes) {
+                    if doubling.covers(alike[offset as usize].1) {
+                        for placement in &placements {
+                            messages::flag_as_doubled(
+                                placement.backlog,
+                                placement.first + offset,
+                                cx,
+                            );
+                        }
+                    }
                     for target in passed_over.targets_of(index) {
                         let placement = placements[*target];
                         pass_over(placement.backlog, placement.first + offset, senders, cx);

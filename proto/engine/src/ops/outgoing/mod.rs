@@ -2,11 +2,13 @@
 //! waits depends on both its lane and the link, so this is above those two parts.
 
 mod control;
+mod kept;
 mod listing;
 mod reasons;
 mod watching;
 
 pub(crate) use control::steer;
+pub(crate) use kept::{list_kept, unprotected};
 pub(crate) use listing::{lanes_of, list, problems, show};
 pub(crate) use reasons::{is_in_flight, wait_reason};
 pub(crate) use watching::{AwaitDelivery, answer_watchers, watch};

@@ -43,7 +43,7 @@ pub(crate) struct Bodies {
     complete: BTreeMap<BodyId, u64>,
     /// The files to delete, each once the log is synced up to its offset.
     doomed: VecDeque<(LogOffset, BodyId)>,
-    /// The bytes of journal copies that are still to be evicted for a refused body.
+    /// The bytes of kept and journal copies that are still to be evicted for a refused body.
     room_wanted: u64,
     /// A file has stopped counting against the limits, and the engine has yet to be told.
     has_freed_room: bool,
@@ -100,6 +100,10 @@ impl Bodies {
         } else {
             self.doomed.push_back((log.head(), id));
         }
+    }
+
+    pub(crate) fn is_making_room(&self) -> bool {
+        self.room_wanted > 0 || !self.doomed.is_empty()
     }
 
     /// Whether a file has been released since the last call.
@@ -173,15 +177,15 @@ impl Bodies {
             self.next_warning = Some(env.now.steady + WARNING_INTERVAL);
             tracing::warn!("a large body is refused: {}", failure.cause);
         }
-        // Journals are not emptied for a body that would not fit even then.
-        let in_journals = log.state().derived.journal_bytes;
-        if failure.missing_bytes.is_some_and(|missing| missing <= in_journals) {
+        // Copies are not given up for a body that would not fit even then.
+        let in_copies = log.state().derived.kept_bytes + log.state().derived.journal_bytes;
+        if failure.missing_bytes.is_some_and(|missing| missing <= in_copies) {
             self.room_wanted = self.room_wanted.max(size);
             env.schedule.now(Chore::RoomForBodies);
         }
     }
 
-    /// Has journal copies give way to a body that the disk has refused, so that its next try fits.
+    /// Has kept and journal copies give way to a body that the disk has refused, so that its next try fits.
     /// `evict` removes copies of up to the given size, and returns how much it has removed.
     pub(crate) fn make_room(&mut self, mut evict: impl FnMut(u64) -> Step<u64>) -> Step<()> {
         while self.room_wanted > 0 {

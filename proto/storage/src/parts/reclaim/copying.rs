@@ -106,7 +106,7 @@ impl Copying {
         let history_from = entry.extra().history.filter(|span| self.lacks_copy(*span, victims));
         // Both are requested before either stalls, so that one batch of reads brings them.
         let message = message_from.map(|_| log.reader().envelope(entry)).transpose();
-        let history = history_from.map(|_| log.reader().history(entry)).transpose();
+        let history = history_from.map(|_| log.reader().stored_history(entry)).transpose();
         let Some(message) = damaged.unless_damaged(entry.message, message, log)? else {
             return Ok(false);
         };

@@ -5,6 +5,7 @@ mod copying;
 mod damage;
 mod evacuation;
 mod journals;
+mod kept;
 mod measuring;
 mod relief;
 mod victims;
@@ -51,7 +52,7 @@ struct SparseSegment {
 pub(crate) fn expect_garbage(space: &Space, log: &Log, env: &mut Env) {
     let delay = if space.is_short() { URGENT_UPKEEP_DELAY } else { UPKEEP_DELAY };
     env.run_after(delay, Chore::Upkeep);
-    if journal_excess(log.state(), env) > 0 {
+    if kept::excess(log.state(), env) > 0 || journal_excess(log.state(), env) > 0 {
         env.schedule.now(Chore::Reclaim);
     }
 }
@@ -147,8 +148,9 @@ impl Reclaim {
         log: &mut Log,
         env: &mut Env,
     ) -> Step<()> {
-        // One of the three that waits for the store must not hold up the others.
-        let evicted = self.journals.evict_excess(space, log, env);
+        // One of these that waits for the store must not hold up the others.
+        let evicted = kept::evict_excess(space, log, env);
+        let evicted = evicted.and(self.journals.evict_excess(space, log, env));
         let evacuated = self.evacuator.advance(space, log, env);
         if let Ok(Some(outcome)) = evacuated {
             if outcome == Outcome::Copied {
@@ -164,15 +166,15 @@ impl Reclaim {
         evicted.and(evacuated).and(relieved)
     }
 
-    /// Evicts up to about `bytes` of the oldest journal copies. Returns 0 only if none can go.
-    pub(crate) fn evict_journals(
+    /// Evicts up to about `bytes` of the oldest kept or journal copies. Returns 0 only if none can go.
+    pub(crate) fn evict_copies(
         &mut self,
         bytes: u64,
         space: &mut Space,
         log: &mut Log,
         env: &mut Env,
     ) -> Step<u64> {
-        self.journals.evict(bytes, space, log, env)
+        relief::evict_copies(bytes, &mut self.journals, space, log, env)
     }
 
     pub(crate) fn note_journals_gave_way(&mut self, now: SteadyTime) {

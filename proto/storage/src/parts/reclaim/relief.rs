@@ -6,19 +6,25 @@
 //! 1. It evacuates segments that background reclaiming would leave alone, including the one in
 //!    which the log ends.
 //! 2. It waits for the checkpoints that free those segments, and for the store to recycle them.
-//! 3. If that has gained too little, it evicts the oldest journal copies and starts over.
+//! 3. If that has gained too little, it evicts the oldest kept or journal copies and starts over.
+
+use waypost_api::Period;
 
 use super::evacuation::{Evacuator, Goal};
 use super::journals::JournalEviction;
+use super::kept;
 use crate::parts::checkpoints::Checkpoints;
 use crate::parts::env::{Chore, Env};
 use crate::parts::log::Log;
 use crate::parts::space::Space;
 use crate::schedule::{Stall, Step};
-use crate::units::LogOffset;
+use crate::units::{LogOffset, SteadyTime};
 
 /// How often a job measures segments without finding one that is worth emptying.
 const MEASUREMENTS: u32 = 8;
+/// How long, and how often, a job asks for the space of body files that are being deleted.
+const ASKING_TIME: Period = Period::seconds(1);
+const ASKING_INTERVAL: Period = Period(20);
 
 /// How much copying the room is worth.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,8 +61,10 @@ pub(super) struct Job {
     effort: Effort,
     headroom_before: i64,
     stage: Stage,
-    /// False once the journals have had no more to give.
+    /// False once there have been no more copies to evict.
     may_evict: bool,
+    /// How many body files there were before the latest eviction.
+    body_files: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -72,6 +80,12 @@ enum Stage {
     },
     Evict {
         bytes_left: u64,
+    },
+    /// Evicted copies had body files. The store does not say when it has deleted them, so the disk is
+    /// asked for space again and again, for a while.
+    AskDisk {
+        next_try: SteadyTime,
+        until: SteadyTime,
     },
 }
 
@@ -117,8 +131,8 @@ impl Relief {
             return false;
         }
         let headroom_before = headroom(space, log);
-        *self =
-            Self::Running(Job { effort, headroom_before, stage: Stage::FIRST, may_evict: true });
+        let (stage, body_files) = (Stage::FIRST, 0);
+        *self = Self::Running(Job { effort, headroom_before, stage, may_evict: true, body_files });
         env.schedule.now(Chore::Reclaim);
         true
     }
@@ -179,6 +193,7 @@ impl Job {
             return Ok(Next::End);
         }
         let least_gain = self.effort.least_gain(log.segment_bytes());
+        let now = env.now.steady;
         self.stage = match self.stage {
             Stage::Evacuate { .. } if evacuator.is_running() => return Ok(Next::Later),
             Stage::Evacuate { measurements_left } => {
@@ -195,17 +210,31 @@ impl Job {
             Stage::Copied => release_after(CHECKPOINTS_TO_FREE, checkpoints),
             Stage::Release { anchored_count } => {
                 await_release(anchored_count, checkpoints, space, log)?;
-                let can_evict = self.may_evict && log.state().derived.journal_bytes > 0;
+                let derived = &log.state().derived;
+                let can_evict = self.may_evict && derived.kept_bytes + derived.journal_bytes > 0;
                 if !can_evict || self.has_gained(space, log) {
                     return Ok(Next::End);
                 }
+                self.body_files = log.state().body_files.len();
                 Stage::Evict { bytes_left: space.reserve(log).unit() }
             }
+            Stage::AskDisk { .. } if space.has_jobs_in_flight() => return Err(Stall::Wait),
+            Stage::AskDisk { until, .. } if now >= until => Stage::FIRST,
+            Stage::AskDisk { next_try, .. } if now < next_try => {
+                env.schedule.at(next_try, Chore::Reclaim);
+                return Ok(Next::Later);
+            }
+            Stage::AskDisk { until, .. } => {
+                space.ask_again(log, env);
+                Stage::AskDisk { next_try: now + ASKING_INTERVAL, until }
+            }
             Stage::Evict { bytes_left } => {
-                let evicted = journals.evict(bytes_left, space, log, env)?;
+                let evicted = evict_copies(bytes_left, journals, space, log, env)?;
                 self.may_evict = evicted > 0;
                 self.stage = if self.may_evict && evicted < bytes_left {
                     Stage::Evict { bytes_left: bytes_left - evicted }
+                } else if log.state().body_files.len() < self.body_files {
+                    Stage::AskDisk { next_try: now + ASKING_INTERVAL, until: now + ASKING_TIME }
                 } else {
                     Stage::FIRST
                 };
@@ -250,6 +279,21 @@ fn is_checkpoint_overestimated(space: &Space, log: &Log) -> bool {
 fn release_after(count: u64, checkpoints: &Checkpoints) -> Stage {
     let begun = checkpoints.anchored_count() + u64::from(checkpoints.is_in_flight());
     Stage::Release { anchored_count: begun + count }
+}
+
+/// Evicts up to about `bytes` of copies, and returns 0 only if none can go. Kept copies go first,
+/// since nobody has asked for them.
+pub(super) fn evict_copies(
+    bytes: u64,
+    journals: &mut JournalEviction,
+    space: &mut Space,
+    log: &mut Log,
+    env: &mut Env,
+) -> Step<u64> {
+    match kept::evict(bytes, space, log, env)? {
+        0 => journals.evict(bytes, space, log, env),
+        evicted => Ok(evicted),
+    }
 }
 
 fn await_release(
