@@ -96,6 +96,12 @@ impl World {
         (machine.disk, machine.tables) = (snapshot.disk.copy(), snapshot.tables.copy());
     }
 
+    /// `waypost restore`. Unlike a copy that is put back by hand, it tells the node at its next start.
+    pub fn restore_backup(&mut self, node: Node, backup: &Snapshot) {
+        self.restore(node, backup);
+        self.machine_mut(node).is_restored = true;
+    }
+
     /// Kills the node and empties its store. It keeps its key, and is left stopped.
     pub fn wipe(&mut self, node: Node) {
         let disk = SimDisk::new(self.random.u64(..));

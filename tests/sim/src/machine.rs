@@ -79,6 +79,8 @@ pub(crate) struct Machine {
     pub(crate) run: u64,
     /// What it means when the disk halts: a power cut, or else a kill.
     pub(crate) halt_cuts_power: bool,
+    /// The marker that `waypost restore` leaves, until a start is on disk.
+    pub(crate) is_restored: bool,
     pub(crate) process: Option<Process>,
 }
 
@@ -143,6 +145,7 @@ impl World {
             clock_skew: 0,
             run: 0,
             halt_cuts_power: false,
+            is_restored: false,
             process: None,
         });
         Node(self.machines.len() - 1)
@@ -186,7 +189,10 @@ impl World {
         let machine = self.machine(node);
         let new = NewStore { segment_bytes: machine.setup.segment_bytes, salt };
         let opened = Log::open(Arc::new(machine.disk.clone()), new).and_then(Log::recover);
-        let (log, recovered) = opened.inspect_err(|_| _ = self.crash_if_halted(node))?;
+        let (log, mut recovered) = opened.inspect_err(|_| _ = self.crash_if_halted(node))?;
+        if self.machine(node).is_restored {
+            recovered.note_restored();
+        }
         tracing::debug!("{} ms: {node:?} starts with its log's end at {}", self.now, log.end);
         let (started_at, now) = (
             self.now,
@@ -243,7 +249,9 @@ impl World {
 
     pub(crate) fn turn(&mut self, node: Node) {
         let (at, wall) = (self.now, self.wall_clock(node));
-        let Some(process) = &mut self.machine_mut(node).process else { return };
+        let machine = self.machine_mut(node);
+        let Some(process) = &mut machine.process else { return };
+        machine.is_restored &= !process.engine.start_is_synced();
         process.engine.turn(process.now(at, wall));
         process.turns += 1;
         if process.turns <= CHECKED_TURNS && process.turns.is_multiple_of(8)

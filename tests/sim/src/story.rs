@@ -242,6 +242,10 @@ impl World {
                 let LaneView { messages, to, priority, state, reason, .. } = lane;
                 format!("{messages} for {to} at {priority:?}: {state:?}: {reason}")
             }));
+            let unfinished = self.kept(node).into_iter().filter(|it| it.kept + it.unprotected > 0);
+            lines.extend(unfinished.map(|lane| {
+                format!("{} kept and {} unprotected for {}", lane.kept, lane.unprotected, lane.to)
+            }));
             lines.extend(self.queues(node).into_iter().filter(|view| view.bytes > 0).map(|view| {
                 let QueueView { name, ready, leased, held, retrying, delayed, poison, .. } = view;
                 format!(

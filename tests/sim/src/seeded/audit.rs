@@ -35,7 +35,7 @@ pub(super) fn balance(plan: &Plan, ledger: &mut Ledger) {
     }
 }
 
-/// Exactly once: nothing lost, nothing doubled.
+/// Nothing is lost, and nothing is doubled unless its receiver lost its memory and it is flagged.
 fn check_ends(plan: &Plan, ledger: &Ledger, letter: &Letter, copy: &Copy, stored: bool) {
     let in_queue = copy.completions.len() + copy.other_ends;
     let ends = in_queue + copy.dead_letters;
@@ -44,14 +44,22 @@ fn check_ends(plan: &Plan, ledger: &Ledger, letter: &Letter, copy: &Copy, stored
     }
     // Whoever resends a dead letter of unknown outcome has been told that it may be doubled.
     let resent_in_doubt = letter.resent && copy.host != letter.sender;
-    if ledger.is_split(&copy.host, letter) || ledger.may_outlive_its_key(letter) || resent_in_doubt
+    if ledger.may_double_unflagged(&copy.host, letter)
+        || ledger.may_outlive_its_key(letter)
+        || resent_in_doubt
     {
         return;
     }
     // A sender with two histories may give up in one what it delivered in the other.
     let counted = if ledger.is_split(&letter.sender, letter) { in_queue } else { ends };
-    assert!(counted <= 1, "doubled on its way to {}: {letter:?}", copy.host);
-    if copy.said_not_arrived && !letter.resent && !ledger.is_split(&letter.sender, letter) {
+    let host_forgot = ledger.forgot(&copy.host, letter);
+    let announced = if host_forgot { copy.flagged_ends } else { 0 };
+    assert!(counted <= 1 + announced, "doubled on its way to {}: {letter:?}", copy.host);
+    if copy.said_not_arrived
+        && !letter.resent
+        && !host_forgot
+        && !ledger.is_split(&letter.sender, letter)
+    {
         assert!(!copy.arrived, "seen on {}, but said not to have arrived: {letter:?}", copy.host);
     }
 }
@@ -59,7 +67,10 @@ fn check_ends(plan: &Plan, ledger: &Ledger, letter: &Letter, copy: &Copy, stored
 fn may_be_lost(plan: &Plan, ledger: &Ledger, letter: &Letter, copy: &Copy) -> bool {
     let dropped = letter.queue == WORK && plan.work.on_error == OnError::Drop;
     // Deleting a queue discards its messages.
-    if dropped || letter.queue == FLEETING || ledger.forgot(&copy.host, letter) {
+    if dropped || letter.queue == FLEETING {
+        return true;
+    }
+    if ledger.forgot(&copy.host, letter) && ledger.is_reported_lost(&copy.host, letter) {
         return true;
     }
     let properties = letter.message.properties();
@@ -127,7 +138,7 @@ fn check_order(ledger: &Ledger) {
         if letter.repeated || letter.resent || forgotten {
             continue;
         }
-        for copy in letter.copies.iter().filter(|copy| !ledger.is_split(&copy.host, letter)) {
+        for copy in letter.copies.iter().filter(|copy| keeps_its_place(ledger, letter, copy)) {
             // One of two clones may give a message up and go on, before the other delivers it.
             if copy.given_up && ledger.is_split(&letter.sender, letter) {
                 continue;
@@ -150,4 +161,16 @@ fn check_order(ledger: &Ledger) {
             }
         }
     }
+}
+
+/// Whether the order holds for the copy's first completion. If its receiver lost its memory, the
+/// order holds only for messages that can have had no earlier end, and whose timers play no part.
+fn keeps_its_place(ledger: &Ledger, letter: &Letter, copy: &Copy) -> bool {
+    !ledger.is_split(&copy.host, letter)
+        || ledger.twin.is_none()
+            && letter.queue == FIFO
+            && letter.message.properties().delay.is_none()
+            && copy.doubtful_ends == 0
+            && !copy.given_up
+            && !ledger.is_reported_lost(&copy.host, letter)
 }

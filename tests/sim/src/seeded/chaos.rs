@@ -45,7 +45,7 @@ impl Fault {
         Self::HangUp,
         Self::ProgramDeath,
     ];
-    /// These cost a machine its memory, which excuses some of what was sent before them.
+    /// These cost a machine its memory, which excuses some of what it had sent itself.
     pub(super) const FORGETFUL: [Self; 3] = [Self::Wipe, Self::Restore, Self::Clone];
 }
 
@@ -169,7 +169,7 @@ impl Chaos {
                     self.snapshot = Some((node, ledger.tick(), world.snapshot(node)));
                     return None;
                 };
-                world.restore(node, &snapshot);
+                world.restore_backup(node, &snapshot);
                 ("restores", forget(scene, programs, node, since))
             }
             Fault::Clone if ledger.twin.is_some() => {

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use waypost_api::{
-    Class, Committed, Delivery, Error, ErrorCode, MachineName, Message, MessageId, Properties, Sent,
+    Class, Committed, Delivery, Error, ErrorCode, LeaseId, MachineName, Message, MessageId,
+    Properties, Sent,
 };
 
 use super::Counts;
+use crate::{address, is_flagged};
 
 /// A letter's place in the ledger. Its body begins with it.
 pub(super) type Serial = usize;
@@ -73,6 +75,8 @@ pub(super) struct Copy {
     /// It was completed in a subqueue, or discarded.
     pub(super) other_ends: usize,
     pub(super) dead_letters: usize,
+    /// Of the completions, other ends and dead letters, those that were flagged as possibly doubled.
+    pub(super) flagged_ends: usize,
     /// It became a dead letter, whether its outcome was known or not.
     pub(super) given_up: bool,
     /// A dead letter says with certainty that it did not reach its queue.
@@ -108,8 +112,8 @@ pub(super) struct Amnesia {
 pub(super) struct Effects {
     pub(super) asked: Tick,
     pub(super) letters: Vec<Serial>,
-    pub(super) completes: Vec<(waypost_api::LeaseId, CopyId)>,
-    pub(super) fails: Vec<(waypost_api::LeaseId, CopyId)>,
+    pub(super) completes: Vec<(LeaseId, CopyId)>,
+    pub(super) fails: Vec<(LeaseId, CopyId)>,
     /// Its confirmation promises nothing.
     pub(super) express: bool,
     /// It settles messages of another machine, where a repeat may find its leases gone.
@@ -125,6 +129,10 @@ pub(super) struct Ledger {
     pub(super) twin: Option<MachineName>,
     /// The machines whose journals may have given way, for a limit or a disk that gave no space.
     pub(super) short_of_room: BTreeSet<MachineName>,
+    /// The leases under which flagged messages were delivered.
+    flagged_leases: BTreeSet<LeaseId>,
+    /// Each sender with the queues that it has reported to have lost messages without copies.
+    pub(super) reported_losses: BTreeSet<(MachineName, String)>,
     /// A clock stepped forward, perhaps while its node was off or about to crash.
     pub(super) clocks_stepped: bool,
     /// A clock leapt past the time for which keys are kept.
@@ -175,6 +183,7 @@ impl Ledger {
             completions: Vec::new(),
             other_ends: 0,
             dead_letters: 0,
+            flagged_ends: 0,
             given_up: false,
             said_not_arrived: false,
             doubtful_ends: 0,
@@ -218,7 +227,11 @@ impl Ledger {
                 let refusal = |lease| committed.refused_settles.iter().find(|(of, _)| *of == lease);
                 for &(lease, copy) in &effects.completes {
                     match refusal(lease) {
-                        None => self.copy(copy).completions.push((effects.asked, confirmed)),
+                        None => {
+                            let was_flagged = self.flagged_leases.contains(&lease);
+                            self.copy(copy).flagged_ends += usize::from(was_flagged);
+                            self.copy(copy).completions.push((effects.asked, confirmed));
+                        }
                         Some(_) if effects.remote => self.copy(copy).doubtful_ends += 1,
                         Some(_) => self.count("completions refused"),
                     }
@@ -278,6 +291,19 @@ impl Ledger {
         self.forgot(name, letter) || self.twin.as_ref() == Some(name)
     }
 
+    /// Whether a letter can come twice to `host` with no flag: if that machine was cloned, or lost the
+    /// marks that keep its sender's clones apart.
+    pub(super) fn may_double_unflagged(&self, host: &MachineName, letter: &Letter) -> bool {
+        let is_twin = |name| self.twin.as_ref() == Some(name);
+        is_twin(host) || is_twin(&letter.sender) && self.forgot(host, letter)
+    }
+
+    /// Whether the letter's sender has said that its queue on `host` has lost messages without copies.
+    pub(super) fn is_reported_lost(&self, host: &MachineName, letter: &Letter) -> bool {
+        let queue = address(&format!("{}@{host}", letter.queue)).to_string();
+        self.reported_losses.contains(&(letter.sender.clone(), queue))
+    }
+
     /// The letter that a message is, which it must match.
     pub(super) fn identify(&self, found: &Delivery) -> Serial {
         let serial = serial_of(&found.message);
@@ -306,9 +332,13 @@ impl Ledger {
             panic!("a message went astray to {queue} on {host}: {letter:?}");
         };
         assert_eq!(found.from, letter.sender, "the sender changed: {letter:?}");
-        let doubled = found.history.as_ref().is_some_and(|history| history.possibly_doubled);
+        let doubled = is_flagged(found);
         let has_cause = letter.resent || !self.amnesias.is_empty() || self.twin.is_some();
         assert!(has_cause || !doubled, "flagged as possibly doubled without cause: {letter:?}");
+        if doubled {
+            self.flagged_leases.extend(found.lease);
+            self.count("flagged messages seen");
+        }
         self.copy((serial, index)).arrived = true;
         (serial, index)
     }
@@ -326,7 +356,12 @@ impl Ledger {
         if let (Some(delay), false) = (letter.message.properties().delay, self.clocks_stepped) {
             assert!(now >= letter.sent_at + delay.0, "delivered before its delay: {letter:?}");
         }
-        if self.is_split(&copy.host, letter) || letter.resent || self.may_outlive_its_key(letter) {
+        let is_announced = is_flagged(found) && self.forgot(&copy.host, letter);
+        if is_announced
+            || self.may_double_unflagged(&copy.host, letter)
+            || letter.resent
+            || self.may_outlive_its_key(letter)
+        {
             return;
         }
         let settled = copy.completions.iter().any(|(_, confirmed)| *confirmed < asked);

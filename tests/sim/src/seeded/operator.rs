@@ -126,6 +126,7 @@ impl Operator {
         };
         scene.ledger.count("look-ups");
         if let Some(lease) = found.lease {
+            scene.ledger.sight(&line.name, PARKED, found);
             self.parked.retain(|(_, parked)| *parked != copy);
             let settles = vec![Settle { lease, verdict: Verdict::Complete }];
             let effects = Effects { completes: vec![(lease, copy)], ..Effects::default() };

@@ -199,6 +199,9 @@ impl Plan {
                 config.max_message_bytes = 2000;
             }
         }
+        if one_in(random, 5) {
+            config.keep_bytes = pick(random, &[0, 1000, 10_000]);
+        }
         config.queues = self.queues();
         if self.has(LinkTerms) {
             let terms = Terms::default().with(&[terms::draw_passable(random)]);

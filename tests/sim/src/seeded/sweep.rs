@@ -2,13 +2,13 @@
 
 use waypost_api::{
     Class, Command, Delivery, IncidentKind, MachineName, Outgoing, QueueName, QueuePath,
-    QueueSettings, QueueView, Steer, Subqueue, Term,
+    QueueSettings, QueueView, Steer, Subqueue, Term, limits,
 };
 
 use super::Scene;
 use super::ledger::{Ledger, Receipt};
 use super::plan::{CLOSED, DEAD, FIFO, FLEETING, Feature, MONEY, RECEIPTS, WORK};
-use crate::{Node, millis, minutes};
+use crate::{Node, is_flagged, millis, minutes};
 
 /// Every settle must be taken while the disks are still full. Only then do they get space again.
 pub(super) fn drain_full_disks(scene: &mut Scene) {
@@ -39,6 +39,11 @@ pub(super) fn drain_everything(scene: &mut Scene) {
             scene.world.stop(resting);
             scene.world.point_name(name.as_str(), running);
             scene.world.start(running);
+            // On a metered link, a peer would call the other twin's address for hours.
+            for node in nodes.iter().filter(|node| !twins.contains(node)) {
+                let address = Some(name.clone().into());
+                scene.world.call(*node, Command::SetPeer { name: name.clone(), address });
+            }
             drain_running(scene);
         }
     } else {
@@ -49,6 +54,7 @@ pub(super) fn drain_everything(scene: &mut Scene) {
         scene.world.power_cycle(node);
         check_body_files(scene, node);
         check_incidents(scene, node);
+        check_losses(scene, node);
         let status = scene.world.status(node);
         assert_eq!(status.queued + status.dead_letters, 0, "settled messages came back");
         scene.world.kill(node);
@@ -103,7 +109,7 @@ fn drain_running(scene: &mut Scene) {
         assert!(waited < patience.0, "not everything drains\n{}", scene.world.describe());
         quiet_rounds += 1;
         for &node in &running {
-            if scene.world.status(node).message_bytes > 0 {
+            if scene.world.status(node).message_bytes > 0 || scene.world.unfinished(node) > 0 {
                 quiet_rounds = 0;
                 scene.world.queues(node).iter().for_each(|view| drain_queue(scene, node, view));
             }
@@ -175,12 +181,14 @@ fn enter(
             }
             Some(_) => {
                 ledger.copy(copy).other_ends += 1;
+                ledger.copy(copy).flagged_ends += usize::from(is_flagged(found));
                 ledger.count("messages set aside");
             }
             None => {
                 ledger.check_lease(copy, found, when.0, when.1);
                 let tick = ledger.tick();
                 ledger.copy(copy).completions.push((tick, tick));
+                ledger.copy(copy).flagged_ends += usize::from(is_flagged(found));
                 ledger.money_found +=
                     if queue == MONEY { ledger.letters[copy.0].amount } else { 0 };
             }
@@ -225,6 +233,7 @@ fn enter_dead_letter(
         ledger.count("dead letters of unknown outcome");
     } else {
         copy.dead_letters += 1;
+        copy.flagged_ends += usize::from(history.possibly_doubled);
         copy.said_not_arrived |= history.reason == Some(Class::ReachQueueTimeout);
         ledger.count("dead letters");
     }
@@ -249,6 +258,23 @@ fn check_incidents(scene: &mut Scene, node: Node) {
         };
         assert!(has_cause, "an incident without cause: {incident:?}");
         scene.ledger.count(event);
+    }
+}
+
+/// Only a sender that lacked room for its copies may report messages as lost.
+fn check_losses(scene: &mut Scene, node: Node) {
+    let name = scene.world.name(node).clone();
+    let lacked_room = scene.ledger.short_of_room.contains(&name)
+        || scene.world.setup(node).config.keep_bytes < limits::KEEP_BYTES;
+    for lane in scene.world.kept(node) {
+        assert!(
+            lacked_room || lane.unprotected_total == 0,
+            "copies gave way for nothing: {lane:?}"
+        );
+        if lane.lost_total > 0 {
+            scene.ledger.reported_losses.insert((name.clone(), lane.to.to_string()));
+        }
+        (0..lane.resent_total).for_each(|_| scene.ledger.count("copies sent again"));
     }
 }
 

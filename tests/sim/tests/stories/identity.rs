@@ -1,6 +1,7 @@
 //! Nodes that are cloned, wiped or put back from a copy, and queues that come and go.
 
 use waypost_api::{Command, IncidentKind, LaneState};
+use waypost_engine::io::Capabilities;
 use waypost_sim::{World, bodies, millis, minutes, seconds};
 
 use crate::{assert_mentions, orders, ship_and_shore};
@@ -82,8 +83,10 @@ fn a_wiped_senders_low_numbers_are_not_taken_for_duplicates() {
 }
 
 #[test]
-fn a_wiped_receiver_gets_what_waits_and_the_sender_reports_what_it_lost() {
+fn a_wiped_receiver_of_the_last_release_gets_what_waits_and_the_sender_reports_what_it_lost() {
     let (mut world, ship, shore) = ship_and_shore(World::seeded());
+    world.setup(shore).config.capabilities = Capabilities::NONE;
+    world.restart(shore);
     world.send_all(ship, "orders@shore", &orders(0..1000));
     world.run_until_delivered();
     world.cut_one_way(shore, ship);
@@ -155,8 +158,10 @@ fn a_sender_put_back_from_a_copy_doubles_nothing_and_its_new_messages_all_arrive
 }
 
 #[test]
-fn a_receiver_put_back_from_a_copy_does_not_stall_the_lane_and_the_gap_is_reported() {
+fn a_restored_receiver_of_the_last_release_does_not_stall_the_lane_and_the_gap_is_reported() {
     let (mut world, ship, shore) = ship_and_shore(World::seeded());
+    world.setup(shore).config.capabilities = Capabilities::NONE;
+    world.restart(shore);
     world.send_all(ship, "orders@shore", &orders(0..100));
     world.run_until_delivered();
     let snapshot = world.snapshot(shore);

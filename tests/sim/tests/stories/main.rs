@@ -10,6 +10,7 @@ mod damage;
 mod formats;
 mod host_names;
 mod identity;
+mod kept;
 mod meddling;
 mod memory;
 mod names;

@@ -29,6 +29,8 @@ fn random_traffic_under_random_faults_keeps_every_promise() {
         "store failures reported",
         "rollbacks reported",
         "losses reported",
+        "copies sent again",
+        "flagged messages seen",
         "clones reported",
     ] {
         assert!(summary.counts.contains_key(event), "no {event} in {:#?}", summary.counts);

@@ -67,7 +67,7 @@ fn a_message_that_can_never_fit_dies_before_it_is_sent() {
         let (mut world, ship, shore) = ship_and_shore();
         create_with_quota(&mut world, shore, SIZE / 2);
         large.send(&mut world, ship, "scans@shore", 1);
-        world.run_until_delivered();
+        world.run_until("it has died", |world| !world.dead_letters(ship).is_empty());
         let dead = world.dead_letters(ship);
         assert_eq!(dead[0].history.as_ref().unwrap().reason, Some(Class::TooLarge));
         assert!(world.bytes_sent(ship) < 10_000);
