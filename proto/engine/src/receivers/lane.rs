@@ -116,6 +116,11 @@ impl LaneReceiver {
         self.need != Need::default()
     }
 
+    /// Whether the sender has announced a unit, or is transferring one.
+    pub(super) fn has_large_unit(&self) -> bool {
+        self.has_announced() || self.transfer.is_some()
+    }
+
     /// How much of what the sender has announced may come in one batch.
     pub(super) fn batch_bytes(&self) -> u64 {
         match self.large_units {

@@ -17,6 +17,7 @@ mod envelopes;
 mod lane;
 mod marks;
 mod numbering;
+mod orphans;
 mod partials;
 mod promises;
 mod reports;
@@ -35,6 +36,7 @@ use waypost_storage::{ClockShift, InflowId, Map, Stall, Step};
 
 pub(crate) use lane::OpenRequest;
 use lane::{BatchIs, LaneReceiver, LargeUnits};
+use orphans::Orphans;
 use partials::Unverified;
 use promises::Promises;
 use reports::{Opening, Reports};
@@ -80,6 +82,7 @@ pub(crate) struct Receivers {
     loads: Promises,
     setbacks: Setbacks,
     unverified: Unverified,
+    orphans: Orphans,
     reports: Reports,
 }
 
@@ -387,7 +390,8 @@ impl Receivers {
 
     /// Runs `Task::WaitingLanes`: answers the lanes whose answer may have changed.
     pub(crate) fn answer_waiting(&mut self, cx: &mut Cx) -> Step<()> {
-        if self.setbacks.end_due(cx.env.now.steady) {
+        let looked = self.orphans.look_if_due(&self.links, cx);
+        if self.setbacks.end_due(cx.env.now.steady) || looked {
             self.waiting.note_change(Awaited::Room);
         }
         if let Some(end) = self.setbacks.next_end() {
@@ -415,8 +419,11 @@ impl Receivers {
         let mut answer = messages::admit_forwarded(peer, receiver.queue(), room, cx)?;
         let setback = self.setbacks.answer_for(id).filter(|_| matches!(answer, Answer::Go { .. }));
         // The end of a setback or of a partial file is news about room, and not about the queue.
-        let awaits_room =
-            setback.is_some() || cx.state().body_files.partial_bytes(receiver.queue()) > 0;
+        let has_partials = cx.state().body_files.partial_bytes(receiver.queue()) > 0;
+        let awaits_room = setback.is_some() || has_partials;
+        if has_partials && matches!(answer, Answer::Wait { state: LaneState::QueueFull, .. }) {
+            self.orphans.note_wanted(receiver.queue(), cx);
+        }
         answer = setback.unwrap_or(answer);
         let budget = cx.env.config.tuning.promised_bytes;
         if matches!(answer, Answer::Go { .. }) && !self.promises.try_make(id, room.in_log, budget) {

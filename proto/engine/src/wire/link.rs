@@ -11,8 +11,8 @@ use waypost_storage::state::Mark;
 use waypost_storage::{Epoch, Position, SteadyTime, TimerTime};
 
 use super::frozen::{self as format, As, Call};
-pub(crate) use super::need::Need;
 use super::kept::{ReceiverNote, SenderNote, Stretch};
+pub(crate) use super::need::Need;
 use super::transfer::{Offer, OfferAnswer};
 use crate::io::{Capabilities, Revocation, TunnelPiece};
 

@@ -42,6 +42,24 @@ fn a_partial_file_takes_its_share_of_the_quota_and_still_resumes() {
 }
 
 #[test]
+fn a_partial_file_that_its_sender_has_forgotten_gives_up_the_quota() {
+    let (mut world, ship, shore) = ship_and_shore();
+    let plant = add(&mut world, "plant");
+    create_with_quota(&mut world, shore, SIZE + 1000);
+    Large::File.send(&mut world, ship, "scans@shore", 1);
+    run_until_sent(&mut world, ship, 30);
+    world.wipe(ship);
+    world.start(ship);
+    world.send(ship, "orders@shore", "links them");
+    let sent = Large::File.send(&mut world, plant, "scans@shore", 2);
+    run_until_state(&mut world, plant, LaneState::QueueFull);
+
+    world.run_for(minutes(3));
+    world.run_until_delivered();
+    assert_receives(&mut world, shore, "scans", &sent);
+}
+
+#[test]
 fn an_abandoned_partial_file_counts_against_the_store_until_it_is_cleared() {
     let (mut world, ship, shore) = ship_and_shore();
     let plant = add(&mut world, "plant");
