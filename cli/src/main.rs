@@ -5,6 +5,7 @@ mod choosing;
 mod commands;
 mod confirming;
 mod context;
+mod elsewhere;
 mod hangups;
 mod journal;
 mod keys;
@@ -26,6 +27,7 @@ use waypost_client::signals;
 
 use crate::commands::Command;
 use crate::context::Context;
+use crate::elsewhere::Elsewhere;
 use crate::outcome::Outcome;
 
 /// Durable store-and-forward queues between machines
@@ -35,6 +37,8 @@ struct Arguments {
     /// The node's folder [default: WAYPOST_DATA, else the platform's usual place]
     #[arg(long, global = true, value_name = "DIR", display_order = 900)]
     data: Option<PathBuf>,
+    #[command(flatten)]
+    elsewhere: Elsewhere,
     #[command(subcommand)]
     command: Command,
 }
@@ -54,7 +58,13 @@ fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
 fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let context = Context::new(arguments.data);
     let runtime = runtime()?;
-    let result = runtime.block_on(arguments.command.run(&context));
+    let result = runtime.block_on(async {
+        let Some(target) = arguments.elsewhere.target() else {
+            return arguments.command.run(&context).await;
+        };
+        let errand = arguments.command.into_errand()?;
+        arguments.elsewhere.run(target, errand, &context.client().await?).await
+    });
     // A read of standard input cannot be cancelled, and must not keep the program alive.
     runtime.shutdown_background();
     result

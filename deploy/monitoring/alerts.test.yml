@@ -36,3 +36,20 @@ tests:
       - expr: count by (alertname, queue) (ALERTS{alertstate="firing"})
         eval_time: 25m
         exp_samples: [{ labels: '{alertname="WaypostQueueNotRead",queue="left"}', value: 1 }]
+
+  - name: a ship within its expected time is no alarm, and a silent site is one
+    interval: 1m
+    input_series:
+      - { series: 'waypost_outgoing_oldest_age_seconds{instance="hq",host="ship"}', values: 0+60x180 }
+      - { series: 'waypost_fleet_linked{instance="hq",member="ship"}', values: 0+0x180 }
+      - { series: 'waypost_fleet_problem{instance="hq",member="shop",kind="overdue"}', values: 1+0x180 }
+      - { series: 'waypost_problems_of_kind{instance="hq",kind="no_answer"}', values: 1+0x180 }
+      - { series: 'waypost_fleet_problem{instance="hq",member="depot",kind="disk_full"}', values: 1+0x180 }
+      - { series: 'waypost_problems_of_kind{instance="kiosk",kind="no_answer"}', values: 1+0x180 }
+    promql_expr_test:
+      - expr: count by (alertname, instance, member) (ALERTS{alertstate="firing"})
+        eval_time: 150m
+        exp_samples:
+          - { labels: '{alertname="WaypostMachineOverdue",instance="hq",member="shop"}', value: 1 }
+          - { labels: '{alertname="WaypostMachineFaulty",instance="hq",member="depot"}', value: 1 }
+          - { labels: '{alertname="WaypostOutgoingLate",instance="kiosk"}', value: 1 }

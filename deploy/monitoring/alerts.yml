@@ -17,11 +17,11 @@ groups:
           description: "Read `waypost status`, act on it, then run it with --dismiss."
 
       - alert: WaypostNeedsAttention
-        expr: waypost_problems > 0
+        expr: waypost_problems_of_kind{kind!~"no_answer|unresolved|stalled"} > 0
         for: 1h
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.machine }} has had a problem for an hour"
+          summary: "{{ $labels.instance }} has had the problem {{ $labels.kind }} for an hour"
           description: "`waypost status` gives the cause and the remedy."
 
       - alert: WaypostRestarting
@@ -41,13 +41,39 @@ groups:
           summary: "Messages for {{ $labels.queue }} on {{ $labels.host }} wait: {{ $labels.state }}"
           description: "This needs a person. `waypost outgoing` gives the remedy."
 
-      - alert: WaypostOutgoingOld
-        expr: waypost_outgoing_oldest_age_seconds > 3600
+      # The node judges by each machine's expected time. On a hub, WaypostMachineOverdue names them.
+      - alert: WaypostOutgoingLate
+        expr: >-
+          waypost_problems_of_kind{kind=~"no_answer|unresolved"} > 0
+          unless on (instance) waypost_fleet_problem{kind=~"overdue|never_seen"}
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "Messages have waited over an hour for {{ $labels.host }}"
+          summary: "Messages on {{ $labels.instance }} wait for a machine that is away for longer than expected"
           description: "They are safe on disk. `waypost outgoing` says why they wait."
+
+      - alert: WaypostOutgoingStalled
+        expr: waypost_problems_of_kind{kind="stalled"} > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Messages on {{ $labels.instance }} have a link, and get no further"
+          description: "`waypost status` names the machine."
+
+      - alert: WaypostMachineOverdue
+        expr: waypost_fleet_problem{kind=~"overdue|never_seen"} == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.member }} has had no link for longer than expected"
+          description: "Check the machine, or give it more time with `waypost fleet expect`."
+
+      - alert: WaypostMachineFaulty
+        expr: waypost_fleet_problem{kind!~"overdue|never_seen"} == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.member }} reports {{ $labels.kind }}"
+          description: "`waypost status` on that machine gives the cause and the remedy."
 
       - alert: WaypostQueueNotRead
         expr: waypost_queue_oldest_age_seconds > 900 and increase(waypost_queue_settled_total[15m]) == 0

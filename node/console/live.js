@@ -1,6 +1,6 @@
 // What the node last said, asked again each second, and the figures of the last minutes.
 
-/** @import {Lane, Place, Queue, Status} from "./types.js" */
+/** @import {Lane, Machine, Place, Queue, Status} from "./types.js" */
 import { call, partsOf } from "./api.js";
 import { isLimited } from "./rights.js";
 
@@ -36,6 +36,8 @@ export const live = {
   system: undefined,
   /** @type {Lane[]} */
   lanes: [],
+  /** The worst first. Empty unless this node is a hub. @type {Machine[]} */
+  fleet: [],
   /** By the node's clock. */
   now: Date.now(),
   /** Why the rest is out of date. @type {unknown} */
@@ -125,17 +127,19 @@ function record() {
 
 async function ask() {
   const signal = AbortSignal.timeout(PATIENCE_MS);
-  /** @type {[Status | undefined, Queue[], Lane[]]} */
-  const [status, queues, lanes] = await Promise.all([
+  /** @type {[Status | undefined, Queue[], Lane[], Machine[]]} */
+  const [status, queues, lanes, fleet] = await Promise.all([
     isLimited()
       ? undefined
       : /** @type {Promise<Status>} */ (call("GET", "/v1/status", { signal })),
     /** @type {Promise<Queue[]>} */ (call("GET", "/v1/queues", { signal })),
     /** @type {Promise<Lane[]>} */ (call("GET", "/v1/outgoing", { signal })),
+    isLimited() ? [] : /** @type {Promise<Machine[]>} */ (call("GET", "/v1/fleet", { signal })),
   ]);
   return {
     isKnown: true,
     status,
+    fleet,
     queues: queues.filter(({ name }) => name !== "system$"),
     system: queues.find(({ name }) => name === "system$"),
     lanes: lanes.map((lane) => ({ ...lane, ...partsOf(lane.to) })),

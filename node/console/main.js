@@ -7,6 +7,8 @@ import { h, update } from "./dom.js";
 import { live, refresh, watch } from "./live.js";
 import { ignoreRepeats, once } from "./once.js";
 import { findMessage } from "./pages/find.js";
+import { fleetPage } from "./pages/fleet.js";
+import { machinePage } from "./pages/machine.js";
 import { outgoingPage } from "./pages/outgoing.js";
 import { overviewPage } from "./pages/overview.js";
 import { peersPage } from "./pages/peers.js";
@@ -26,6 +28,8 @@ function namedPage() {
   const [host, queue] = ["host", "queue"].map((name) => named.get(name) || undefined);
   if (path === "#/outgoing" && host) return outgoingPage(host, queue);
   if (path === "#/queue" && queue) return queuePage(queue);
+  if (path === "#/fleet") return fleetPage(named.get("search") ?? "");
+  if (path === "#/machine" && host) return machinePage(host);
   if (path === "#/send") return sendPage(named.get("to") ?? "");
   return path === "#/peers" ? peersPage() : overviewPage();
 }

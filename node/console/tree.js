@@ -17,7 +17,8 @@ const FILTER_FROM = 12;
 /** @param {string} href @param {Child} content */
 function link(href, content) {
   const here = location.hash || "#/";
-  const isCurrent = here === href || (href === "#/send" && here.startsWith(href));
+  const isCurrent =
+    here === href || (["#/send", "#/fleet"].includes(href) && here.startsWith(href));
   return h("a", { href, "aria-current": isCurrent && "page" }, content);
 }
 
@@ -80,6 +81,7 @@ export function tree() {
     const fixed = [
       link("#/", "Overview"),
       maySomewhere("send") && link("#/send", "Send a message"),
+      live.fleet.length > 0 && link("#/fleet", "Fleet"),
       may("see") && link("#/peers", "Peers"),
     ];
     update(

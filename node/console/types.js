@@ -87,6 +87,31 @@
  * @property {number} sent_bytes
  * @property {number} received_bytes
  *
+ * @typedef {object} Machine A machine of the fleet. Its counts are null until it has reported.
+ * @property {string} name
+ * @property {"faulty" | "overdue" | "off" | "invited" | "ok"} state
+ * @property {string[]} problems
+ * @property {boolean} linked
+ * @property {?string} last_seen
+ * @property {string} expected_within
+ * @property {string[]} groups
+ * @property {number} waiting
+ * @property {?string} reported_at
+ * @property {?string} version
+ * @property {?number} queued
+ * @property {?number} outgoing
+ * @property {?string} oldest_outgoing_at
+ * @property {?number} poison
+ * @property {?number} dead_letters
+ * @property {?number} message_bytes
+ * @property {?number} free_disk_bytes
+ * @property {?boolean} managed
+ * @property {number} sent_bytes
+ * @property {number} received_bytes
+ *
+ * @typedef {{name: string, state: string, count: ?number, error: ?string}} OrderProgress
+ * @typedef {{id: number, action: string, by: string, given_at: string, machines: OrderProgress[]}} Order
+ *
  * @typedef {{at: string, kind: string, text: string}} Happening
  *
  * @typedef {{kind: string, host: ?string, queue: ?string, messages: ?number}} ProblemDetail
@@ -99,6 +124,7 @@
  * @property {Peer[]} peers
  * @property {string[]} problems
  * @property {ProblemDetail[]} problem_details In the order of `problems`.
+ * @property {Record<string, number>} problem_counts
  * @property {Happening[]} incidents
  *
  * @typedef {object} Message

@@ -43,6 +43,8 @@ pub struct Settings {
     pub segmentation_offload: Option<bool>,
     /// Whether it passes streams between other members, as by default it does.
     pub relay: Option<bool>,
+    /// The machines from which it takes orders. By default none, or its inviter after `invite --managed`.
+    pub managed_by: Option<Vec<MachineName>>,
     /// A site's own certificates, in the place of invitations.
     pub trust: Option<SiteTrust>,
     /// By default on 127.0.0.1:18011 or, if that is taken, on a free port.
@@ -69,6 +71,7 @@ struct File {
     max_clients: Option<Spanned<usize>>,
     segmentation_offload: Option<bool>,
     relay: Option<bool>,
+    managed_by: Option<Vec<MachineName>>,
     trust: Option<SiteTrust>,
     #[serde(default)]
     http: ListenerSettings,
@@ -148,6 +151,7 @@ impl Settings {
     pub(crate) fn configure(&self, base: Config) -> Config {
         let usual = Config::new(base.name.clone(), base.seed);
         Config {
+            managed_by: self.managed_by.clone(),
             relays: self.relay.unwrap_or(usual.relays),
             queues: self.queues.clone(),
             groups: self.groups.clone(),
@@ -191,6 +195,7 @@ impl Settings {
             max_clients: checked(file.max_clients, |count| *count > 0, zero)?,
             segmentation_offload: file.segmentation_offload,
             relay: file.relay,
+            managed_by: file.managed_by,
             trust: file.trust,
             http: file.http,
             amqp: file.amqp,

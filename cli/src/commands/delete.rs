@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use waypost_client::api::{Action, Select, Source};
+use waypost_client::api::{Action, Command, Select, Source};
 use waypost_client::{Address, MessageId};
 
 use crate::choosing::transfer;
 use crate::confirming::Confirmation;
 use crate::context::Context;
+use crate::elsewhere::Errand;
 use crate::outcome::Outcome;
 use crate::output::{Format, counted};
 
@@ -30,4 +31,10 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     arguments.confirmation.ask(async { Ok(Some(question)) }).await?;
     let change = (Source::Queue(arguments.queue), Select::Ids(arguments.id), Action::Discard);
     transfer(context, change, "deleted", arguments.format).await
+}
+
+pub(super) fn errand(Arguments { queue, id, confirmation, format }: Arguments) -> (Errand, Format) {
+    let (source, select) = (Source::Queue(queue), Select::Ids(id));
+    let command = Command::Transfer { source, select, action: Action::Discard };
+    (Errand::destroying(command, confirmation), format)
 }

@@ -34,6 +34,9 @@ pub(crate) struct Arguments {
     /// Have the new machine start with its link to this one metered
     #[arg(long, conflicts_with = "renew")]
     metered: bool,
+    /// Have the new machine take orders from this one, as with --at
+    #[arg(long)]
+    managed: bool,
     /// The secret file to write, or - for standard output; with --list, a folder for them
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -138,6 +141,7 @@ async fn invite(
     };
     let invitation = Invitation::parse(&text)?;
     let invitation = if arguments.metered { invitation.metered() } else { invitation };
+    let invitation = if arguments.managed { invitation.managed() } else { invitation };
     destination.save(&invitation)?;
     Ok(invitation)
 }

@@ -11,6 +11,7 @@ mod contract;
 mod delete;
 mod demo;
 mod doctor;
+mod fleet;
 mod group;
 mod import;
 mod invite;
@@ -18,6 +19,7 @@ mod join;
 mod lab;
 mod manual;
 mod r#move;
+mod orders;
 mod outgoing;
 mod peek;
 mod peer;
@@ -38,7 +40,9 @@ mod token;
 mod trace;
 
 use crate::context::Context;
+use crate::elsewhere::{Errand, only_here};
 use crate::outcome::Outcome;
+use crate::output::Format;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -79,6 +83,10 @@ pub(crate) enum Command {
     Outgoing(outgoing::Arguments),
     /// Show the node's health, peers and disk, and anything that needs a person
     Status(status::Arguments),
+    /// Show how every machine that this one has invited is doing
+    Fleet(fleet::Arguments),
+    /// Show what --at has ordered and who has answered; cancel an order
+    Orders(orders::Arguments),
     /// Ask another machine's node for an answer, and time it
     Ping(ping::Arguments),
     /// Check each step on the way to a machine or a queue, and say how to mend it
@@ -116,6 +124,20 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    /// What the command has other machines do, under `--at` or `--at-group`.
+    pub(crate) fn into_errand(self) -> anyhow::Result<(Errand, Format)> {
+        match self {
+            Self::Status(arguments) => Ok(status::errand(&arguments)),
+            Self::Queue(arguments) => queue::errand(arguments),
+            Self::Outgoing(arguments) => outgoing::errand(arguments),
+            Self::Peer(arguments) => peer::errand(arguments),
+            Self::Resend(arguments) => Ok(resend::errand(arguments)),
+            Self::Move(arguments) => Ok(r#move::errand(arguments)),
+            Self::Delete(arguments) => Ok(delete::errand(arguments)),
+            _ => Err(only_here()),
+        }
+    }
+
     pub(crate) async fn run(self, context: &Context) -> anyhow::Result<Outcome> {
         match self {
             Self::Demo(arguments) => demo::run(arguments, context).await,
@@ -140,6 +162,8 @@ impl Command {
             Self::Queue(arguments) => queue::run(arguments, context).await,
             Self::Outgoing(arguments) => outgoing::run(arguments, context).await,
             Self::Status(arguments) => status::run(arguments, context).await,
+            Self::Fleet(arguments) => fleet::run(arguments, context).await,
+            Self::Orders(arguments) => orders::run(arguments, context).await,
             Self::Trace(arguments) => trace::run(arguments, context).await,
             Self::Resend(arguments) => resend::run(arguments, context).await,
             Self::Move(arguments) => r#move::run(arguments, context).await,

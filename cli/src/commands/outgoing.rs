@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use waypost_client::api::{self, LaneReport, LaneState, Outgoing, Select, Source, Steer};
+use waypost_client::api::{
+    self, Command, LaneReport, LaneState, Outgoing, Reply, Select, Source, Steer,
+};
 use waypost_client::{Address, Host, MachineName, MessageId, Refusal};
 
 use super::{group, peek};
 use crate::choosing::transfer;
 use crate::confirming::Confirmation;
 use crate::context::Context;
+use crate::elsewhere::{Errand, Finding, only_here};
 use crate::outcome::Outcome;
 use crate::output::{Format, Table, counted, relative, size, word};
 
@@ -151,12 +154,38 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     format.print_count(count, format!("{done} {} to {host}", counted(count, "outgoing queue")))
 }
 
+pub(super) fn errand(arguments: Arguments) -> anyhow::Result<(Errand, Format)> {
+    let Arguments { action, all, group, format } = arguments;
+    let steer = |Target { outgoing }, steer| Errand::order(Command::Steer { outgoing, steer });
+    let errand = match action {
+        None if group.is_none() => Errand::question(Command::OutgoingReport, move |reply| {
+            let Reply::OutgoingReport(lanes) = reply else { return None };
+            let lanes = lanes.into_iter().map(LaneReport::from);
+            let lanes = Vec::from_iter(lanes.filter(|lane| all || is_waiting(lane)));
+            Some(Finding::new(lanes.as_slice(), describe))
+        }),
+        Some(Action::Purge { chosen, discard, confirmation }) => {
+            let action = if discard { api::Action::Discard } else { api::Action::DeadLetter };
+            let (source, select, action) = chosen.with(action);
+            Errand::destroying(Command::Transfer { source, select, action }, confirmation)
+        }
+        Some(Action::Pause(target)) => steer(target, Steer::Pause),
+        Some(Action::Resume { target, host_only: true }) => steer(target, Steer::ResumeHost),
+        Some(Action::Resume { target, host_only: false }) => steer(target, Steer::Resume),
+        Some(Action::Retry(target)) => steer(target, Steer::Retry),
+        None | Some(Action::Peek { .. } | Action::Redirect { .. }) => return Err(only_here()),
+    };
+    Ok((errand, format))
+}
+
+fn is_waiting(LaneReport { lane, .. }: &LaneReport) -> bool {
+    lane.messages > 0 || lane.state == LaneState::Paused
+}
+
 async fn list(arguments: &Arguments, context: &Context) -> anyhow::Result<Outcome> {
     let client = context.client().await?;
     let mut lanes = client.outgoing_report().await?;
-    lanes.retain(|LaneReport { lane, .. }| {
-        arguments.all || lane.messages > 0 || lane.state == LaneState::Paused
-    });
+    lanes.retain(|lane| arguments.all || is_waiting(lane));
     if let Some(name) = &arguments.group {
         let members = group::existing(&client, name).await?;
         lanes.retain(|LaneReport { lane, .. }| {

@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 
-use waypost_client::api::{Limit, LinkView, PeerReport, PeerView, Rate, Term};
+use waypost_client::api::{Command, Limit, LinkView, PeerReport, PeerView, Rate, Reply, Term};
 use waypost_client::{Client, Host, MachineName, Priority};
 
 use crate::context::Context;
+use crate::elsewhere::{Errand, Finding, only_here};
 use crate::outcome::Outcome;
 use crate::output::{Format, Table, joined, or_dash, relative, size, word};
 
@@ -111,6 +112,21 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
         }
     };
     arguments.format.print_count(1, line)
+}
+
+pub(super) fn errand(arguments: Arguments) -> anyhow::Result<(Errand, Format)> {
+    let errand = match arguments.action.unwrap_or(Action::List) {
+        Action::List => Errand::question(Command::PeerReport, |reply| {
+            let Reply::PeerReport(peers) = reply else { return None };
+            let peers = Vec::from_iter(peers.into_iter().map(PeerReport::from));
+            Some(Finding::new(peers.as_slice(), list))
+        }),
+        Action::Set(set) if set.address.is_none() && !set.by_name => {
+            Errand::order(Command::ChangeTerms { changes: set.terms(), name: set.name })
+        }
+        _ => return Err(only_here()),
+    };
+    Ok((errand, arguments.format))
 }
 
 /// Sets the terms before the address, so that the dial to a new address already keeps to them.

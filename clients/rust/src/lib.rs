@@ -23,6 +23,7 @@ mod consumer;
 pub mod contract;
 mod driver;
 mod error;
+mod fleet;
 mod held_leases;
 mod host;
 mod large;

@@ -122,36 +122,51 @@ async function defaults() {
   return components.schemas.QueueSettings.default;
 }
 
-export async function createQueue() {
+/** @typedef {{name: string, settings: Partial<Settings>}} QueueChange */
+
+/**
+ * Asks for a new queue's name and settings.
+ * @param {string} title @param {(queue: QueueChange) => Promise<string>} create Says what it did.
+ */
+export function askForQueue(title, create) {
   const settings = h("details", {}, h("summary", {}, "Settings"));
   defaults().then(
     (usual) => settings.append(inputs(usual)),
     () => settings.remove(),
   );
-  let name = "";
-  const isDone = await ask({
-    title: "New private queue",
+  return ask({
+    title,
     content: [input("Name", { name: "name", required: true }), settings],
     verb: "Create",
-    async work(fields) {
-      name = fields("name").toLowerCase();
-      await call("POST", "/v1/queues", { json: { name, settings: edited(settings, fields) } });
-      return `Created the queue ${name}.`;
-    },
+    work: (fields) =>
+      create({ name: fields("name").toLowerCase(), settings: edited(settings, fields) }),
+  });
+}
+
+export async function createQueue() {
+  let name = "";
+  const isDone = await askForQueue("New private queue", async (json) => {
+    await call("POST", "/v1/queues", { json });
+    name = json.name;
+    return `Created the queue ${name}.`;
   });
   if (isDone) location.hash = linkTo({ queue: name });
 }
 
-/** @param {Queue} queue */
-export function editQueue({ name, settings }) {
+/** @param {Queue} queue @param {(change: QueueChange) => Promise<string>} save Says what it did. */
+export function askForSettings({ name, settings }, save) {
   const content = inputs(settings);
   return ask({
     title: `Settings of ${name}`,
     content,
     verb: "Save",
-    async work(fields) {
-      await call("PATCH", queuePath(name), { json: edited(content, fields) });
-      return `Saved the settings of ${name}.`;
-    },
+    work: (fields) => save({ name, settings: edited(content, fields) }),
   });
 }
+
+/** @param {Queue} queue */
+export const editQueue = (queue) =>
+  askForSettings(queue, async ({ name, settings }) => {
+    await call("PATCH", queuePath(name), { json: settings });
+    return `Saved the settings of ${name}.`;
+  });

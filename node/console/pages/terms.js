@@ -31,8 +31,8 @@ export const traffic = (link) =>
     h("small", {}, describe(link.terms)),
   ];
 
-/** @param {PeerLink} link */
-function askForTerms({ name, own_terms: own, peer_terms }) {
+/** @param {PeerLink} link @param {(terms: Terms) => Promise<string>} save Says what it did. */
+export function askForTerms({ name, own_terms: own, peer_terms }, save) {
   const theirs = describe(peer_terms);
   ask({
     title: `Terms for the link to ${name}`,
@@ -52,16 +52,13 @@ function askForTerms({ name, own_terms: own, peer_terms }) {
       theirs && h("p", {}, `These terms of ${name} hold too: ${theirs}.`),
     ],
     verb: "Save",
-    async work(fields) {
-      const json = {
+    work: (fields) =>
+      save({
         metered: Boolean(fields("metered")),
         compress: Boolean(fields("compress")),
         rate: fields("rate") || null,
         min_priority: Number(fields("min_priority")) || null,
-      };
-      await call("PUT", `/v1/peers/${encodeURIComponent(name)}/terms`, { json });
-      return `Saved the terms for ${name}.`;
-    },
+      }),
   });
 }
 
@@ -70,6 +67,9 @@ export const editTerms = (name) =>
   act(async () => {
     const link = (await readLinks()).get(name);
     if (!link) throw new Error(`${name} is no longer a known machine.`);
-    askForTerms(link);
+    askForTerms(link, async (json) => {
+      await call("PUT", `/v1/peers/${encodeURIComponent(name)}/terms`, { json });
+      return `Saved the terms for ${name}.`;
+    });
     return "";
   });

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 use tokio::time::sleep_until;
-use waypost_api::{Command, DialFailure, Error, Period, Reply};
+use waypost_api::{Command, DialFailure, Error, FleetCommand, Period, Reply};
 use waypost_engine::Engine;
 use waypost_engine::io::{
     ClientId, DialId, Input, LinkId, LinkOpened, Memory, Now, Output, TunnelPiece,
@@ -23,7 +23,7 @@ use super::reload::Checked;
 use super::report::{Report, Reports};
 use super::traffic::Meters;
 use super::tunnels::Tunnels;
-use super::{enrolment, node_commands};
+use super::{enrolment, node_commands, surroundings};
 use crate::handle::{Answers, Event};
 use crate::link::Link;
 use crate::link::pump::{Arrival, LinkSender, pump};
@@ -76,11 +76,12 @@ impl<'a> EventLoop<'a> {
         open: OpenStore,
         incident: Option<Input>,
     ) -> (Ending, Store) {
+        let surroundings = surroundings::prepare(parts, open.reports.clone()).await;
         let now = parts.clock.now();
         parts.config.seed = open.seed;
         let mut engine = Engine::start(parts.config.clone(), open.recovered, now);
         engine.handle(now, Input::Problem { topic: "udp", text: parts.links.problem() });
-        for input in parts.reloads.problems().into_iter().chain(incident) {
+        for input in surroundings.into_iter().chain(parts.reloads.problems()).chain(incident) {
             engine.handle(now, input);
         }
         let tunnels =
@@ -214,7 +215,10 @@ impl<'a> EventLoop<'a> {
             }
             Event::Requests(client, requests) if self.clients.contains_key(&client) => {
                 for request in requests {
-                    if matches!(request.command, Command::PeerReport) {
+                    if matches!(
+                        request.command,
+                        Command::PeerReport | Command::Fleet(FleetCommand::List)
+                    ) {
                         self.meters.read_all().into_iter().for_each(|news| self.input(news));
                     }
                     self.input(Input::Request { client, id: request.id, command: request.command });

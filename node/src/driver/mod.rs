@@ -17,6 +17,7 @@ mod parts;
 mod peer_chains;
 mod reload;
 mod report;
+mod surroundings;
 mod traffic;
 mod tunnels;
 

@@ -1,10 +1,11 @@
 //! Carries out the commands that need the node's keys, files or sockets, which the engine does not have.
 
-use waypost_api::{NodeCommand, Reply, Timestamp};
-use waypost_engine::io::ClientId;
+use waypost_api::{Error, NodeCommand, Reply, Timestamp};
+use waypost_engine::io::{ClientId, Input};
 
 use super::parts::NodeParts;
 use super::report::{Report, Reports};
+use crate::Invitation;
 
 /// The answer to `request` comes back as a report.
 pub(super) fn start(
@@ -22,7 +23,13 @@ pub(super) fn start(
             let _ = reports.send(Report::SettingsRead(client, id, read(folder).map(Box::new)));
         });
     }
-    let answer = move |result, revoked| {
+    let answer = move |result: Result<Reply, Error>, revoked| {
+        if let Ok(Reply::Invitation(text)) = &result
+            && let Ok(invitation) = Invitation::parse(text)
+        {
+            let invited = vec![(invitation.name().clone(), invitation.generation())];
+            let _ = reports.send(Report::Input(Input::Invited(invited)));
+        }
         // In this order, so that a revoked key is shut out by the time of the answer.
         let _ = reports.send(Report::Revoked(revoked));
         let _ = reports.send(Report::Answer(client, id, result));

@@ -9,6 +9,7 @@ use waypost_engine::io::Revocation;
 use super::certificates::{PublicKey, found_network, host_name, issue, sign_certificate};
 use super::invitation::Content;
 use super::invited::Invited;
+use super::managed::Managers;
 use super::{Identity, Invitation, Member, armor, revocations};
 use crate::NodeError;
 use crate::folder::Folder;
@@ -116,7 +117,10 @@ impl<'a> Authority<'a> {
             Purpose::Replace => self.revoke_below(member.name.clone(), member.generation)?,
             Purpose::Admit | Purpose::Renew => Vec::new(),
         };
-        Ok((Invitation { member, content, terms: Terms::default() }, revoked))
+        Ok((
+            Invitation { member, content, managers: Managers::default(), terms: Terms::default() },
+            revoked,
+        ))
     }
 
     /// The certificate for a member's own key.
@@ -224,6 +228,7 @@ pub(super) fn found_apart(
     Ok(Invitation {
         member,
         content: Content { credentials, inviter: (hub, at) },
+        managers: Managers::default(),
         terms: Terms::default(),
     })
 }

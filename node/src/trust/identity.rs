@@ -60,6 +60,7 @@ impl Identity {
             (Some(own), _) => own,
             (None, Some(invitation)) => {
                 invitation.save_terms(folder)?;
+                invitation.managers.save(folder)?;
                 Self::invited(invitation, super::random()?).save(folder)?
             }
             (None, None) => Self::founder(name)?.save(folder)?,
@@ -181,6 +182,10 @@ impl Identity {
         }
         self.set_aside(folder)?;
         invitation.save_terms(folder)?;
+        // A new key for the same machine does not end its management.
+        if !invitation.managers.0.is_empty() || !self.is_renewed_by(invitation)? {
+            invitation.managers.save(folder)?;
+        }
         let mut joined = Self::invited(invitation, self.reset_secret);
         if self.is_renewed_by(invitation)? {
             joined.authority_key = self.authority_key;

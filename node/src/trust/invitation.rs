@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use waypost_api::{Host, MachineName, Terms};
 use waypost_storage::format::{self, Frozen};
 
+use super::managed::Managers;
 use super::tls::Credentials;
 use super::{Member, Tls, armor};
 use crate::NodeError;
@@ -26,6 +27,7 @@ const LONGEST_FILE_BYTES: u64 = 64 << 10;
 pub struct Invitation {
     pub(super) member: Member,
     pub(super) content: Content,
+    pub(super) managers: Managers,
     pub(super) terms: Terms,
 }
 
@@ -57,7 +59,14 @@ impl Invitation {
             Err(armor::Flaw::NoStart(_)) => Terms::default(),
             block => block.map_err(|flaw| unusable(&flaw))?.thaw(),
         };
-        Ok(Self { member: tls.member, content, terms })
+        let managers = Managers::of_invitation(text).map_err(|flaw| unusable(&flaw))?;
+        Ok(Self { member: tls.member, content, managers, terms })
+    }
+
+    /// The same invitation, for a machine that takes orders from its inviter.
+    pub fn managed(mut self) -> Self {
+        self.managers = Managers(vec![self.content.inviter.0.clone()]);
+        self
     }
 
     /// The same invitation, for a machine whose link to its inviter is metered from the start.
@@ -83,6 +92,11 @@ impl Invitation {
         &self.member.name
     }
 
+    /// The generation of its key.
+    pub(crate) fn generation(&self) -> u64 {
+        self.member.generation
+    }
+
     /// The machine that wrote it, and where the new member will call that machine.
     pub fn inviter(&self) -> &(MachineName, Host) {
         &self.content.inviter
@@ -93,8 +107,9 @@ impl Invitation {
         let (name, (inviter, address)) = (self.name(), self.inviter());
         let mut text = format!(
             "This invitation admits {name} to the Waypost network of {inviter} at {address}.\n\
-             It holds a private key: keep it as secret as a password.\n{}",
-            armor::write(KIND, &self.content)
+             It holds a private key: keep it as secret as a password.\n{}{}",
+            armor::write(KIND, &self.content),
+            self.managers.to_text()
         );
         if !self.terms.is_empty() {
             text += &format!("The link's terms: {}.\n{}", self.terms, self.terms_block());

@@ -45,3 +45,8 @@ impl Invited {
         folder.write(INVITED, &text.map_err(|cause| NodeError::Failed(cause.to_string()))?)
     }
 }
+
+/// The machines that the folder's authority has invited, each with the generation of its latest key.
+pub(crate) fn invited_machines(folder: &Folder) -> Result<Vec<(MachineName, u64)>, NodeError> {
+    Ok(Invited::load(folder)?.generations.into_iter().collect())
+}

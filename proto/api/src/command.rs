@@ -263,6 +263,8 @@ pub enum Command {
         /// The longest time to wait.
         wait: Period,
     },
+    /// A command about the machines for which this node is the hub.
+    Fleet(crate::FleetCommand),
 }
 
 /// Commands that need the node's keys or files.
@@ -404,6 +406,8 @@ pub enum Reply {
     Located(Vec<(Sighting, crate::Whereabouts)>),
     /// How the awaited messages stand.
     Finished(crate::FinishCounts),
+    /// The answer to a command about the fleet.
+    Fleet(crate::FleetReply),
 }
 
 /// For the log of who did what.

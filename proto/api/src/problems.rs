@@ -95,6 +95,15 @@ pub enum Problem {
         /// How many such messages it holds.
         messages: u64,
     },
+    /// There is a link to a host, and yet its messages get no further.
+    Stalled {
+        /// The host that they are addressed to.
+        host: Host,
+        /// How many there are.
+        messages: u64,
+        /// For how long they have had a link without progress.
+        period: Period,
+    },
 }
 
 impl Problem {
@@ -114,6 +123,7 @@ impl Problem {
             Self::NoRoom { .. } => "no_room",
             Self::Paused(_) => "paused",
             Self::Unprotected { .. } => "unprotected",
+            Self::Stalled { .. } => "stalled",
             Self::Waiting { reason, .. } => reason.kind(),
         }
     }
@@ -129,9 +139,9 @@ impl Problem {
                 (Some(sender.clone().into()), Some(queue.clone()), None)
             }
             Self::Paused(pause) => (Some(pause.host.clone()), pause.queue().cloned(), None),
-            Self::Waiting { host, messages, .. } | Self::Unprotected { host, messages } => {
-                (Some(host.clone()), None, Some(*messages))
-            }
+            Self::Waiting { host, messages, .. }
+            | Self::Unprotected { host, messages }
+            | Self::Stalled { host, messages, .. } => (Some(host.clone()), None, Some(*messages)),
             _ => (None, None, None),
         };
         ProblemView { kind: self.kind().into(), text: self.to_string(), host, queue, messages }
@@ -187,6 +197,12 @@ impl Display for Problem {
                     pause.remedy()
                 )
             }
+            Self::Stalled { host, period, .. } => write!(
+                f,
+                "messages for {host} have had a link for {period} and got no further; check the \
+                 way with `waypost doctor {}`",
+                argument(&host.to_string())
+            ),
             Self::Waiting { host, messages, oldest, last_delivery, reason } => {
                 let wait = if *messages == 1 { "message waits" } else { "messages wait" };
                 write!(f, "{messages} {wait} for {host} (oldest {oldest}, ")?;

@@ -3,8 +3,8 @@
 
 use waypost_api::text::{argument, quoted};
 use waypost_api::{
-    Action, Address, Caller, Command, Destination, Error, ErrorCode, MachineName, Peek, QueueName,
-    Rights, Sending, Source, TokenView,
+    Action, Address, Caller, Command, Destination, Error, ErrorCode, FleetCommand, MachineName,
+    OrderCommand, Peek, QueueName, Rights, Sending, Source, TokenView,
 };
 use waypost_storage::state::State;
 
@@ -38,6 +38,17 @@ pub(crate) fn may_receive(caller: &Caller, queue: &QueueName, cx: &Cx) -> Result
     }
 }
 
+/// Checks that this node takes orders from `hub`. Only its own settings or its invitation say so.
+pub(crate) fn may_give_orders(hub: &MachineName, cx: &Cx) -> Result<(), Error> {
+    if cx.env.config.is_managed_by(hub) {
+        return Ok(());
+    }
+    let here = cx.state().name();
+    Err(forbidden(format!(
+        "{here} takes no orders from {hub}; there, put managed_by = [\"{hub}\"] into waypost.toml"
+    )))
+}
+
 /// The token that `caller` has shown, unless it has none or the token is revoked.
 pub(crate) fn token_of<'a>(caller: &Caller, state: &'a State) -> Option<&'a TokenView> {
     match caller {
@@ -63,6 +74,7 @@ fn authorize_machine(machine: &MachineName, command: &Command, cx: &Cx) -> Resul
         Command::ReadContract(address) if address.host.is_local() => Ok(()),
         Command::Commit(commit) if commit.sends.is_empty() && commit.numbering.is_none() => Ok(()),
         Command::Renew { .. } | Command::Cancel { .. } => Ok(()),
+        Command::Fleet(FleetCommand::Inspect { .. }) => may_give_orders(machine, cx),
         _ => Err(forbidden("another machine can only read queues and contracts".into())),
     }
 }
@@ -183,6 +195,9 @@ impl Token<'_> {
             Command::Trace(_) | Command::Locate(_) if !self.0.rights.receive => {
                 self.permits(Right::Receive, None)
             }
+            Command::Fleet(
+                FleetCommand::List | FleetCommand::Orders(OrderCommand::List { .. }),
+            ) => self.permits(Right::Look, None),
             // These are checked item by item.
             Command::ListQueues
             | Command::ListOutgoing

@@ -5,18 +5,20 @@
 //! index to everything that a node does.
 
 use bytes::Bytes;
-use waypost_api::{Command, Error, Reply, Source};
+use waypost_api::{Command, Error, FleetCommand, Reply, Source};
 use waypost_storage::record::Change;
 use waypost_storage::{Epoch, Recovered, Stall, SteadyTime, Step, StorageEvent};
 
 use crate::clients::{Clients, ReplyRoute, Request, Uploads, sessions};
 use crate::cx::{Asker, Cx, Event, Task};
+use crate::fleet::Fleet;
 use crate::io::{Capability, ClientId, Config, Input, LinkId, Now, Output};
 use crate::links::{Links, ReceivedParcel, RoutedFrame};
 use crate::ops::bulk::BulkJobs;
 use crate::ops::commit::{self, Committer, Renewal};
 use crate::ops::finish_waits::FinishWaits;
 use crate::ops::manage::Manager;
+use crate::ops::orders::{self, OrderDesk};
 use crate::ops::outgoing::{self, AwaitDelivery};
 use crate::ops::peers;
 use crate::ops::queries::Inspector;
@@ -49,6 +51,7 @@ pub struct Engine {
     senders: Senders,
     receivers: Receivers,
     links: Links,
+    fleet: Fleet,
     remote_calls: RemoteCalls,
     bulk_jobs: BulkJobs,
     finish_waits: FinishWaits,
@@ -85,6 +88,7 @@ impl Engine {
             senders,
             receivers: Receivers::start(cx.state()),
             links,
+            fleet: Fleet::default(),
             bulk_jobs: BulkJobs::default(),
             finish_waits: FinishWaits::default(),
             timers: Timers::start(&mut cx),
@@ -123,6 +127,8 @@ impl Engine {
             Input::Enrolment(event) => self.links.on_enrolment(event, cx),
             Input::Incident { kind, text } => cx.storage.report_incident(kind, text),
             Input::Problem { topic, text } => self.status.set_problem(topic, text),
+            Input::Invited(machines) => self.fleet.roster.on_invited(machines),
+            Input::FreeDisk(bytes) => self.status.set_free_disk(bytes),
             Input::Memory(memory) => {
                 cx.env.memory = memory;
                 cx.env.schedule.resume();
@@ -190,6 +196,7 @@ impl Engine {
         self.senders.check_invariants(state);
         self.receivers.check_invariants(state);
         self.links.check_invariants(state);
+        self.fleet.dispatcher.check_invariants(&self.cx);
         self.remote_calls.check_invariants(&self.links);
     }
 
@@ -226,6 +233,21 @@ impl Engine {
             Task::Journal(journal) => messages::trim_journal(*journal, cx)?,
             Task::Timers => self.timers.fire(queues, senders, links, cx)?,
             Task::BulkJob(number) => self.bulk_jobs.advance(*number, queues, senders, cx)?,
+            Task::Health => self.status.check_health(
+                &mut self.fleet.reporter,
+                queues,
+                senders,
+                receivers,
+                links,
+                cx,
+            ),
+            Task::RollCall => self.fleet.roster.call_roll(cx),
+            Task::Orders => {
+                let (clients, bulk_jobs) = (&mut self.clients, &mut self.bulk_jobs);
+                let Fleet { executor, roster, .. } = &mut self.fleet;
+                let manager = Manager { clients, queues, senders, links, bulk_jobs, roster };
+                orders::obey(executor, manager, cx)?;
+            }
             Task::Sessions => sessions::sweep(cx),
             Task::Lane(lane) => senders.run_lane(*lane, cx)?,
             Task::Slots(link) => senders.fill_slots(*link, cx),
@@ -278,12 +300,14 @@ impl Engine {
                 senders.on_link_up(&peer, link, links.capabilities(link), cx);
                 receivers.on_link_up(&peer, link, links.capabilities(link));
                 remote_calls.on_link_up(&peer, link, links, cx);
+                self.fleet.on_link_up(&peer, link, links.capabilities(link), cx);
             }
             Event::RoundTrip { link, round_trip } => receivers.on_round_trip(link, round_trip),
             Event::LinkDown { peer, link } => {
                 senders.on_link_down(&peer, link, cx);
                 receivers.on_link_down(link, cx);
                 remote_calls.on_link_down(link, links, cx);
+                self.fleet.on_link_down(&peer, link, cx);
                 for guest in self.clients.remove_guests(link) {
                     self.close_client(guest);
                 }
@@ -346,6 +370,12 @@ impl Engine {
             RoutedFrame::Withdraw { lane } => receivers.on_withdraw(link, lane, cx),
             RoutedFrame::ReceiverNote(note) => senders.on_receiver_note(link, note, cx),
             RoutedFrame::SenderNote(note) => receivers.on_sender_note(link, note, cx),
+            RoutedFrame::Fleet(frame) => {
+                let peer = &links.opened(link).expect("a link with a frame is open").peer;
+                if let Err(error) = self.fleet.on_frame(peer, link, frame, cx) {
+                    links.close_for_protocol_error(link, &error, cx);
+                }
+            }
             RoutedFrame::Part(part) => {
                 let limit = match part.lane() {
                     Some(lane) => receivers.parcel_limit(link, lane),
@@ -410,6 +440,9 @@ impl Engine {
 
     fn send_reply(&mut self, asker: Asker, result: Result<Reply, Error>) {
         let Asker { client, id } = asker;
+        if client == Asker::ORDERS {
+            return self.fleet.executor.on_job_ended(result, &mut self.cx);
+        }
         match self.clients.route_reply(asker) {
             Some(ReplyRoute::Local) => self.cx.env.output(Output::Reply { client, id, result }),
             Some(ReplyRoute::Link(link)) => {
@@ -472,6 +505,7 @@ impl Engine {
             bulk_jobs,
             finish_waits,
             status,
+            fleet,
             ..
         } = self;
         let Request { asker, ref client, ref mut command, ref large_bodies } = *request;
@@ -527,23 +561,28 @@ impl Engine {
             Command::AwaitFinished { to, ids, wait } => {
                 finish_waits.begin(asker, to, ids, *wait, cx)?
             }
+            Command::Fleet(FleetCommand::Orders(command)) => {
+                OrderDesk { fleet, links, remote_calls }.carry_out(asker, client, command, cx)?;
+            }
+            Command::Fleet(FleetCommand::Inspect { by, instruction }) => {
+                let (client_count, roster) = (clients.count(), &fleet.roster);
+                let inspector =
+                    Inspector { client_count, queues, senders, receivers, links, status, roster };
+                let findings = orders::inspect(client, by, instruction, &inspector, cx)?;
+                cx.env.reply(asker, Ok(findings));
+            }
             Command::OpenSession => sessions::open(asker, &client.caller, cx),
             Command::CloseSession(session) => sessions::close(asker, *session, cx),
             _ if let Some(awaited) = AwaitDelivery::of(command) => {
                 outgoing::watch(asker, awaited, senders, cx)?
             }
             _ => {
-                let inspector = Inspector {
-                    client_count: clients.count(),
-                    queues,
-                    senders,
-                    receivers,
-                    links,
-                    status,
-                };
+                let (client_count, roster) = (clients.count(), &fleet.roster);
+                let inspector =
+                    Inspector { client_count, queues, senders, receivers, links, status, roster };
                 match inspector.answer(&client.caller, command, files, cx)? {
                     Some(reply) => cx.env.reply(asker, Ok(reply)),
-                    None => Manager { clients, queues, senders, links, bulk_jobs }
+                    None => Manager { clients, queues, senders, links, bulk_jobs, roster }
                         .carry_out(asker, client, command, cx)?,
                 }
             }

@@ -9,7 +9,7 @@
 //! |---|---|---|
 //! | 5 | `engine` | owns the parts, and routes inputs, tasks and events to them |
 //! | 4 | `ops` | work that needs several parts: commits, timers, bulk jobs, listings |
-//! | 3 | `clients`, `queues`, `senders`, `receivers`, `links` | the parts, each with its own state |
+//! | 3 | `clients`, `queues`, `senders`, `receivers`, `links`, `fleet` | the parts, each with its own state |
 //! | 2 | `messages` | admitting, storing, moving and finding messages |
 //! | 1 | `directory`, `access` | where an address leads, and who may do what |
 //! | 0 | `cx`, [`io`], [`wire`] | the storage and environment; inputs and outputs; link frames |
@@ -19,6 +19,7 @@ mod clients;
 mod cx;
 mod directory;
 mod engine;
+mod fleet;
 pub mod io;
 mod links;
 mod messages;

@@ -11,8 +11,8 @@ use crate::ids::{BacklogId, Epoch, InflowId, LookupKey, Origin, Sender};
 use crate::io::Span;
 use crate::units::{ClockShift, Position, TimerTime};
 use crate::values::{
-    CopyStep, DelayStart, InflowKey, LinkTerms, LogTime, LookupRecord, Mark, OrderedGrant,
-    PartialBody, PeerRecord, Progress, Reporting,
+    CopyStep, DelayStart, FleetChange, InflowKey, LinkTerms, LogTime, LookupRecord, Mark,
+    OrderChange, OrderedGrant, PartialBody, PeerRecord, Progress, Reporting,
 };
 
 /// One change of durable state. `format::Record` is its stored form.
@@ -288,6 +288,10 @@ pub enum Change {
     },
     /// Idempotency keys that were used until now may be missing.
     KeysLost,
+    /// Changes what is known about the fleet.
+    Fleet(FleetChange),
+    /// Changes the orders that this node has given or taken.
+    Orders(OrderChange),
 }
 
 /// How a checkpoint's state is encoded.

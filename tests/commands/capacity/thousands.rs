@@ -6,15 +6,15 @@
 
 #![cfg(target_os = "linux")]
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::net::UdpSocket;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
-use waypost_client::api::{Command, NodeCommand, Outgoing, Reply, Steer};
-use waypost_client::{Client, Message, ReceiveOptions};
+use waypost_client::api::{Command, MachineState, NodeCommand, Outgoing, Reply, Steer};
+use waypost_client::{Client, MachineName, Message, ReceiveOptions};
 use waypost_node::{Invitation, Listen, NodeOptions};
 
 use crate::node::{Node, ORDERS_AT_HQ};
@@ -79,8 +79,16 @@ async fn branch(hub: &Client, folder: &Path, number: usize) -> waypost_node::Nod
     let name = format!("shop{number}");
     let invite = NodeCommand::Invite { name: name.parse().unwrap(), via: None, replace: false };
     let Reply::Invitation(text) = hub.call(Command::Node(invite)).await.unwrap() else { panic!() };
-    let mut options = NodeOptions::new(folder.join(name));
-    options.invitation = Some(Invitation::parse(&text).unwrap());
+    start_branch(folder, number, Some(Invitation::parse(&text).unwrap().managed())).await
+}
+
+async fn start_branch(
+    folder: &Path,
+    number: usize,
+    invitation: Option<Invitation>,
+) -> waypost_node::Node {
+    let mut options = NodeOptions::new(folder.join(format!("shop{number}")));
+    options.invitation = invitation;
     options.settings.listen = Some("127.0.0.1:0".parse().unwrap());
     options.settings.http.listen = Some(Listen::Off);
     // Only the single sender has the disk for segments of the usual size.
@@ -171,6 +179,59 @@ async fn a_thousand_backlogs_reach_one_restarted_hub() {
     percent_of_a_core(&hub, 5).await;
     let cpu = percent_of_a_core(&hub, 20).await;
     println!("{MACHINES} idle links: {:.0} MiB, {cpu:.1}% of a core", mebibytes(&hub, "VmRSS"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "takes two minutes, 8 GiB of memory and 4 GiB in /dev/shm"]
+async fn a_fleet_of_a_thousand_is_seen_and_managed_from_its_hub() {
+    const OFF: usize = 100;
+    const FAULTY: usize = 20;
+    waypost_node::platform::raise_descriptor_limit().unwrap();
+    make_room_for_threads();
+    let (hub, folder) = (Node::hq(), branch_disks());
+    let client = Client::connect(hub.data()).await.unwrap();
+    let starts = stream::iter(1..=MACHINES).map(|number| branch(&client, folder.path(), number));
+    let mut branches: Vec<_> = starts.buffered(AT_ONCE).collect().await;
+    let names: Vec<_> = branches.iter().map(waypost_node::Node::name).collect();
+    client.set_group("all".parse().unwrap(), names.clone()).await.unwrap();
+    let those = async |state| -> BTreeSet<MachineName> {
+        let machines = client.fleet().await.unwrap().into_iter();
+        machines.filter(|it| it.state == state && it.version.is_some()).map(|it| it.name).collect()
+    };
+    wait_for("all have reported", async || those(MachineState::Ok).await.len() == MACHINES).await;
+    percent_of_a_core(&hub, 5).await;
+    let cpu = percent_of_a_core(&hub, 20).await;
+    println!("{MACHINES} idle members: {:.0} MiB, {cpu:.1}% of a core", mebibytes(&hub, "VmRSS"));
+
+    let stopping = stream::iter(branches.split_off(MACHINES - OFF));
+    stopping.for_each_concurrent(AT_ONCE, async |branch| branch.stop().await.unwrap()).await;
+    for branch in &branches[..FAULTY] {
+        let missing = "net.msmq://hq/private/missing".parse().unwrap();
+        let program = Client::connect(branch.data()).await.unwrap();
+        program.send(&missing, Message::new("stuck")).await.unwrap();
+        program.close().await;
+    }
+    let faulty = BTreeSet::from_iter(names[..FAULTY].to_vec());
+    let off = BTreeSet::from_iter(names[MACHINES - OFF..].to_vec());
+    wait_for("the faults show", async || those(MachineState::Faulty).await == faulty).await;
+    wait_for("the absences show", async || those(MachineState::Off).await == off).await;
+    let start = Instant::now();
+    let listing = hub.ok("fleet");
+    println!("`waypost fleet` takes {:.0?}", start.elapsed());
+    let summary =
+        ["1000 machines, 900 linked, 20 with", "20 machines report", "100 machines are off"];
+    assert!(listing.lines().zip(summary).all(|(line, start)| line.starts_with(start)), "{listing}");
+
+    let start = Instant::now();
+    let order = hub.run("--at-group all queue create prices").exits(3);
+    println!("an order reaches the {} linked machines in {:.1?}", MACHINES - OFF, start.elapsed());
+    assert!(order.contains("100 waiting, 900 done"), "{order}");
+    let returns = (MACHINES - OFF + 1..=MACHINES).map(|it| start_branch(folder.path(), it, None));
+    branches.extend(stream::iter(returns).buffered(AT_ONCE).collect::<Vec<_>>().await);
+    wait_for("all have answered", async || hub.ok("orders").contains("1000 done")).await;
+    for branch in &branches {
+        branch.call(Command::ShowQueue("prices".parse().unwrap())).await.unwrap();
+    }
 }
 
 #[tokio::test]

@@ -17,8 +17,9 @@ const QUESTIONS: [&str; 2] = ["waypost trace", "waypost outgoing"];
 fn the_manuals_examples_do_what_they_show() {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
     let on_queues = fs::read_dir(docs.join("queues")).unwrap().map(|page| page.unwrap().path());
-    let others = ["addresses.md", "command-line.md", "slow-links.md", "triggers.md"]
-        .map(|page| docs.join(page));
+    let others =
+        ["addresses.md", "command-line.md", "fleet-view.md", "slow-links.md", "triggers.md"]
+            .map(|page| docs.join(page));
     let pages: Vec<_> = on_queues.chain(others).collect();
     assert!(pages.len() > 10);
     std::thread::scope(|threads| {

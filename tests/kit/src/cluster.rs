@@ -41,7 +41,7 @@ struct Member {
 }
 
 impl Cluster {
-    /// Starts a node for each name. The first makes the network, and invites the others.
+    /// Starts a node for each name. The first makes the network, and invites and manages the others.
     pub async fn start(names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         let cluster = Self::empty()?;
         for name in names {
@@ -106,7 +106,7 @@ impl Cluster {
             false => Keys::of_node(&self.data(founder.as_str())?)?.call(command)?,
         };
         match reply {
-            Reply::Invitation(text) => Ok(Invitation::parse(&text)?),
+            Reply::Invitation(text) => Ok(Invitation::parse(&text)?.managed()),
             other => Err(Error(format!("{founder} answered {other:?} instead of an invitation"))),
         }
     }

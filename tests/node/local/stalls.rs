@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::timeout;
-use waypost_client::api::{IncidentKind, LaneState};
+use waypost_client::api::{FleetTarget, IncidentKind, LaneState};
 use waypost_client::{Client, ErrorCode, QueueSettings};
 use waypost_node::store::Disk;
 use waypost_testkit::{Cluster, Result};
@@ -40,6 +40,9 @@ async fn check_stall(cluster: &Cluster, state: LaneState, words: &str) -> Result
 #[tokio::test]
 async fn a_peer_that_is_down_or_shuts_the_sender_out_is_named() -> Result {
     let (cluster, _) = pair_with_faulty_hq().await?;
+    // By default an outage becomes a problem only after an hour.
+    let hq = FleetTarget::Machine("hq".parse()?);
+    cluster.client("shop").await?.expect_within(hq, Some(Duration::ZERO)).await?;
     cluster.stop("hq").await?;
     send(&cluster, "shop", "hq", 1..2).await?;
     check_stall(&cluster, LaneState::Unreachable, "hq").await?;

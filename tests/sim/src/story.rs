@@ -7,9 +7,10 @@ use std::fmt::Write;
 use bytes::Bytes;
 use tracing_subscriber::EnvFilter;
 use waypost_api::{
-    Address, Command, Commit, Committed, Delivery, Destination, Error, ErrorCode, IncidentKind,
-    LaneView, Message, MessageId, Peek, Properties, QueueSettings, QueueView, Reply, Sending, Sent,
-    Settle, Source, StatusView, Take, Verdict, limits,
+    Address, Command, Commit, Committed, Delivery, Destination, Error, ErrorCode, FleetCommand,
+    FleetReply, IncidentKind, LaneView, MachineView, Message, MessageId, Peek, Properties,
+    QueueSettings, QueueView, Reply, Sending, Sent, Settle, Source, StatusView, Take, Verdict,
+    limits,
 };
 
 use crate::{Node, World};
@@ -205,6 +206,15 @@ impl World {
     #[track_caller]
     pub fn status(&mut self, node: Node) -> StatusView {
         *expect_reply!(Status, self.call(node, Command::Status))
+    }
+
+    #[track_caller]
+    pub fn fleet(&mut self, hub: Node) -> Vec<MachineView> {
+        let reply = self.call(hub, Command::Fleet(FleetCommand::List));
+        match expect_reply!(Fleet, reply) {
+            FleetReply::Machines(machines) => machines,
+            other => panic!("expected machines, got {other:?}"),
+        }
     }
 
     /// The texts of the node's incidents of one kind.

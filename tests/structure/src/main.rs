@@ -55,7 +55,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
 ];
 
 /// The engine's modules that reach each other only through `Engine`.
-const ENGINE_PARTS: &[&str] = &["clients", "links", "queues", "receivers", "senders"];
+const ENGINE_PARTS: &[&str] = &["clients", "fleet", "links", "queues", "receivers", "senders"];
 
 /// Describes each way in which the crate in `folder` breaks a rule.
 fn check(folder: &Path) -> anyhow::Result<Vec<String>> {

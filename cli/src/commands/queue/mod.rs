@@ -5,11 +5,13 @@ mod settings;
 mod views;
 
 use anyhow::ensure;
-use waypost_client::{Address, Client, QueueName, QueueSettings, Refusal};
+use waypost_client::api::{self, Command, Reply, Select, Source};
+use waypost_client::{Address, Client, QueueName, QueuePath, QueueSettings, Refusal};
 
 use self::settings::Settings;
 use crate::confirming::Confirmation;
 use crate::context::Context;
+use crate::elsewhere::{Errand, Finding};
 use crate::outcome::Outcome;
 use crate::output::{Format, counted};
 use crate::progress;
@@ -122,6 +124,47 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     format.print_count(count, line)
 }
 
+pub(super) fn errand(arguments: Arguments) -> anyhow::Result<(Errand, Format)> {
+    let errand = match arguments.action.unwrap_or(Action::List) {
+        Action::List => Errand::question(Command::ListQueues, |reply| {
+            let Reply::Queues(queues) = reply else { return None };
+            Some(Finding::new(queues.as_slice(), views::list))
+        }),
+        Action::Show { name } => {
+            let name = queue_there(Address { queue: name.queue.name.into(), ..name })?;
+            Errand::question(Command::ShowQueue(name), |reply| {
+                let Reply::Queues(queues) = reply else { return None };
+                Some(Finding::new(queues.first()?, views::show))
+            })
+        }
+        Action::Create { name, if_missing, settings } => {
+            let settings = QueueSettings::default().with(&settings.changes()?);
+            Errand::order(Command::CreateQueue { name: queue_there(name)?, settings, if_missing })
+        }
+        Action::Set { name, settings } => {
+            let (name, changes) = (queue_there(name)?, settings.changes()?);
+            Errand::order(Command::ChangeQueue { name, changes })
+        }
+        Action::Purge { name, confirmation } => {
+            let (source, action) = (Source::Queue(name), api::Action::Discard);
+            Errand::destroying(
+                Command::Transfer { source, select: Select::All, action },
+                confirmation,
+            )
+        }
+        Action::Delete { name, confirmation } => {
+            Errand::destroying(Command::DeleteQueue(queue_there(name)?), confirmation)
+        }
+        Action::Release { name } => Errand::order(Command::ReleaseQueue(queue_there(name)?)),
+    };
+    Ok((errand, arguments.format))
+}
+
+fn queue_there(Address { host, queue }: Address) -> anyhow::Result<QueueName> {
+    ensure!(host.is_local(), "--at says on which machine; name the queue {queue} without {host}");
+    whole_queue(queue)
+}
+
 /// Like [`own_queue`], but the address of a subqueue means the queue that it belongs to.
 async fn parent_queue(client: &Client, address: Address) -> anyhow::Result<QueueName> {
     own_queue(client, Address { queue: address.queue.name.into(), ..address }).await
@@ -133,6 +176,10 @@ async fn own_queue(client: &Client, Address { host, queue }: Address) -> anyhow:
         client.is_this_machine(&host).await?,
         "this machine is {machine}, not {host}; manage a queue on its own machine"
     );
+    whole_queue(queue)
+}
+
+fn whole_queue(queue: QueuePath) -> anyhow::Result<QueueName> {
     ensure!(
         queue.subqueue.is_none(),
         "{queue} is a subqueue, which exists while it holds messages; name the queue {}",

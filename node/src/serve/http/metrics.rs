@@ -7,7 +7,9 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
-use waypost_api::{LaneView, LinkView, PeerView, QueueView, StatusView, SubqueueView, Timestamp};
+use waypost_api::{
+    LaneView, LinkView, MachineView, PeerView, QueueView, StatusView, SubqueueView, Timestamp,
+};
 
 #[derive(Debug)]
 pub(super) struct Snapshot {
@@ -16,6 +18,7 @@ pub(super) struct Snapshot {
     pub(super) queues: Vec<QueueView>,
     pub(super) lanes: Vec<LaneView>,
     pub(super) peers: Vec<(PeerView, LinkView)>,
+    pub(super) fleet: Vec<MachineView>,
 }
 
 /// Name, help, type, and how to read it off a thing at a moment.
@@ -84,6 +87,33 @@ const PEER: &[Metric<(PeerView, LinkView)>] = &[
     ("peer_received_bytes", "Received over the network", Counter, |(_, it), _| it.received_bytes),
 ];
 
+#[rustfmt::skip]
+const MEMBER: &[Metric<MachineView>] = &[
+    ("fleet_linked", "1 while the member has a link", Gauge, |it, _| it.linked.into()),
+    ("fleet_expected_seconds", "How long it may be without one", Gauge, |it, _| it.expected_within.0 / 1000),
+];
+
+#[rustfmt::skip]
+const MEMBER_SEEN: &[Metric<MachineView>] =
+    &[("fleet_silent_seconds", "Since it last had a link", Gauge, |it, now| age(it.last_seen, now))];
+
+#[rustfmt::skip]
+const MEMBER_REPORT: &[Metric<MachineView>] = &[
+    ("fleet_queued_messages", "In its queues", Gauge, |it, _| it.queued.unwrap_or(0)),
+    ("fleet_outgoing_messages", "That wait on it", Gauge, |it, _| it.outgoing.unwrap_or(0)),
+    ("fleet_outgoing_oldest_age_seconds", "Of the oldest", Gauge, |it, now| age(it.oldest_outgoing_at, now)),
+    ("fleet_poison_messages", "In its poison subqueues", Gauge, |it, _| it.poison.unwrap_or(0)),
+    ("fleet_dead_letters", "In its dead-letter queue", Gauge, |it, _| it.dead_letters.unwrap_or(0)),
+    ("fleet_stored_bytes", "Of all its messages", Gauge, |it, _| it.message_bytes.unwrap_or(0)),
+];
+
+#[rustfmt::skip]
+const MEMBER_DISK: &[Metric<MachineView>] =
+    &[("fleet_free_disk_bytes", "On its volume", Gauge, |it, _| it.free_disk_bytes.unwrap_or(0))];
+
+const MEMBER_PROBLEM: &[Metric<MachineView>] =
+    &[("fleet_problem", "1 for each kind that it has", Gauge, |_, _| 1)];
+
 fn lane_labels(lane: &LaneView) -> Labels {
     vec![
         ("host", lane.to.host.to_string()),
@@ -120,11 +150,29 @@ impl Snapshot {
         }
         Ok(())
     }
+
+    /// A figure that a member has not reported has no series.
+    fn write_fleet(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let named = |machine: &MachineView| ("member", machine.name.to_string());
+        let those = |has_figure: fn(&MachineView) -> bool| {
+            let machines = self.fleet.iter().filter(move |machine| has_figure(machine));
+            machines.map(move |machine| (machine, vec![named(machine)]))
+        };
+        self.write(encoder, MEMBER, those(|_| true))?;
+        self.write(encoder, MEMBER_SEEN, those(|it| it.last_seen.is_some()))?;
+        self.write(encoder, MEMBER_REPORT, those(|it| it.reported_at.is_some()))?;
+        self.write(encoder, MEMBER_DISK, those(|it| it.free_disk_bytes.is_some()))?;
+        let problems = self.fleet.iter().flat_map(|machine| {
+            let labels = move |kind: &String| vec![named(machine), ("kind", kind.clone())];
+            machine.problems.iter().map(move |kind| (machine, labels(kind)))
+        });
+        self.write(encoder, MEMBER_PROBLEM, problems)
+    }
 }
 
 impl Collector for Snapshot {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let Self { status, problem_counts, queues, lanes, peers } = self;
+        let Self { status, problem_counts, queues, lanes, peers, .. } = self;
         let encoder = &mut encoder;
         let named = |queue: &QueueView| ("queue", queue.name.to_string());
         let node = (status, vec![("machine", status.name.to_string())]);
@@ -146,6 +194,7 @@ impl Collector for Snapshot {
         });
         self.write(encoder, LANE_STATE, states)?;
         let peers = peers.iter().map(|pair| (pair, vec![("peer", pair.0.name.to_string())]));
+        self.write_fleet(encoder)?;
         self.write(encoder, PEER, peers)
     }
 }

@@ -51,6 +51,7 @@ pub(super) async fn metrics(asker: Asker) -> Answer {
         queues: ask!(asker, Command::ListQueues, Queues),
         lanes: ask!(asker, Command::ListOutgoing, Outgoing),
         peers: ask!(asker, Command::PeerReport, PeerReport),
+        fleet: super::fleet::machines(&asker).await?,
     };
     let text = snapshot.into_text().map_err(|_| {
         Problem::new(ErrorCode::Protocol, "the metrics cannot be written; report this as a bug")

@@ -118,13 +118,19 @@ pub(super) async fn set_terms(
     Path(name): Path<MachineName>,
     Json(terms): Json<OwnTerms>,
 ) -> Answer {
-    let changes = vec![
-        Term::Metered(terms.metered),
-        Term::Compress(terms.compress),
-        Term::Rate(terms.rate),
-        Term::MinPriority(terms.min_priority),
-    ];
-    asker.done(Command::ChangeTerms { name, changes }).await
+    asker.done(terms.into_command(name)).await
+}
+
+impl OwnTerms {
+    pub(super) fn into_command(self, name: MachineName) -> Command {
+        let changes = vec![
+            Term::Metered(self.metered),
+            Term::Compress(self.compress),
+            Term::Rate(self.rate),
+            Term::MinPriority(self.min_priority),
+        ];
+        Command::ChangeTerms { name, changes }
+    }
 }
 
 /// Forget a machine for which nothing waits

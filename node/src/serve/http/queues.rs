@@ -34,6 +34,13 @@ pub(super) struct NewQueue {
     if_missing: bool,
 }
 
+impl NewQueue {
+    pub(super) fn into_command(self) -> Command {
+        let Self { name, settings, if_missing } = self;
+        Command::CreateQueue { name, settings, if_missing }
+    }
+}
+
 #[derive(Serialize, ToSchema)]
 struct QueueCreated {
     /// False if it was there already.
@@ -44,8 +51,7 @@ struct QueueCreated {
 #[utoipa::path(post, path = "/v1/queues", tag = "queues", request_body = NewQueue,
     responses((status = OK, description = "The queue is there", body = QueueCreated)))]
 pub(super) async fn create_queue(asker: Asker, Json(new): Json<NewQueue>) -> Answer {
-    let NewQueue { name, settings, if_missing } = new;
-    let count = ask!(asker, Command::CreateQueue { name, settings, if_missing }, Count);
+    let count = ask!(asker, new.into_command(), Count);
     json(&QueueCreated { created: count > 0 })
 }
 
@@ -70,11 +76,14 @@ pub(super) async fn change_queue(
     let given: Map<String, Value> = parse(&text)?;
     // Read as a whole, a mistake is named with its field.
     parse::<QueueSettings>(&text)?;
+    asker.done(Command::ChangeQueue { name, changes: changes(given)? }).await
+}
+
+/// One change for each setting that is `given`.
+pub(super) fn changes(given: Map<String, Value>) -> Answer<Vec<Setting>> {
     let changes =
         given.into_iter().map(|(field, value)| Setting::deserialize(json!({field: value})));
-    let changes =
-        changes.collect::<Result<_, _>>().map_err(|cause| Problem::invalid(cause.to_string()))?;
-    asker.done(Command::ChangeQueue { name, changes }).await
+    changes.collect::<Result<_, _>>().map_err(|cause| Problem::invalid(cause.to_string()))
 }
 
 /// Delete a queue with its subqueues and messages
@@ -125,6 +134,10 @@ enum TransferAction {
 #[utoipa::path(post, path = "/v1/transfers", tag = "queues", request_body = Transfer,
     responses((status = OK, description = "The messages that it took", body = Count)))]
 pub(super) async fn transfer(asker: Asker, Json(transfer): Json<Transfer>) -> Answer {
+    asker.count(transfer_command(transfer)?).await
+}
+
+pub(super) fn transfer_command(transfer: Transfer) -> Answer<Command> {
     let select = match (transfer.ids, transfer.all, transfer.sent_to) {
         (Some(ids), false, None) => Select::Ids(ids),
         (None, true, None) => Select::All,
@@ -144,7 +157,7 @@ pub(super) async fn transfer(asker: Asker, Json(transfer): Json<Transfer>) -> An
         }
     };
     let source = source(transfer.queue, transfer.outgoing)?;
-    asker.count(Command::Transfer { source, select, action }).await
+    Ok(Command::Transfer { source, select, action })
 }
 
 #[derive(Deserialize, IntoParams)]

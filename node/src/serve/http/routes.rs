@@ -23,7 +23,10 @@ use super::asker::Asker;
 use super::draft::VerdictKind;
 use super::problem::{Answer, PROBLEM_JSON, Problem, json, no_such_path};
 use super::server::Server;
-use super::{console, download, members, monitoring, network, queues, receiving, sending, tokens};
+use super::{
+    console, download, fleet, members, monitoring, network, orders, queues, receiving, sending,
+    tokens,
+};
 
 /// The largest commit, with its bodies in Base64.
 const COMMIT_JSON_BYTES: usize = limits::COMMIT_BYTES / 2 * 3;
@@ -58,6 +61,16 @@ fn api() -> OpenApiRouter<Arc<Server>> {
         .routes(routes!(network::list_groups))
         .routes(routes!(network::set_group, network::delete_group))
         .routes(routes!(network::ping))
+        .routes(routes!(fleet::list_fleet))
+        .routes(routes!(fleet::expect_machine))
+        .routes(routes!(fleet::expect_group))
+        .routes(routes!(orders::list_orders, orders::give_order))
+        .routes(routes!(orders::show_order))
+        .routes(routes!(orders::cancel_order))
+        .routes(routes!(orders::status_there))
+        .routes(routes!(orders::queues_there))
+        .routes(routes!(orders::outgoing_there))
+        .routes(routes!(orders::peers_there))
         .routes(routes!(members::revoke_keys))
         .routes(routes!(members::invite))
         .routes(routes!(members::join))

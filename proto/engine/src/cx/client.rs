@@ -14,6 +14,12 @@ pub(crate) struct Asker {
     pub(crate) id: u64,
 }
 
+impl Asker {
+    /// Stands for the orders that this node carries out. No client has this id: the node's own are
+    /// lower, and those of guests higher.
+    pub(crate) const ORDERS: ClientId = ClientId(1 << 63);
+}
+
 /// What is fixed about a client for as long as it is connected. A part that keeps work for a client
 /// keeps a shared copy, so that it can check the client's rights without asking another part.
 #[derive(Debug)]

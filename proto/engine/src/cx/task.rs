@@ -48,6 +48,12 @@ pub(crate) enum Task {
     Dial(MachineName),
     /// Fail the calls to a peer that have waited too long for a link.
     Calls(MachineName),
+    /// Look for stalled transfers, and report to the hubs.
+    Health,
+    /// Record that the linked members of the fleet are still there.
+    RollCall,
+    /// Carry out the orders that hubs have sent.
+    Orders,
     /// Forget unused commit sessions.
     Sessions,
 }

@@ -9,7 +9,7 @@ use waypost_storage::state::State;
 use super::declared::refuse_declared;
 use crate::cx::Cx;
 
-pub(super) fn members_of<'a>(
+pub(crate) fn members_of<'a>(
     group: &MachineName,
     state: &'a State,
 ) -> Result<&'a [MachineName], Error> {
@@ -32,6 +32,11 @@ pub(crate) fn declare_groups(cx: &mut Cx) {
         }
         cx.storage.record(Change::Group { name, members });
     }
+}
+
+pub(crate) fn is_in_group(machine: &MachineName, group: &MachineName, state: &State) -> bool {
+    // The members are stored in order.
+    state.groups.get(group).is_some_and(|members| members.binary_search(machine).is_ok())
 }
 
 /// Replaces a group's members. With no members, the group is deleted.

@@ -15,6 +15,10 @@ pub enum Capability {
     Transfers = 3,
     /// A receiver reports which messages it has finished with, and their sender keeps copies until then.
     Kept = 4,
+    /// A member reports its health to its hub.
+    Reports = 5,
+    /// A hub has a member carry out management commands.
+    Orders = 6,
     /// A link with a long round trip may have more than 8 MiB of parts in flight.
     WideWindow = 7,
 }
@@ -29,6 +33,8 @@ impl Capabilities {
     /// Everything that this version can do.
     pub const ALL: Self = Self::NONE
         .with(Capability::OwnKeys)
+        .with(Capability::Reports)
+        .with(Capability::Orders)
         .with(Capability::TransitTime)
         .with(Capability::Terms)
         .with(Capability::Transfers)

@@ -25,6 +25,12 @@ pub struct Config {
     /// The proof that this node holds a key of its own. The node shows it to its inviter for as long
     /// as it links with an invitation's key.
     pub claim: Option<Bytes>,
+    /// Whether the node is its network's hub, whose fleet has every machine that links to it.
+    pub is_hub: bool,
+    /// The machines from which the node takes orders, if its settings name them.
+    pub managed_by: Option<Vec<MachineName>>,
+    /// Those from which it takes orders otherwise, as its invitation has said.
+    pub invited_managers: Vec<MachineName>,
     /// Whether the node passes streams between other members.
     pub relays: bool,
     /// The capabilities that the node announces on each link. Only a test takes any away.
@@ -68,6 +74,11 @@ pub struct DeclaredPeer {
 }
 
 impl Config {
+    /// Whether the node takes orders from `machine`. It also reports to such a machine.
+    pub fn is_managed_by(&self, machine: &MachineName) -> bool {
+        self.managed_by.as_ref().unwrap_or(&self.invited_managers).contains(machine)
+    }
+
     /// The default settings.
     pub fn new(name: MachineName, seed: u64) -> Self {
         Self {
@@ -76,6 +87,9 @@ impl Config {
             inviter: None,
             invited_terms: Terms::default(),
             claim: None,
+            is_hub: false,
+            managed_by: None,
+            invited_managers: Vec::new(),
             relays: true,
             capabilities: Capabilities::ALL,
             revocations: Vec::new(),

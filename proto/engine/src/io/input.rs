@@ -49,6 +49,10 @@ pub enum Input {
     Incident { kind: IncidentKind, text: String },
     /// A problem outside the engine that `status` should show. Without a text, the problem has ended.
     Problem { topic: &'static str, text: Option<String> },
+    /// These machines have been invited, each with the generation of its latest invitation.
+    Invited(Vec<(MachineName, u64)>),
+    /// The volume of the node's folder has this many bytes free. Give it now and then.
+    FreeDisk(u64),
     /// The memory for replies has become short, or ample again.
     Memory(Memory),
     /// Fresh randomness, which makes two clones of one running node differ. Give it now and then.

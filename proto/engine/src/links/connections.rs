@@ -74,6 +74,10 @@ impl Connections {
         of_peer.map(|(id, _)| *id).collect()
     }
 
+    pub(super) fn has_links(&self) -> bool {
+        !self.links.is_empty()
+    }
+
     pub(super) fn link_to(&self, peer: &MachineName) -> Option<LinkId> {
         self.links.get(peer).copied()
     }

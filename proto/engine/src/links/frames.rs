@@ -16,6 +16,7 @@ use super::network::Network;
 use super::terms;
 use crate::cx::{Cx, Event, Task};
 use crate::io::{LinkId, TunnelId};
+use crate::wire::fleet::FleetFrame;
 use crate::wire::kept::{ReceiverNote, SenderNote};
 use crate::wire::link::{Answer, Frame, Need};
 use crate::wire::transfer::OfferAnswer;
@@ -40,6 +41,8 @@ pub(crate) enum RoutedFrame {
     ReceiverNote(ReceiverNote),
     /// For `Receivers`: the peer has acted on such a note.
     SenderNote(SenderNote),
+    /// For `Fleet`.
+    Fleet(FleetFrame),
     /// To be handed back, with the size limit that its lane or the remote calls allow.
     Part(Part),
 }
@@ -137,6 +140,7 @@ pub(super) fn receive(
         (Frame::Open { lane, round, queue, epochs, need }, _) => {
             return Ok(Some(RoutedFrame::Open { lane, round, queue, epochs, need }));
         }
+        (Frame::Fleet(frame), _) => return Ok(Some(RoutedFrame::Fleet(frame))),
         (Frame::Close { lane }, _) => return Ok(Some(RoutedFrame::Close { lane })),
         (Frame::Opened { lane, round, marks, answer }, _) => {
             return Ok(Some(RoutedFrame::Opened { lane: BacklogId(lane), round, marks, answer }));

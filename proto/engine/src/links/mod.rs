@@ -415,6 +415,11 @@ impl Links {
         self.network.connections.link_to(peer)
     }
 
+    /// Whether there is a link to any peer.
+    pub(crate) fn has_any(&self) -> bool {
+        self.network.connections.has_links()
+    }
+
     /// Whether both ends of `link` have `capability`. The answer is false until the link is up, and
     /// does not change from then until it closes.
     pub(crate) fn link_has(&self, link: LinkId, capability: Capability) -> bool {
@@ -470,6 +475,11 @@ impl Links {
     /// The peers that this run has dialled, linked to, or been asked to reach.
     pub(crate) fn known_peers(&self) -> impl Iterator<Item = &MachineName> {
         self.network.dialer.known_peers()
+    }
+
+    /// Whether the peer's key of this generation has been revoked.
+    pub(crate) fn is_revoked(&self, peer: &MachineName, generation: u64) -> bool {
+        generation < self.network.revocations.lowest_valid_generation(peer)
     }
 
     /// Where a hub says the peer is.

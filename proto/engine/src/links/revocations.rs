@@ -28,7 +28,7 @@ pub(super) struct Revocations {
 }
 
 impl Revocations {
-    fn lowest_valid_generation(&self, name: &MachineName) -> u64 {
+    pub(super) fn lowest_valid_generation(&self, name: &MachineName) -> u64 {
         self.entries.get(name).map_or(0, |entry| entry.below)
     }
 

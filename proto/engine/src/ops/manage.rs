@@ -1,14 +1,15 @@
 //! The commands that change settings or move messages. Each is logged with who gave it, and answered
 //! only when its changes are on disk.
 
-use waypost_api::{Command, Reply, limits};
+use waypost_api::{Command, FleetCommand, FleetTarget, Reply, limits};
 use waypost_storage::{Purpose, Step};
 
 use super::bulk::BulkJobs;
-use super::{outgoing, peers, status};
+use super::{fleet, outgoing, peers, status};
 use crate::clients::{Clients, tokens};
 use crate::cx::{Asker, Client, Cx};
 use crate::directory;
+use crate::fleet::Roster;
 use crate::links::Links;
 use crate::queues::{self, IfExists, Queues};
 use crate::senders::Senders;
@@ -20,6 +21,7 @@ pub(crate) struct Manager<'a> {
     pub(crate) senders: &'a mut Senders,
     pub(crate) links: &'a mut Links,
     pub(crate) bulk_jobs: &'a mut BulkJobs,
+    pub(crate) roster: &'a Roster,
 }
 
 /// How far a command has come. Each variant has the command's description for the log.
@@ -53,9 +55,23 @@ impl Manager<'_> {
         Ok(())
     }
 
+    /// Begins a hub's order. Returns its reply, unless a bulk job goes on with it and answers `asker`.
+    pub(super) fn begin_order(
+        &mut self,
+        asker: Asker,
+        command: &Command,
+        cx: &mut Cx,
+    ) -> Step<Option<Reply>> {
+        reserve_space(command, cx)?;
+        Ok(match self.begin(asker, command, cx)? {
+            Progress::Done(_, reply) => Some(reply),
+            Progress::Begun(_) => None,
+        })
+    }
+
     fn begin(&mut self, asker: Asker, command: &Command, cx: &mut Cx) -> Step<Progress> {
         use Progress::{Begun, Done};
-        let Self { clients, queues, senders, links, bulk_jobs } = self;
+        let Self { clients, queues, senders, links, bulk_jobs, roster } = self;
         Ok(match command {
             Command::CreateQueue { name, settings, if_missing } => {
                 let if_exists = if *if_missing { IfExists::Keep } else { IfExists::Refuse };
@@ -118,6 +134,13 @@ impl Manager<'_> {
                 format!("change group {name}"),
                 directory::change_group(name, add, remove, cx)?,
             ),
+            Command::Fleet(FleetCommand::Expect { target, within }) => {
+                if let FleetTarget::Machine(name) = target {
+                    fleet::check_known(name, roster, cx)?;
+                }
+                let action = format!("set the expected time of {target}");
+                Done(action, directory::set_expected(target, *within, cx)?)
+            }
             Command::CreateToken { name, hash, rights } => {
                 Done(format!("create token {name:?}"), tokens::create(name, *hash, rights, cx)?)
             }

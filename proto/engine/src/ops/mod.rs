@@ -3,7 +3,9 @@
 pub(crate) mod bulk;
 pub(crate) mod commit;
 pub(crate) mod finish_waits;
+pub(crate) mod fleet;
 pub(crate) mod manage;
+pub(crate) mod orders;
 pub(crate) mod outgoing;
 pub(crate) mod peers;
 pub(crate) mod queries;

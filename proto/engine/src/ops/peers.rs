@@ -285,7 +285,7 @@ fn certificate_problem(cx: &Cx) -> Option<Problem> {
 }
 
 /// Refuses a name that is this machine's or an alias.
-fn check_other_machine(name: &MachineName, state: &State) -> Result<(), Error> {
+pub(super) fn check_other_machine(name: &MachineName, state: &State) -> Result<(), Error> {
     if name == state.name() {
         return Err(Error::invalid(format!("{name} is this machine; name another")));
     }
@@ -297,7 +297,7 @@ fn check_other_machine(name: &MachineName, state: &State) -> Result<(), Error> {
     }
 }
 
-fn messages_waiting_for(name: &MachineName, state: &State) -> u64 {
+pub(super) fn messages_waiting_for(name: &MachineName, state: &State) -> u64 {
     let lanes = state.lanes_to(&name.clone().into(), None);
     lanes.iter().map(|lane| state.backlogs[lane].count).sum()
 }

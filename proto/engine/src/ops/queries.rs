@@ -1,12 +1,16 @@
 //! The commands that only look: listings, the status, traces and pings.
 
-use waypost_api::{Caller, Command, LaneState, Pong, QueueName, Reply, Source, Whereabouts};
+use waypost_api::{
+    Caller, Command, FleetCommand, FleetReply, LaneState, Pong, QueueName, Reply, Source,
+    Whereabouts,
+};
 use waypost_storage::Step;
 
 use super::status::Status;
-use super::{outgoing, peers, trace};
+use super::{fleet, outgoing, peers, trace};
 use crate::clients::tokens;
 use crate::cx::Cx;
+use crate::fleet::Roster;
 use crate::links::Links;
 use crate::queues::{self, Queues};
 use crate::receivers::Receivers;
@@ -22,6 +26,7 @@ pub(crate) struct Inspector<'a> {
     pub(crate) receivers: &'a Receivers,
     pub(crate) links: &'a Links,
     pub(crate) status: &'a Status,
+    pub(crate) roster: &'a Roster,
 }
 
 impl Inspector<'_> {
@@ -34,7 +39,7 @@ impl Inspector<'_> {
         files: messages::FileBodies,
         cx: &mut Cx,
     ) -> Step<Option<Reply>> {
-        let Self { client_count, queues, senders, receivers, links, status } = *self;
+        let Self { client_count, queues, senders, receivers, links, status, roster } = *self;
         Ok(Some(match command {
             Command::Peek(peek) if let Source::Outgoing(source) = &peek.source => {
                 let lanes = outgoing::lanes_of(source, cx);
@@ -67,6 +72,9 @@ impl Inspector<'_> {
             Command::ListKept => Reply::Kept(outgoing::list_kept(caller, cx)),
             Command::ListPeers => Reply::Peers(peers::list(links, cx)),
             Command::PeerReport => Reply::PeerReport(peers::report(links, cx)),
+            Command::Fleet(FleetCommand::List) => {
+                Reply::Fleet(FleetReply::Machines(fleet::list(roster, links, cx)))
+            }
             Command::ListGroups => Reply::Groups(directory::list_groups(cx.state())),
             Command::Ping { queue, .. } => Reply::Pong(pong(caller, queue.as_ref(), cx)?),
             Command::IsHere(host) => Reply::Count(directory::is_here(host, cx).into()),

@@ -3,24 +3,36 @@
 
 use std::collections::BTreeMap;
 
-use waypost_api::{Problem, ProblemKinds, QueuePath, Reply, StatusView, Subqueue, Timestamp};
+use waypost_api::{
+    Health, Period, Problem, ProblemKinds, QueuePath, Reply, StatusView, Subqueue, Timestamp,
+};
+use waypost_storage::SteadyTime;
 use waypost_storage::record::Change;
+use waypost_storage::state::State;
 
+use super::outgoing::Stalls;
 use super::{outgoing, peers};
-use crate::cx::Cx;
+use crate::cx::{Cx, Task};
 use crate::directory;
+use crate::fleet::Reporter;
 use crate::links::Links;
 use crate::queues::Queues;
 use crate::receivers::Receivers;
 use crate::senders::Senders;
 
 const SHOWN_PROBLEMS: usize = 50;
+/// How often the node looks at its own health.
+const HEALTH_INTERVAL: Period = Period::seconds(5);
 
 /// Puts the node's status together from all parts.
 #[derive(Default)]
 pub(crate) struct Status {
     /// The problems that the node around the engine has reported, by topic.
     reported: BTreeMap<&'static str, String>,
+    free_disk_bytes: Option<u64>,
+    stalls: Stalls,
+    /// When the stalls are next sampled.
+    next_sample: SteadyTime,
 }
 
 impl Status {
@@ -30,6 +42,48 @@ impl Status {
             Some(text) => self.reported.insert(topic, text),
             None => self.reported.remove(topic),
         };
+    }
+
+    pub(crate) fn set_free_disk(&mut self, bytes: u64) {
+        self.free_disk_bytes = Some(bytes);
+    }
+
+    /// Looks for stalled transfers and reports to the hubs, now and for as long as there is a link.
+    pub(crate) fn check_health(
+        &mut self,
+        reporter: &mut Reporter,
+        queues: &Queues,
+        senders: &Senders,
+        receivers: &Receivers,
+        links: &Links,
+        cx: &mut Cx,
+    ) {
+        if cx.env.now.steady >= self.next_sample {
+            self.next_sample = cx.env.now.steady + HEALTH_INTERVAL;
+            self.stalls.sample(HEALTH_INTERVAL, senders, links, cx);
+        }
+        if reporter.has_hub(cx) {
+            reporter.report(&self.health(queues, senders, receivers, links, cx), cx);
+        }
+        if links.has_any() {
+            cx.env.schedule.at(self.next_sample, Task::Health);
+        }
+    }
+
+    fn health(
+        &self,
+        queues: &Queues,
+        senders: &Senders,
+        receivers: &Receivers,
+        links: &Links,
+        cx: &Cx,
+    ) -> Health {
+        let state = cx.state();
+        let mut problems = count_by_kind(&self.problems(queues, senders, receivers, links, cx));
+        if !state.incidents.is_empty() {
+            problems.insert("incident".into(), state.incidents.len() as u64);
+        }
+        Health { free_disk_bytes: self.free_disk_bytes, problems, ..count_messages(state) }
     }
 
     /// The status, and its problems by kind.
@@ -43,31 +97,21 @@ impl Status {
         cx: &Cx,
     ) -> (StatusView, ProblemKinds) {
         let state = cx.state();
-        let mut queued = 0;
-        let mut outgoing = 0;
-        for backlog in state.backlogs.values() {
-            match backlog.path() {
-                None if backlog.kept_for().is_some() => {}
-                None => outgoing += backlog.count,
-                Some(path)
-                    if path.name.is_system() || backlog.is_subqueue(&Subqueue::journal()) => {}
-                Some(_) => queued += backlog.count,
-            }
-        }
-        let dead_letters = state.backlog_at(&QueuePath::dead_letter());
+        let Health { version, queued, outgoing, dead_letters, message_bytes, .. } =
+            count_messages(state);
         let (problems, kinds) = summarize(&self.problems(queues, senders, receivers, links, cx));
         let status = StatusView {
             name: state.name().clone(),
             aliases: directory::aliases_of(state.name(), state),
-            version: env!("CARGO_PKG_VERSION").into(),
+            version,
             started_at: cx.env.started_at,
             now: cx.env.now.wall,
             // The system queue is not counted.
             queues: state.queues.len() as u64 - 1,
             queued,
             outgoing,
-            dead_letters: dead_letters.map_or(0, |backlog| backlog.count),
-            message_bytes: state.derived.message_bytes,
+            dead_letters,
+            message_bytes,
             disk_bytes: cx.storage.disk_bytes(),
             clients: client_count as u64,
             peers: peers::list(links, cx),
@@ -95,8 +139,36 @@ impl Status {
         problems.extend(outgoing::problems(senders, links, cx));
         problems.extend(receivers.problems());
         problems.extend(outgoing::unprotected(cx));
+        problems.extend(self.stalls.problems(cx));
         problems
     }
+}
+
+/// The part of the node's health that follows from the durable state alone.
+fn count_messages(state: &State) -> Health {
+    let dead_letters = state.backlog_at(&QueuePath::dead_letter());
+    let mut health = Health {
+        version: env!("CARGO_PKG_VERSION").into(),
+        dead_letters: dead_letters.map_or(0, |backlog| backlog.count),
+        message_bytes: state.derived.message_bytes,
+        ..Health::default()
+    };
+    for backlog in state.backlogs.values().filter(|backlog| backlog.count > 0) {
+        match backlog.path() {
+            None if backlog.kept_for().is_some() => {}
+            None => {
+                health.outgoing += backlog.count;
+                let oldest = health.oldest_outgoing_at.into_iter().chain(backlog.oldest());
+                health.oldest_outgoing_at = oldest.min();
+            }
+            Some(path) if path.name.is_system() || backlog.is_subqueue(&Subqueue::journal()) => {}
+            Some(_) => health.queued += backlog.count,
+        }
+        if backlog.is_subqueue(&Subqueue::poison()) {
+            health.poison += backlog.count;
+        }
+    }
+    health
 }
 
 /// Forgets the incidents up to the time `through`, and answers with their number.
@@ -119,11 +191,15 @@ fn summarize(problems: &[Problem]) -> (Vec<String>, ProblemKinds) {
         let more = problems.len() - SHOWN_PROBLEMS;
         sentences.push(format!("and {more} more; see `waypost outgoing` and `waypost queue list`"));
     }
-    let mut problem_counts = BTreeMap::new();
+    (sentences, ProblemKinds { problem_details, problem_counts: count_by_kind(problems) })
+}
+
+fn count_by_kind(problems: &[Problem]) -> BTreeMap<String, u64> {
+    let mut counts = BTreeMap::new();
     for problem in problems {
-        *problem_counts.entry(problem.kind().to_owned()).or_default() += 1;
+        *counts.entry(problem.kind().to_owned()).or_default() += 1;
     }
-    (sentences, ProblemKinds { problem_details, problem_counts })
+    counts
 }
 
 #[cfg(test)]

@@ -145,6 +145,8 @@ pub(crate) enum Frame {
     ReceiverNote(ReceiverNote),
     /// What a lane's sender has made of that. Needs the capability `Kept`.
     SenderNote(SenderNote),
+    /// Each kind names the capability that it needs.
+    Fleet(super::fleet::FleetFrame),
 }
 
 /// The steps by which a member replaces its invitation's key with its own.

@@ -3,6 +3,7 @@
 pub mod compression;
 #[cfg(test)]
 mod fixtures;
+pub(crate) mod fleet;
 pub(crate) mod frozen;
 pub(crate) mod kept;
 pub(crate) mod link;

@@ -47,6 +47,8 @@ pub enum Section {
     Confirmed(Sender, u32, Epoch, Position),
     Lineage { life: Epoch, keys_lost_at: Option<TimerTime> },
     Revived(BacklogId, [Position; 8]),
+    Fleet(super::FleetChange),
+    Orders(super::OrderChange),
 }
 
 frozen! {

@@ -202,6 +202,7 @@ single_values!(
 );
 single_values!(BodyId, Content, ClockShift, LogOffset, Position, TimerTime);
 single_values!(Address, Host, MachineName, QueueName, Subqueue, Period, Priority, Timestamp);
+single_values!(waypost_api::OrderId);
 single_values!(BacklogId, Epoch, LookupKey, LeaseId, MessageId, Sender, SessionId);
 
 macro_rules! sequences {

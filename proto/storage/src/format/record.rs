@@ -64,6 +64,8 @@ pub enum Record {
     Confirmed(InflowKey, Position),
     Restored(Epoch),
     KeysLost,
+    Fleet(super::FleetChange),
+    Orders(super::OrderChange),
 }
 
 fn freeze<F: Frozen>(live: &F::Live) -> F {
@@ -133,6 +135,8 @@ impl Frozen for Record {
             Change::Token { hash, token } => Self::Token(hash.0, freeze(token)),
             Change::Incident(incident) => Self::Incident(freeze(incident)),
             Change::PartialBody { id, partial } => Self::PartialBody(*id, freeze(partial)),
+            Change::Fleet(change) => Self::Fleet(freeze(change)),
+            Change::Orders(change) => Self::Orders(freeze(change)),
             Change::IncidentsDismissed => Self::IncidentsDismissed,
             Change::Terms { name, terms } => Self::Terms(name.clone(), freeze(terms)),
             Change::OrderedGrant { first, grant } => Self::OrderedGrant(*first, freeze(grant)),
@@ -217,6 +221,8 @@ impl Frozen for Record {
             }
             Self::Incident(incident) => Change::Incident(incident.thaw()),
             Self::PartialBody(id, partial) => Change::PartialBody { id, partial: partial.thaw() },
+            Self::Fleet(change) => Change::Fleet(change.thaw()),
+            Self::Orders(change) => Change::Orders(change.thaw()),
             Self::IncidentsDismissed => Change::IncidentsDismissed,
             Self::Terms(name, terms) => Change::Terms { name, terms: terms.thaw() },
             Self::OrderedGrant(first, grant) => Change::OrderedGrant { first, grant: grant.thaw() },

@@ -1,6 +1,6 @@
 //! The one place where a change takes effect.
 
-use waypost_api::{Error, Host, MachineName, QueueName, limits};
+use waypost_api::{Error, FleetTarget, Host, MachineName, Period, QueueName, limits};
 
 use super::State;
 use super::growth::{INFLOW_BYTES, answer_bytes};
@@ -9,7 +9,7 @@ use crate::backlog::{Backlog, Place};
 use crate::change::Change;
 use crate::ids::{BacklogId, Epoch, Sender};
 use crate::record::Payload;
-use crate::values::{Keeping, LinkTerms, MaybeSent, Queue};
+use crate::values::{Keeping, LinkTerms, LogTime, MaybeSent, OrderChange, Queue};
 
 /// A peer that has missed more starts than this cannot tell a rollback.
 const REMEMBERED_RUNS: usize = 32;
@@ -30,7 +30,7 @@ impl State {
         match change {
             Change::Data { .. } => {}
             Change::Checkpoint { state, layout } => self.restore(state, layout, payload)?,
-            Change::Time(time) => self.time = time,
+            Change::Time(time) => self.set_time(time),
             Change::Started { name, epoch } => self.start(name, epoch),
             Change::Add { .. } => self.add(&change, payload, audit)?,
             Change::Put { backlog, entry } => self.put(backlog, [entry], audit),
@@ -108,6 +108,7 @@ impl State {
             Change::Peer { name, record: None } => {
                 self.peers.remove(&name);
                 self.terms.remove(&name);
+                self.fleet.forget_machine(&name);
                 self.aliases.retain(|_, target| *target != name);
             }
             Change::Terms { name, terms } if terms == LinkTerms::default() => {
@@ -120,7 +121,10 @@ impl State {
             Change::Paused { host, queue, paused: false } => {
                 self.paused.retain(|(at, of)| *at != host || queue.is_some() && *of != queue);
             }
-            Change::Group { name, members } if members.is_empty() => _ = self.groups.remove(&name),
+            Change::Group { name, members } if members.is_empty() => {
+                self.groups.remove(&name);
+                self.fleet.expected.remove(&FleetTarget::Group(name));
+            }
             Change::Group { name, members } => _ = self.groups.insert(name, members),
             Change::Token { hash, token: Some(token) } => _ = self.tokens.insert(hash, token),
             Change::Token { hash, token: None } => _ = self.tokens.remove(&hash),
@@ -131,6 +135,8 @@ impl State {
             Change::OrderedGrant { first, grant } => _ = self.ordered_grants.0.insert(first, grant),
             Change::OrderedLeasesEnded { from, count } => self.ordered_grants.end(from, count),
             Change::PartialBody { id, partial } => self.body_files.set_partial(id, partial),
+            Change::Fleet(change) => self.fleet.apply(change),
+            Change::Orders(change) => self.orders.apply(change),
             Change::IncidentsDismissed => self.incidents.clear(),
             Change::DelayStart { from, lane, start } => {
                 self.delay_starts.insert((from, lane), start);
@@ -140,6 +146,14 @@ impl State {
             }
         }
         Ok(())
+    }
+
+    fn set_time(&mut self, time: LogTime) {
+        if time.has_stepped_since(self.time) && time.offset < self.time.offset {
+            let length = Period(time.offset.abs_diff(self.time.offset));
+            self.orders.apply(OrderChange::ClockStep { at: time.clock(), length });
+        }
+        self.time = time;
     }
 
     fn start(&mut self, name: MachineName, epoch: Epoch) {
@@ -153,6 +167,7 @@ impl State {
             self.keeping.values_mut().for_each(|keeping| keeping.receiver.is_renamed = true);
         }
         self.starts = self.starts.saturating_add(1);
+        self.fleet.start_run();
         self.runs.push(epoch);
         self.runs.drain(..self.runs.len().saturating_sub(REMEMBERED_RUNS));
         for (lane, progress) in &mut self.progress {

@@ -55,6 +55,8 @@ impl State {
                 SETTING_BYTES
             }
             Change::Terms { name, .. } if !self.terms.contains_key(name) => SMALL_BYTES,
+            Change::Fleet(change) => self.fleet.growth_by(change),
+            Change::Orders(change) => self.orders.growth_by(change),
             Change::SenderMet(_) => SMALL_BYTES,
             Change::Restored { .. } => SETTING_BYTES * self.backlogs.len() as i64,
             Change::Mark { from, lane, .. } if !self.marks.contains_key(&(*from, *lane)) => {

@@ -36,6 +36,8 @@ pub use crate::values::{
     LogTime, LookupBlock, LookupRecord, Mark, Marks, MaybeSent, OrderedGrant, OrderedGrants,
     PartialBody, PeerRecord, Progress, Queue, Reporting, Runs, Session, Usage,
 };
+pub use crate::values::{FleetChange, FleetState, MemberRecord};
+pub use crate::values::{GivenOrder, OrderChange, OrderOutcome, OrderStage, Orders, TakenOrders};
 use crate::{Few, Map};
 
 /// What the estimate of a checkpoint counts for each index entry that has changed.
@@ -89,6 +91,10 @@ pub struct State {
     pub paused: BTreeSet<(Host, Option<QueueName>)>,
     /// The members of each group of machines.
     pub groups: BTreeMap<MachineName, Vec<MachineName>>,
+    /// What is known about the machines for which this node is the hub.
+    pub fleet: FleetState,
+    /// The orders that this node has given to other machines, and those that it has taken.
+    pub orders: Orders,
     /// The access tokens, by their hashes.
     pub tokens: BTreeMap<TokenHash, TokenView>,
     /// The latest incidents, oldest first.

@@ -33,6 +33,8 @@ impl State {
             aliases,
             paused,
             groups,
+            fleet,
+            orders,
             tokens,
             incidents,
             usage,
@@ -104,6 +106,12 @@ impl State {
         for (name, members) in groups {
             put(Section::Group(name.clone(), members.clone()));
         }
+        for change in fleet.as_changes() {
+            put(Section::Fleet(Frozen::freeze(&change)));
+        }
+        for change in orders.as_changes() {
+            put(Section::Orders(Frozen::freeze(&change)));
+        }
         for (hash, token) in tokens {
             put(Section::Token(hash.0, Frozen::freeze(token)));
         }
@@ -159,6 +167,8 @@ impl State {
             Section::Alias(alias, name) => _ = self.aliases.insert(alias, name),
             Section::Paused(host, queue) => _ = self.paused.insert((host, queue)),
             Section::Group(name, members) => _ = self.groups.insert(name, members),
+            Section::Fleet(change) => self.fleet.apply(change.thaw()),
+            Section::Orders(change) => self.orders.apply(change.thaw()),
             Section::Token(hash, token) => _ = self.tokens.insert(TokenHash(hash), token.thaw()),
             Section::BodyFile { id, references } => {
                 self.body_files.references.insert(id, references);

@@ -7,6 +7,7 @@ mod capabilities;
 mod clients;
 mod crashes;
 mod damage;
+mod fleet;
 mod formats;
 mod host_names;
 mod identity;

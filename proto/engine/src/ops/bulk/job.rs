@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use waypost_api::{Action, Class, Error, ErrorCode, QueueName, Subqueue};
+use waypost_api::{Action, Class, Error, ErrorCode, QueueName, Subqueue, Timestamp};
 use waypost_storage::backlog::{BacklogId, Entry};
 use waypost_storage::record::Change;
 use waypost_storage::{Position, Purpose, Step};
@@ -45,16 +45,24 @@ pub(super) struct Job {
     ranges: Ranges,
     /// The messages dealt with so far.
     count: u64,
+    /// Messages that have arrived at this time or later are left alone.
+    spares_from: Option<Timestamp>,
+    /// The messages left alone so far.
+    spared: u64,
 }
 
 impl Job {
     pub(super) fn new(work: Work, ranges: Ranges) -> Self {
-        Self { work, ranges, count: 0 }
+        Self { work, ranges, count: 0, spares_from: None, spared: 0 }
     }
 
     /// Includes `count` messages that were dealt with before the job began.
     pub(super) fn counting_from(self, count: u64) -> Self {
         Self { count, ..self }
+    }
+
+    pub(super) fn spare_from(&mut self, time: Timestamp) {
+        self.spares_from = Some(time);
     }
 
     /// The queue that this job deletes, if it deletes one.
@@ -88,6 +96,12 @@ impl Job {
             if let Work::DeleteQueue(name) = &self.work
                 && self.ranges.is_empty()
             {
+                if self.spared > 0 {
+                    let text = format!(
+                        "queue {name} is kept, since it has messages that came after the order"
+                    );
+                    return Err(Error::invalid(text).into());
+                }
                 // Timers may have moved messages between the subqueues since the last pass.
                 for backlog in cx.state().queues[name].backlogs.values() {
                     self.ranges.add_all(*backlog, cx.state());
@@ -130,8 +144,10 @@ impl Job {
             Work::DeleteQueue(_) => true,
             Work::Release => false,
         };
-        for neighbours in entries.chunk_by(|one, next| goes_unnoticed(one) && goes_unnoticed(next))
-        {
+        let spares_from = self.spares_from;
+        let is_spared = |entry: &Entry| spares_from.is_some_and(|time| entry.arrived >= time);
+        let is_plain = |entry: &Entry| goes_unnoticed(entry) && !is_spared(entry);
+        for neighbours in entries.chunk_by(|one, next| is_plain(one) && is_plain(next)) {
             if discards_all && let [first, .., last] = neighbours {
                 // One record removes them all, and nothing is read.
                 cx.storage.reserve_space(0, Purpose::Drain)?;
@@ -143,7 +159,9 @@ impl Job {
                 continue;
             }
             for entry in neighbours {
-                if self.work.applies_to(backlog, entry, cx)? {
+                if is_spared(entry) {
+                    self.spared += 1;
+                } else if self.work.applies_to(backlog, entry, cx)? {
                     self.work.apply(backlog, entry.clone(), queues, senders, cx)?;
                     self.count += 1;
                 }

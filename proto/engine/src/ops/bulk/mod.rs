@@ -12,7 +12,7 @@ mod transfer;
 
 use std::collections::BTreeMap;
 
-use waypost_api::{Action, Error, Period, QueueName, Reply, Select, Source, Subqueue};
+use waypost_api::{Action, Error, Period, QueueName, Reply, Select, Source, Subqueue, Timestamp};
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::{Stall, Step};
 
@@ -113,6 +113,12 @@ impl BulkJobs {
         let job = Job::new(Work::Release, ranges).counting_from(ended_leases);
         self.begin(Running { job, asker, held_lanes: Vec::new() }, cx);
         Ok(())
+    }
+
+    /// Has the job that `asker` has just begun leave alone what has arrived at `time` or later.
+    pub(crate) fn spare_from(&mut self, asker: Asker, time: Timestamp) {
+        let running = self.running.values_mut().find(|running| running.asker == asker);
+        running.expect("the job has just begun").job.spare_from(time);
     }
 
     fn begin(&mut self, running: Running, cx: &mut Cx) {

@@ -96,6 +96,9 @@ struct HeldUp {
 }
 
 /// One problem for each cause that holds messages up, and for each pause that would.
+///
+/// Outages are normal, so a machine that cannot be reached is a problem only once a message has
+/// waited for as long as that machine may be away.
 pub(crate) fn problems(senders: &Senders, links: &Links, cx: &Cx) -> Vec<Problem> {
     let state = cx.state();
     let mut causes: BTreeMap<(Host, WaitReason), HeldUp> = BTreeMap::new();
@@ -112,6 +115,10 @@ pub(crate) fn problems(senders: &Senders, links: &Links, cx: &Cx) -> Vec<Problem
         held_up.last_delivery = held_up.last_delivery.max(senders.activity(lane).last_progress);
     }
     let ago = |then: Timestamp| Period::seconds(cx.env.now.wall.0.saturating_sub(then.0) / 1000);
+    causes.retain(|(host, reason), held_up| {
+        let expected = directory::member(host, cx).map(|it| directory::expected_within(&it, state));
+        reason.state() != LaneState::Unreachable || held_up.oldest.map(ago) >= expected
+    });
     let waiting = causes.into_iter().map(|((host, reason), held_up)| Problem::Waiting {
         host,
         messages: held_up.messages,

@@ -5,10 +5,12 @@ mod control;
 mod kept;
 mod listing;
 mod reasons;
+mod stalls;
 mod watching;
 
 pub(crate) use control::steer;
 pub(crate) use kept::{list_kept, unprotected};
 pub(crate) use listing::{lanes_of, list, problems, show};
 pub(crate) use reasons::{is_in_flight, wait_reason};
+pub(crate) use stalls::Stalls;
 pub(crate) use watching::{AwaitDelivery, answer_watchers, watch};

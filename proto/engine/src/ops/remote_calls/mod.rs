@@ -184,7 +184,7 @@ impl RemoteCalls {
         }
     }
 
-    fn call(
+    pub(super) fn call(
         &mut self,
         asker: Asker,
         peer: MachineName,

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use waypost_api as api;
 use waypost_api::{
-    Address, Command, Cursor, Host, LeaseId, MachineName, MessageId, Period, QueueName, Subqueue,
-    Timestamp,
+    Address, Command, Cursor, FleetCommand, FleetReply, Host, LeaseId, MachineName, MessageId,
+    Period, QueueName, Subqueue, Timestamp,
 };
 
 use super::{
@@ -24,6 +24,7 @@ numbered_enum! {
         4 => Cancel(u64),
         27 => ReadContract(Address),
         35 => Ping((Host, Option<QueueName>)),
+        64 => Inspect((String, String)),
     }
 }
 
@@ -50,6 +51,9 @@ impl Call {
             Command::Cancel { request } => Self::Cancel(*request),
             Command::ReadContract(address) => Self::ReadContract(address.clone()),
             Command::Ping { host, queue } => Self::Ping((host.clone(), queue.clone())),
+            Command::Fleet(FleetCommand::Inspect { by, instruction }) => {
+                Self::Inspect((by.clone(), instruction.0.clone()))
+            }
             _ => return None,
         })
     }
@@ -75,6 +79,9 @@ impl Call {
             Self::Cancel(request) => Command::Cancel { request },
             Self::ReadContract(address) => Command::ReadContract(address),
             Self::Ping((host, queue)) => Command::Ping { host, queue },
+            Self::Inspect((by, json)) => {
+                Command::Fleet(FleetCommand::Inspect { by, instruction: api::Instruction(json) })
+            }
         }
     }
 }
@@ -184,6 +191,7 @@ numbered_enum! {
         4 => Lost(Vec<LeaseId>),
         11 => Contract(String),
         15 => Pong(Pong),
+        64 => Findings(String),
     }
 }
 
@@ -198,6 +206,9 @@ impl Frozen for CallResult {
             Ok(api::Reply::Lost(leases)) => Ok(Reply::Lost(leases.clone())),
             Ok(api::Reply::Contract(contract)) => Ok(Reply::Contract(contract.clone())),
             Ok(api::Reply::Pong(pong)) => Ok(Reply::Pong(Pong::freeze(pong))),
+            Ok(api::Reply::Fleet(FleetReply::Findings(json))) => {
+                Ok(Reply::Findings(json.0.clone()))
+            }
             Ok(_) => Err(Error {
                 code: ErrorCode::Protocol,
                 message: "the answer to this request cannot be sent to another machine".into(),
@@ -214,6 +225,7 @@ impl Frozen for CallResult {
             Reply::Lost(leases) => api::Reply::Lost(leases),
             Reply::Contract(contract) => api::Reply::Contract(contract),
             Reply::Pong(pong) => api::Reply::Pong(pong.thaw()),
+            Reply::Findings(json) => api::Reply::Fleet(FleetReply::Findings(api::Findings(json))),
         })
     }
 }
