@@ -10,7 +10,7 @@ use waypost_api::text::escaped;
 use crate::journal;
 
 pub(crate) const EXIT_STATUSES: &str = "Exit status: 0 done, 1 failed, 2 wrong call, \
-    3 not there in time (fewer messages than asked for, not yet delivered, \
+    3 not there in time (fewer messages than asked for, not yet delivered or finished, \
     or ordered for a machine that is off).";
 pub(crate) const FAILED: u8 = 1;
 const WRONG_CALL: u8 = 2;
@@ -20,7 +20,7 @@ const NOT_IN_TIME: u8 = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
     Done,
-    /// Fewer messages than asked for, not yet delivered, or not yet answered by another machine.
+    /// Fewer messages than asked for, not yet delivered or finished, or not yet answered by another machine.
     NotInTime,
 }
 

@@ -53,3 +53,14 @@ tests:
           - { labels: '{alertname="WaypostMachineOverdue",instance="hq",member="shop"}', value: 1 }
           - { labels: '{alertname="WaypostMachineFaulty",instance="hq",member="depot"}', value: 1 }
           - { labels: '{alertname="WaypostOutgoingLate",instance="kiosk"}', value: 1 }
+
+  - name: unprotected messages need a person, unless their sender keeps nothing on purpose
+    interval: 1m
+    input_series:
+      - { series: 'waypost_unprotected_messages{instance="shop",host="hq"}', values: 4+0x20 }
+      - { series: 'waypost_problems_of_kind{instance="shop",kind="unprotected"}', values: 1+0x20 }
+      - { series: 'waypost_unprotected_messages{instance="kiosk",host="hq"}', values: 4+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{ labels: '{alertname="WaypostUnprotected",instance="shop"}', value: 1 }]

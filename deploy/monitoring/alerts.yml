@@ -75,6 +75,17 @@ groups:
           summary: "{{ $labels.member }} reports {{ $labels.kind }}"
           description: "`waypost status` on that machine gives the cause and the remedy."
 
+      - alert: WaypostUnprotected
+        # A node with keep_size = "none" has unprotected messages, and does not call that a problem.
+        expr: >-
+          waypost_unprotected_messages > 0
+          and on (instance) waypost_problems_of_kind{kind="unprotected"} > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Messages in {{ $labels.queue }} on {{ $labels.host }} would be lost with its disk"
+          description: "Their sender has given up its copies. Receive them, and raise its keep_size."
+
       - alert: WaypostQueueNotRead
         expr: waypost_queue_oldest_age_seconds > 900 and increase(waypost_queue_settled_total[15m]) == 0
         for: 5m

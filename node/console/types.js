@@ -64,6 +64,13 @@
  * @property {?string} last_progress
  * @property {?{sent_bytes: number, total_bytes: number}} transfer
  * @property {number} delivered_total
+ * @property {?Copies} copies
+ *
+ * @typedef {object} Copies What another machine has stored and not finished with.
+ * @property {number} kept
+ * @property {number} kept_bytes
+ * @property {?string} oldest_kept_at
+ * @property {number} unprotected
  *
  * @typedef {object} Peer
  * @property {string} name
@@ -139,6 +146,7 @@
  * @property {string} [destination]
  * @property {string} [class] Why it is a dead letter or a receipt.
  * @property {boolean} [outcome_unknown]
+ * @property {boolean} [possibly_doubled]
  * @property {string} [content_type]
  * @property {Record<string, string>} [headers]
  * @property {Happening[]} [events]
@@ -146,7 +154,11 @@
  * @property {string} [body_base64]
  * @property {string} [body_start_base64]
  *
- * @typedef {{place: string, outgoing: boolean, why: string, message: Message}} Sighting
+ * @typedef {object} Sighting
+ * @property {string} place
+ * @property {"queued" | "outgoing" | "stored"} whereabouts
+ * @property {string} why
+ * @property {Message} message
  *
  * @typedef {object} Place Where messages lie.
  * @property {string} [host] Set for outgoing messages.

@@ -51,7 +51,7 @@ pub use node::{Node, NodeOptions, Pulse, Reloader};
 pub use quinn;
 #[doc(hidden)]
 pub use serve::amqp::fuzz_amqp;
-pub use serve::http::{HTTP_FILE, HttpAccess, MessageView};
+pub use serve::http::{HTTP_FILE, HttpAccess, MessageView, SightingView};
 pub use serve::settings::{Listen, ListenerSettings};
 pub use serve::tokens::Token;
 #[cfg(windows)]

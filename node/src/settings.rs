@@ -35,6 +35,8 @@ pub struct Settings {
     pub max_store_bytes: Option<u64>,
     /// The most bytes of messages that wait for one other machine.
     pub max_outgoing_bytes: Option<u64>,
+    /// The most bytes of copies that the node keeps of unfinished messages. With 0 it keeps none.
+    pub keep_bytes: Option<u64>,
     /// How long the node remembers an idempotency key.
     pub key_window: Option<Period>,
     /// The most connections that each local interface takes.
@@ -67,6 +69,7 @@ struct File {
     max_message_size: Option<Spanned<ByteSize>>,
     max_store_size: Option<Spanned<ByteSize>>,
     max_outgoing_size: Option<Spanned<ByteSize>>,
+    keep_size: Option<Limit<ByteSize>>,
     key_window: Option<Spanned<Period>>,
     max_clients: Option<Spanned<usize>>,
     segmentation_offload: Option<bool>,
@@ -159,6 +162,7 @@ impl Settings {
             max_message_bytes: self.max_message_bytes.unwrap_or(usual.max_message_bytes),
             max_store_bytes: self.max_store_bytes,
             max_outgoing_bytes: self.max_outgoing_bytes,
+            keep_bytes: self.keep_bytes.unwrap_or(usual.keep_bytes),
             key_window: self.key_window.unwrap_or(usual.key_window),
             ..base
         }
@@ -191,6 +195,7 @@ impl Settings {
             max_message_bytes: checked(file.max_message_size, fits, &rule)?.map(|size| size.0),
             max_store_bytes: limit(file.max_store_size)?.map(|size| size.0),
             max_outgoing_bytes: limit(file.max_outgoing_size)?.map(|size| size.0),
+            keep_bytes: file.keep_size.map(|limit| limit.0.map_or(0, |size| size.0)),
             key_window: checked(file.key_window, |window| *window > Period::ZERO, zero)?,
             max_clients: checked(file.max_clients, |count| *count > 0, zero)?,
             segmentation_offload: file.segmentation_offload,

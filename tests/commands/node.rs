@@ -173,6 +173,31 @@ impl Node {
         self.held_port = Some(HeldPort::new(self.listen.parse().unwrap()));
     }
 
+    /// With SIGTERM, if it runs.
+    pub(crate) fn stop(&mut self) {
+        if let Some(process) = self.process.take() {
+            process.signal(Signal::TERM);
+            process.finish().exits(0);
+            self.held_port = Some(HeldPort::new(self.listen.parse().unwrap()));
+        }
+    }
+
+    /// Ends the node, and deletes its folder with all that it holds. A node that still runs is
+    /// stopped cleanly, since its peers would notice a kill only at their next sign of life.
+    pub(crate) fn lose_disk(&mut self) {
+        self.stop();
+        fs::remove_dir_all(self.data()).unwrap();
+    }
+
+    /// Like [`Self::lose_disk`], with a new folder that holds only the node's identity.
+    pub(crate) fn wipe(&mut self) {
+        let (identity, saved) = (self.data().join("identity"), self.path("identity"));
+        fs::copy(&identity, &saved).unwrap();
+        self.lose_disk();
+        fs::create_dir(self.data()).unwrap();
+        fs::rename(saved, identity).unwrap();
+    }
+
     pub(crate) fn restart(&mut self) {
         self.kill();
         self.start(&[]);
@@ -233,6 +258,13 @@ impl Node {
     #[track_caller]
     pub(crate) fn json(&self, line: &str) -> Value {
         serde_json::from_str(&self.ok(&format!("{line} --json"))).unwrap()
+    }
+
+    /// One of the counts of kept copies, summed over the outgoing queues.
+    #[track_caller]
+    pub(crate) fn copies(&self, kind: &str) -> u64 {
+        let lanes = self.json("outgoing --all");
+        lanes.as_array().unwrap().iter().filter_map(|lane| lane["copies"][kind].as_u64()).sum()
     }
 
     /// One of the counts that `queue show` gives.

@@ -57,3 +57,22 @@ test("a message that is left waiting says why, until it has left", async () => {
   for (const page of pages) await page.locator(".sent.good").waitFor();
   assert.equal(await depth(lab.hq, "orders"), 2);
 });
+
+test("a delivered message is followed until its receiver has finished with it", async () => {
+  lab.hq.run(["queue", "create", "orders"]);
+  const page = await sendPage(lab.shop);
+  await toField(page).fill(ORDERS);
+  await press(page, "Send");
+  await sees(page.locator(".sent.good"), /Delivered to hq.orders/);
+  await page.locator(".sent").getByRole("button").first().click();
+  await sees(page.getByRole("dialog"), /Stored in hq.orders/);
+  await press(page.getByRole("dialog"), "Close");
+
+  const outgoing = await consoleOf(lab.shop);
+  await follow(outgoing, "orders");
+  await sees(outgoing.locator(".reason"), /Stored there, not finished\s*1 message/);
+  await screenshot(outgoing, "unfinished");
+  lab.hq.run(["receive", "orders"]);
+  await sees(outgoing.locator(".reason"), /Stored there, not finished\s*0 messages/);
+  await sees(page, "It is no longer on this machine.");
+});

@@ -60,6 +60,13 @@ enum Action {
         #[command(flatten)]
         confirmation: Confirmation,
     },
+    /// Delete the kept copies of what a machine has stored, when it is gone for good
+    Forget {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        confirmation: Confirmation,
+    },
     /// Send waiting messages to the same queue on another machine
     Redirect {
         #[command(flatten)]
@@ -147,6 +154,12 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
         Some(Action::Resume { target, host_only }) => {
             (target, if host_only { Steer::ResumeHost } else { Steer::Resume }, "resumed")
         }
+        Some(Action::Forget { target, confirmation }) => {
+            let host = &target.outgoing.host;
+            let question = format!("Delete the copies of what {host} has not finished with?");
+            confirmation.ask(async { Ok(Some(question)) }).await?;
+            (target, Steer::Forget, "forgot the copies of")
+        }
         Some(Action::Retry(target)) => (target, Steer::Retry, "retrying"),
     };
     let host = target.outgoing.host.clone();
@@ -160,7 +173,7 @@ pub(super) fn errand(arguments: Arguments) -> anyhow::Result<(Errand, Format)> {
     let errand = match action {
         None if group.is_none() => Errand::question(Command::OutgoingReport, move |reply| {
             let Reply::OutgoingReport(lanes) = reply else { return None };
-            let lanes = lanes.into_iter().map(LaneReport::from);
+            let lanes = LaneReport::join(lanes, Vec::new()).into_iter();
             let lanes = Vec::from_iter(lanes.filter(|lane| all || is_waiting(lane)));
             Some(Finding::new(lanes.as_slice(), describe))
         }),
@@ -173,6 +186,9 @@ pub(super) fn errand(arguments: Arguments) -> anyhow::Result<(Errand, Format)> {
         Some(Action::Resume { target, host_only: true }) => steer(target, Steer::ResumeHost),
         Some(Action::Resume { target, host_only: false }) => steer(target, Steer::Resume),
         Some(Action::Retry(target)) => steer(target, Steer::Retry),
+        Some(Action::Forget { target: Target { outgoing }, confirmation }) => {
+            Errand::destroying(Command::Steer { outgoing, steer: Steer::Forget }, confirmation)
+        }
         None | Some(Action::Peek { .. } | Action::Redirect { .. }) => return Err(only_here()),
     };
     Ok((errand, format))
@@ -185,14 +201,39 @@ fn is_waiting(LaneReport { lane, .. }: &LaneReport) -> bool {
 async fn list(arguments: &Arguments, context: &Context) -> anyhow::Result<Outcome> {
     let client = context.client().await?;
     let mut lanes = client.outgoing_report().await?;
-    lanes.retain(|lane| arguments.all || is_waiting(lane));
     if let Some(name) = &arguments.group {
         let members = group::existing(&client, name).await?;
         lanes.retain(|LaneReport { lane, .. }| {
             members.iter().any(|member| member.as_str() == lane.to.host.name())
         });
     }
-    arguments.format.print(lanes.as_slice(), describe)
+    let unfinished = describe_unfinished(&lanes);
+    lanes.retain(|lane| arguments.all || is_waiting(lane));
+    arguments.format.print(lanes.as_slice(), |lanes| {
+        let mut table = describe(lanes);
+        unfinished.iter().for_each(|unfinished| table.append(unfinished));
+        table
+    })
+}
+
+/// What other machines have stored and not finished with. `None` if they have finished with all.
+fn describe_unfinished(lanes: &[LaneReport]) -> Option<Table> {
+    let all = lanes.iter().filter_map(|report| report.copies.as_ref());
+    let mut unfinished = all.filter(|copies| copies.kept + copies.unprotected > 0).peekable();
+    unfinished.peek()?;
+    let mut table = Table::new("STORED-IN PRIORITY UNFINISHED KEPT SIZE OLDEST UNPROTECTED");
+    for copies in unfinished {
+        table.row(&[
+            &copies.to,
+            &copies.priority.get(),
+            &(copies.kept + copies.unprotected),
+            &copies.kept,
+            &size(copies.kept_bytes),
+            &relative(copies.oldest_kept_at),
+            &copies.unprotected,
+        ]);
+    }
+    Some(table)
 }
 
 fn describe(lanes: &[LaneReport]) -> Table {

@@ -105,7 +105,7 @@ fn list(page: &[Delivery]) -> Table {
             history.and_then(|history| history.destination.as_ref()).map(|to| format!("for {to}")),
             history.and_then(|history| history.last_error()).map(String::from),
             history.filter(|history| history.outcome_unknown).map(|_| "outcome unknown".into()),
-            history.filter(|history| history.possibly_doubled).map(|_| "possibly doubled".into()),
+            delivery.is_possibly_doubled().then(|| "possibly doubled".into()),
         ];
         table.row(&[
             &delivery.id,

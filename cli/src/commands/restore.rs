@@ -35,7 +35,10 @@ pub(crate) async fn run(arguments: &Arguments, context: &Context) -> anyhow::Res
     if let Some(aside) = &copied.replaced {
         notice(format!("the node that was there is in {}", aside.display()));
     }
-    notice("messages stored after the backup are missing, and those settled after it come again");
+    notice(
+        "other machines send again what they have kept; messages settled after the backup come \
+         again, flagged as possibly doubled, and those sent here after it are missing",
+    );
     super::backup::report(&copied, &data, arguments.format)
 }
 

@@ -1,13 +1,12 @@
 //! `waypost trace`: where a message is now, and why.
 
-use serde_json::{Value, json};
 use waypost_client::MessageId;
-use waypost_client::api::Sighting;
+use waypost_client::api::{Sighting, Whereabouts};
+use waypost_node::SightingView;
 
 use crate::context::Context;
 use crate::outcome::{Outcome, notice};
 use crate::output::{Format, Table, or_dash, word};
-use crate::printing::MessageView;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -19,13 +18,13 @@ pub(crate) struct Arguments {
 
 pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Result<Outcome> {
     let client = context.client().await?;
-    let sightings = client.trace(arguments.id).await?;
-    let views: Vec<Value> = sightings.iter().map(view).collect();
+    let sightings = client.locate(arguments.id).await?;
+    let views: Vec<_> = sightings.iter().map(SightingView::of).collect();
     arguments.format.print(&views, |_| describe(&sightings))?;
     if sightings.is_empty() {
         notice(format!(
-            "{} does not hold this message: it was delivered, settled or deleted, or was never \
-             here; trace it on the machine that it was sent to",
+            "{} does not hold this message: it is finished or deleted, was delivered without a \
+             copy being kept, or was never here",
             client.machine()
         ));
         return Ok(Outcome::NotInTime);
@@ -33,19 +32,23 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     Ok(Outcome::Done)
 }
 
-fn view(Sighting { place, outgoing, why, message }: &Sighting) -> Value {
-    json!({"place": place, "outgoing": outgoing, "why": why, "message": MessageView::of(message)})
-}
-
-fn describe(sightings: &[Sighting]) -> Table {
+fn describe(sightings: &[(Sighting, Whereabouts)]) -> Table {
     let mut table = Table::default();
-    for Sighting { place, outgoing, why, message } in sightings {
-        table.row(&[&if *outgoing { "outgoing to" } else { "in" }, place]);
+    for (Sighting { place, why, message, .. }, whereabouts) in sightings {
+        let preposition = match whereabouts {
+            Whereabouts::Queued => "in",
+            Whereabouts::Outgoing => "outgoing to",
+            Whereabouts::Stored => "stored in",
+        };
+        table.row(&[&preposition, place]);
         table.row(&[&"  why", why]);
         table.row(&[&"  sent", &format!("{} by {}", message.sent_at, message.from)]);
         let label = &message.message.properties().label;
         table.row(&[&"  label", &or_dash((!label.is_empty()).then_some(label))]);
         table.row(&[&"  attempts", &message.attempts]);
+        if message.is_possibly_doubled() {
+            table.row(&[&"  flagged", &"possibly doubled"]);
+        }
         for event in message.history.iter().flat_map(|history| &history.events) {
             table.row(&[
                 &format!("  {}", word(event.kind)),

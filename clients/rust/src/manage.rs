@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
 use waypost_api::{
-    Action, Command, GroupView, LaneReport, LaneView, NodeCommand, Outgoing, PeerReport, PeerView,
-    QueueView, Reply, Select, Setting, Sighting, Source, StatusReport, StatusView, Steer, Term,
+    Action, Command, FinishCounts, GroupView, KeptView, LaneReport, LaneView, NodeCommand,
+    Outgoing, PeerReport, PeerView, QueueView, Reply, Select, Setting, Sighting, Source,
+    StatusReport, StatusView, Steer, Term, Whereabouts, limits,
 };
 
 use crate::{
@@ -80,6 +82,12 @@ impl Client {
         expect!(self, Command::Trace(id), Trace)
     }
 
+    /// Like [`Self::trace`], and also finds a message that another machine has stored and not
+    /// finished with.
+    pub async fn locate(&self, id: MessageId) -> Result<Vec<(Sighting, Whereabouts)>> {
+        expect!(self, Command::Locate(id), Located)
+    }
+
     /// Every outgoing queue, with why its messages wait.
     pub async fn outgoing(&self) -> Result<Vec<LaneView>> {
         expect!(self, Command::ListOutgoing, Outgoing)
@@ -90,13 +98,19 @@ impl Client {
         expect!(self, Command::ShowOutgoing(outgoing), Outgoing)
     }
 
-    /// Like [`Self::outgoing`], with a stable word for each reason to wait.
+    /// Like [`Self::outgoing`], with a stable word for each reason to wait, and with what the other
+    /// machines have stored and not finished with.
     pub async fn outgoing_report(&self) -> Result<Vec<LaneReport>> {
         let lanes = expect!(self, Command::OutgoingReport, OutgoingReport)?;
-        Ok(lanes.into_iter().map(LaneReport::from).collect())
+        Ok(LaneReport::join(lanes, self.kept().await?))
     }
 
-    /// Pauses, resumes or retries outgoing queues, and returns how many.
+    /// For each outgoing queue, the copies that are kept until their receiver has finished.
+    pub async fn kept(&self) -> Result<Vec<KeptView>> {
+        expect!(self, Command::ListKept, Kept)
+    }
+
+    /// Pauses, resumes or retries outgoing queues, or forgets their copies. Returns how many queues.
     pub async fn steer(&self, outgoing: Outgoing, steer: Steer) -> Result<u64> {
         expect!(self, Command::Steer { outgoing, steer }, Count)
     }
@@ -124,6 +138,33 @@ impl Client {
     ) -> Result<Vec<LaneView>> {
         let wait = wait.into();
         expect!(self, Command::AwaitDeliveryAt { to, priority, wait, or_blocked }, Outgoing)
+    }
+
+    /// Waits until the receivers at `to` have finished with these messages, for at most `wait`.
+    /// They all have if the result's `finished` is the number of ids.
+    ///
+    /// The node remembers no finished message. So an id also counts as finished if it was never sent
+    /// to `to`, or if its message was discarded here, or reported as lost, before the wait began.
+    pub async fn await_finished(
+        &self,
+        to: &Destination,
+        ids: &[MessageId],
+        wait: Duration,
+    ) -> Result<FinishCounts> {
+        let begun = Instant::now();
+        let mut total = FinishCounts::default();
+        for ids in ids.chunks(limits::AWAITED_MESSAGES) {
+            let wait = wait.saturating_sub(begun.elapsed()).into();
+            let command = Command::AwaitFinished { to: to.clone(), ids: ids.to_vec(), wait };
+            let FinishCounts { outgoing, stored, dead, unknown, finished } =
+                expect!(self, command, Finished)?;
+            total.outgoing += outgoing;
+            total.stored += stored;
+            total.dead += dead;
+            total.unknown += unknown;
+            total.finished += finished;
+        }
+        Ok(total)
     }
 
     /// Says where to dial a machine; with `None`, by its name.

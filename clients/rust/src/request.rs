@@ -100,6 +100,9 @@ impl Call {
                 | BeginUpload { .. }
                 | AwaitDelivery { .. }
                 | AwaitDeliveryAt { .. }
+                | AwaitFinished { .. }
+                | ListKept
+                | Locate(_)
                 | ShowOutgoing(_)
                 | ShowQueue(_)
                 | ListQueues
@@ -123,7 +126,9 @@ impl Call {
         asks_for_messages(&self.command)
             || matches!(
                 self.command,
-                Command::AwaitDelivery { .. } | Command::AwaitDeliveryAt { .. }
+                Command::AwaitDelivery { .. }
+                    | Command::AwaitDeliveryAt { .. }
+                    | Command::AwaitFinished { .. }
             )
     }
 
@@ -141,7 +146,9 @@ impl Call {
         let wait = match &mut self.command {
             Command::Take(take) | Command::TakeStreaming(take) => &mut take.wait,
             Command::Peek(peek) | Command::PeekStreaming(peek) => &mut peek.wait,
-            Command::AwaitDelivery { wait, .. } | Command::AwaitDeliveryAt { wait, .. } => wait,
+            Command::AwaitDelivery { wait, .. }
+            | Command::AwaitDeliveryAt { wait, .. }
+            | Command::AwaitFinished { wait, .. } => wait,
             _ => return,
         };
         *wait = Period(wait.0.saturating_sub(self.asked_at.elapsed().as_millis() as u64));

@@ -1,13 +1,13 @@
 // Finding a message anywhere on the machine, by its whole id or its short id.
 
-/** @import {Message, Place} from "../types.js" */
+/** @import {Message, Place, Sighting} from "../types.js" */
 import { reasonOf } from "../api.js";
 import { openDialog } from "../dialogs.js";
 import { h, update } from "../dom.js";
 import { depthOf, live, pathsOf } from "../live.js";
 import { button, linkButton, nameOf, nothing, notice, table, when } from "../parts.js";
 import { isLimited } from "../rights.js";
-import { placeOf, showMessage, trace } from "./message.js";
+import { placeOf, showMessage, sightingNotice, trace } from "./message.js";
 import { readMessages, readShortId, shortId } from "./search.js";
 
 const MATCHES_PER_PLACE = 20;
@@ -16,7 +16,7 @@ const MATCHES_PER_PLACE = 20;
 
 function notFound() {
   const where = isLimited() ? "in the queues that your token may read" : "on this machine";
-  return `That message is not ${where}. It may have left, or be settled.`;
+  return `That message is not ${where}. It may be finished, or have left without a copy.`;
 }
 
 /** The smallest first, since each has to be read through. @returns {Place[]} */
@@ -68,12 +68,22 @@ async function findByShortId(idEnd) {
   if (first && !others.length) await open(first);
 }
 
+/** A kept copy cannot be opened or changed, so only its places show. @param {Sighting[]} sightings */
+function showStored(sightings) {
+  const title = "Delivered, and not finished";
+  const close = button("Close", () => dialog.close());
+  const top = h("div", { class: "tools" }, h("h2", {}, title), close);
+  const dialog = openDialog(title, "question", top, sightings.map(sightingNotice));
+}
+
 /** For `act`, which shows a failure. @param {string} id */
 export async function findMessage(id) {
   const idEnd = readShortId(id);
   if (idEnd) return findByShortId(idEnd).then(() => "");
-  const [first] = await trace(id);
-  if (!first) throw new Error(notFound());
-  await showMessage(placeOf(first), first.message.id);
+  const sightings = await trace(id);
+  if (!sightings.length) throw new Error(notFound());
+  const here = sightings.find(({ whereabouts }) => whereabouts !== "stored");
+  if (here) await showMessage(placeOf(here), here.message.id);
+  else showStored(sightings);
   return "";
 }

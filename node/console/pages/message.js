@@ -14,6 +14,7 @@ const SHOWN_BYTES = 128 << 10;
 /** A download needs the token, so it passes through the page before it is saved. */
 const DOWNLOADED_BYTES = 255 << 20;
 const ESCAPES = new Map(Object.entries({ n: "\n", r: "\r", t: "\t", 0: "\0" }));
+const WHEREABOUTS = { queued: "In ", outgoing: "Outgoing for ", stored: "Stored in " };
 const SHOWN_APART = /^(body|body_base64|body_start_base64|events|headers|cursor|label)$/;
 
 /** @param {string} id @param {AbortSignal} [signal] @returns {Promise<Sighting[]>} */
@@ -21,9 +22,9 @@ export const trace = (id, signal) =>
   call("GET", `/v1/messages/${encodeURIComponent(id)}`, { signal });
 
 /** @param {Sighting} sighting @returns {Place} */
-export function placeOf({ place, outgoing }) {
+export function placeOf({ place, whereabouts }) {
   const { host, queue } = partsOf(place);
-  return outgoing ? { host, queue } : { queue };
+  return whereabouts === "queued" ? { queue } : { host, queue };
 }
 
 /** Undoes the escapes with which the node fits a text on one line. @param {string} line */
@@ -44,6 +45,13 @@ export function whyOf({ why, message: { error } }) {
   return colon
     ? [prose(why.slice(0, colon.index + 2)), h("span", { class: "verbatim" }, error)]
     : prose(why);
+}
+
+/** @param {Sighting} sighting */
+export function sightingNotice(sighting) {
+  const link = h("a", { href: linkTo(placeOf(sighting)) }, nameOf(placeOf(sighting)));
+  const where = WHEREABOUTS[sighting.whereabouts];
+  return h("p", { class: "notice" }, where, link, ": ", whyOf(sighting));
 }
 
 /** @param {Place} place @param {Message} message */
@@ -150,11 +158,6 @@ export async function showMessage(place, id, afterChange) {
     const [[message], sightings] = [messages, await trace(id)];
     if (!message) throw new Error("The message has left this queue.");
     title.textContent = message.label || "Message without a label";
-    const whereabouts = sightings.map((sighting) => {
-      const link = h("a", { href: linkTo(placeOf(sighting)) }, nameOf(placeOf(sighting)));
-      const where = sighting.outgoing ? "Outgoing for " : "In ";
-      return h("p", { class: "notice" }, where, link, ": ", whyOf(sighting));
-    });
     const buttons = transferButtons({ place, messages: [message] }, () => {
       dialog.close();
       afterChange?.();
@@ -162,7 +165,7 @@ export async function showMessage(place, id, afterChange) {
     const page = h(
       "div",
       { class: "page" },
-      whereabouts,
+      sightings.map(sightingNotice),
       h("div", { class: "actions" }, buttons),
       body(place, message),
       section("Properties", properties(message)),

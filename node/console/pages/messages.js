@@ -160,7 +160,8 @@ export class MessageList {
     const opener = (message) => {
       const open = () => showMessage(this.place, message.id, reload);
       const error = message.error && h("small", { class: "bad" }, message.error);
-      return [linkButton(message.label || shortId(message.id), open), error];
+      const doubt = message.possibly_doubled && h("small", {}, "Possibly doubled");
+      return [linkButton(message.label || shortId(message.id), open), error, doubt];
     };
     const hasLeftHome =
       !this.place.host !== !this.place.queue && messages.some((it) => it.destination);

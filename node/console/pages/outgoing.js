@@ -1,6 +1,6 @@
 // What waits for one machine, or for one queue on it, and why.
 
-/** @import {Lane, Page} from "../types.js" */
+/** @import {Copies, Lane, Page} from "../types.js" */
 import { addressOf, call, search } from "../api.js";
 import { charts } from "../charts.js";
 import { act } from "../dialogs.js";
@@ -31,6 +31,16 @@ function progress({ sent_bytes: value, total_bytes: max }) {
   return h("label", {}, bar, ` ${size(value)} of ${size(max)} sent`);
 }
 
+/** What the other machine has stored and not finished with. @param {Copies} copies */
+function unfinished({ kept, kept_bytes, oldest_kept_at, unprotected }) {
+  return facts([
+    ["Stored there, not finished", counted(kept + unprotected, "message")],
+    ["Kept here", `${counted(kept, "message")}, ${size(kept_bytes)}`],
+    ["Oldest kept", when(oldest_kept_at)],
+    ["Unprotected", counted(unprotected, "message")],
+  ]);
+}
+
 /** @param {Lane} lane */
 function reason(lane) {
   const priority = lane.priority !== USUAL_PRIORITY && ` at priority ${lane.priority}`;
@@ -51,6 +61,7 @@ function reason(lane) {
       ["Oldest message", when(lane.oldest_at)],
       ["Last delivery", when(lane.last_progress)],
     ]),
+    lane.copies && unfinished(lane.copies),
   );
 }
 

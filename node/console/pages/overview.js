@@ -116,7 +116,8 @@ function isCovered(problem) {
   if (!problem) return false;
   const { kind, host, queue, messages } = problem;
   const isAboutQueue = ["queue_faulted", "poison"].includes(kind) && queue !== "system$";
-  return isAboutQueue || kind === "dead_letters" || Boolean(host && messages && kind !== "stalled");
+  const isAboutWaiting = Boolean(host && messages) && !["stalled", "unprotected"].includes(kind);
+  return isAboutQueue || kind === "dead_letters" || isAboutWaiting;
 }
 
 /** @returns {Concern[]} */

@@ -1,5 +1,5 @@
 // What became of a message that was just sent. Being on disk is not having arrived, so the page
-// follows the message for as long as it waits on this machine.
+// follows the message until its receiver has finished with it.
 
 /** @import {Child} from "../dom.js" */
 /** @import {Tone} from "../parts.js" */
@@ -14,15 +14,16 @@ import { maySomewhere } from "../rights.js";
 import { findMessage } from "./find.js";
 import { placeOf, trace, whyOf } from "./message.js";
 
-/** @typedef {{place: Place, why: Child, isSetAside?: boolean}} Wait */
+/** @typedef {{place: Place, why: Child, isSetAside?: boolean, isStored?: boolean}} Wait */
 
 /** @param {string} id @param {string} to @param {AbortSignal} signal @returns {Promise<Wait[]>} */
 async function waitsOf(id, to, signal) {
   if (maySomewhere("receive")) {
     return (await trace(id, signal)).map((sighting) => {
-      const { outgoing, message } = sighting;
-      const isSetAside = !outgoing && Boolean(message.error ?? message.class);
-      return { place: placeOf(sighting), why: whyOf(sighting), isSetAside };
+      const { whereabouts, message } = sighting;
+      const isSetAside = whereabouts === "queued" && Boolean(message.error ?? message.class);
+      const isStored = whereabouts === "stored";
+      return { place: placeOf(sighting), why: whyOf(sighting), isSetAside, isStored };
     });
   }
   // A token that may not look at messages can still see the outgoing queues that it sends to.
@@ -52,7 +53,7 @@ export class SentMessage {
 
   /** @returns {Tone} */
   #tone() {
-    const waits = this.#waits.value;
+    const waits = this.#waits.value?.filter(({ isStored }) => !isStored);
     if (this.#sent.duplicate || waits?.some(isStuck)) return "warn";
     return waits?.every(({ place }) => !place.host) ? "good" : "plain";
   }
@@ -62,8 +63,9 @@ export class SentMessage {
     const [{ id, duplicate }, { value: waits, failure }] = [this.#sent, this.#waits];
     const mayRead = maySomewhere("receive");
     const name = mayRead ? linkButton(id, () => act(() => findMessage(id))) : id;
-    const lines = waits?.map(({ place, why }) => {
+    const lines = waits?.map(({ place, why, isStored }) => {
       const link = h("a", { href: linkTo(place) }, nameOf(place));
+      if (isStored) return h("p", {}, "Delivered to ", link, ": ", why);
       return h("p", {}, place.host ? "Not yet delivered to " : "In ", link, ": ", why);
     });
     return h(
@@ -71,7 +73,7 @@ export class SentMessage {
       { class: `notice sent ${this.#tone()}` },
       h("p", {}, duplicate ? "Not stored again: its key was used by " : "Stored on disk as ", name),
       lines,
-      mayRead && waits?.length === 0 && h("p", {}, "It no longer waits on this machine."),
+      mayRead && waits?.length === 0 && h("p", {}, "It is no longer on this machine."),
       failure && h("p", {}, prose(`Where it is now is not known. ${failure}`)),
       actions,
     );

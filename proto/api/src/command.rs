@@ -349,6 +349,9 @@ pub enum Steer {
     Retry,
     /// Lift the pause of a whole machine, and keep the pauses of its single queues.
     ResumeHost,
+    /// Delete the kept copies, and take all that the machine has stored for finished. This is for a
+    /// machine that is gone for good. Waiting messages stay.
+    Forget,
 }
 
 /// The answer to a [`Command`] that was carried out.
@@ -390,7 +393,7 @@ pub enum Reply {
     Probed(Result<String, DialFailure>),
     /// Converts to a [`StatusReport`].
     StatusReport(Box<(StatusView, ProblemKinds)>),
-    /// Each converts to a [`LaneReport`].
+    /// See [`LaneReport::join`].
     OutgoingReport(Vec<(LaneView, String, Option<crate::TransferProgress>)>),
     /// A new upload.
     Upload(UploadId),

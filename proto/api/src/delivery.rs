@@ -162,6 +162,11 @@ impl Delivery {
         self.message.weight() + events.map(|event| event.text.len()).sum::<usize>()
     }
 
+    /// Whether the message, or another with its content, may have been processed before.
+    pub fn is_possibly_doubled(&self) -> bool {
+        self.history.as_ref().is_some_and(|history| history.possibly_doubled)
+    }
+
     /// Why it is a dead letter, or what it reports as a receipt.
     pub fn class(&self) -> Class {
         let reason = self.history.as_ref().and_then(|history| history.reason);

@@ -9,8 +9,7 @@ use std::fmt::{self, Display, Formatter};
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use crate::{Host, QueueName};
-use crate::{LaneView, StatusView};
+use crate::{Host, KeptView, LaneView, QueueName, StatusView};
 
 /// One entry of a status's `problems`, for a program.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,11 +67,25 @@ pub struct LaneReport {
     pub kind: String,
     /// How far the large message or transaction at the front has got, once it has set out.
     pub transfer: Option<TransferProgress>,
+    /// What the other machine has stored and not finished with. Not set until that machine has
+    /// shown that it reports this, nor in a listing that a hub has fetched from a member.
+    pub copies: Option<KeptView>,
 }
 
-impl From<(LaneView, String, Option<TransferProgress>)> for LaneReport {
-    fn from((lane, kind, transfer): (LaneView, String, Option<TransferProgress>)) -> Self {
-        Self { lane, kind, transfer }
+impl LaneReport {
+    /// Joins the replies to [`OutgoingReport`](crate::Command::OutgoingReport) and
+    /// [`ListKept`](crate::Command::ListKept).
+    pub fn join(
+        lanes: Vec<(LaneView, String, Option<TransferProgress>)>,
+        kept: Vec<KeptView>,
+    ) -> Vec<Self> {
+        let mut kept: BTreeMap<_, _> =
+            kept.into_iter().map(|view| ((view.to.clone(), view.priority), view)).collect();
+        let reports = lanes.into_iter().map(|(lane, kind, transfer)| {
+            let copies = kept.remove(&(lane.to.clone(), lane.priority));
+            Self { lane, kind, transfer, copies }
+        });
+        reports.collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The HTTP API, through a client that is small enough to say exactly what is sent.
 
 mod access;
+mod finishing;
 mod large;
 mod limits;
 mod managing;

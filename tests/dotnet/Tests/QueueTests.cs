@@ -172,6 +172,17 @@ public sealed class QueueTests : Fixture
         Equal(1, new MessageQueue($@"{queue.Path}\Journal$").GetCount());
     }
 
+    public void A_message_that_is_sent_again_is_possibly_doubled()
+    {
+        var shop = Shop();
+        using var queue = MessageQueue.Create(@".\Private$\orders");
+        queue.UseJournalQueue = true;
+        queue.Send("x");
+        True(!queue.Receive().PossiblyDoubled);
+        shop.Run("resend", "orders;journal", "--all");
+        True(queue.Receive().PossiblyDoubled);
+    }
+
     public void A_designers_set_up_code_runs_and_a_restriction_is_refused()
     {
         Orders().Dispose();

@@ -41,6 +41,14 @@ fn all_and_none_mean_what_they_do_on_the_command_line() {
 }
 
 #[test]
+fn a_keep_size_of_none_keeps_nothing() {
+    let keep_bytes = |line: &str| read(line).unwrap().keep_bytes;
+    assert_eq!(keep_bytes(""), None);
+    assert_eq!(keep_bytes("keep_size = '4 GiB'"), Some(4 << 30));
+    assert_eq!(keep_bytes("keep_size = ' None'"), Some(0));
+}
+
+#[test]
 fn a_mistake_is_refused_with_file_line_and_cause() {
     for (text, line, words) in [
         ("\nlisten_on = 1", 2, "unknown field `listen_on`"),
@@ -48,6 +56,7 @@ fn a_mistake_is_refused_with_file_line_and_cause() {
         ("name = \"a b\"", 1, "not a machine name"),
         ("\nmax_message_size = \"65 GiB\"", 2, "64.0 GiB"),
         ("max_store_size = \"lots\"", 1, "lots"),
+        ("\nkeep_size = \"lots\"", 2, "lots"),
         ("max_clients = 0", 1, "allow nothing"),
         ("key_window = \"soon\"", 1, "not a duration"),
         ("[queues.Orders]\n[queues.orders]", 2, "twice"),

@@ -114,7 +114,7 @@ impl Trigger {
     }
 
     /// Those without a value are set empty, so that none is inherited.
-    fn variables(&self, delivery: &Delivery) -> [(&'static str, Option<String>); 18] {
+    fn variables(&self, delivery: &Delivery) -> [(&'static str, Option<String>); 19] {
         let properties = delivery.message.properties();
         let class = Some(delivery.class()).filter(|class| *class != Class::Normal);
         let error = delivery.history.as_ref().and_then(|history| history.last_error());
@@ -133,6 +133,7 @@ impl Trigger {
             ("WAYPOST_SENT_AT", Some(delivery.sent_at.to_string())),
             ("WAYPOST_SIZE", Some(delivery.size.to_string())),
             ("WAYPOST_ATTEMPTS", Some(delivery.attempts.to_string())),
+            ("WAYPOST_POSSIBLY_DOUBLED", delivery.is_possibly_doubled().then(|| "1".into())),
             ("WAYPOST_PRIORITY", Some(properties.priority.get().to_string())),
             ("WAYPOST_CORRELATION_ID", properties.correlation_id.clone()),
             ("WAYPOST_REPLY_TO", reply_to.map(Address::to_string)),

@@ -5,7 +5,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
-use waypost_client::{Client, Destination, Error, Sent};
+use waypost_client::{Client, Destination, Error, MessageId, Sent};
 
 use super::input::Batches;
 use crate::progress;
@@ -13,7 +13,7 @@ use crate::stopping::{Awaited, see_through};
 
 const BATCHES_IN_FLIGHT: usize = 32;
 
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Default, Serialize)]
 pub(super) struct Tally {
     /// Lines that this run stored.
     pub(super) sent: u64,
@@ -23,7 +23,10 @@ pub(super) struct Tally {
     #[serde(skip_serializing_if = "is_zero")]
     pub(super) passed_over: u64,
     #[serde(skip)]
-    pub(super) last_duplicate: Option<waypost_client::MessageId>,
+    pub(super) last_duplicate: Option<MessageId>,
+    /// The id of each line. They are collected only on request, since the input may never end.
+    #[serde(skip)]
+    pub(super) ids: Option<Vec<MessageId>>,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -31,13 +34,20 @@ fn is_zero(count: &u64) -> bool {
 }
 
 impl Tally {
+    pub(super) fn new(collects_ids: bool) -> Self {
+        Self { ids: collects_ids.then(Vec::new), ..Self::default() }
+    }
+
     fn count(&mut self, sent: Sent) {
+        if let Some(ids) = &mut self.ids {
+            ids.push(sent.id);
+        }
         *(if sent.duplicate { &mut self.duplicates } else { &mut self.sent }) += 1;
         self.passed_over += u64::from(sent.passed_over);
         self.last_duplicate = sent.duplicate.then_some(sent.id).or(self.last_duplicate);
     }
 
-    pub(super) fn stored(self) -> u64 {
+    pub(super) fn stored(&self) -> u64 {
         self.sent + self.duplicates
     }
 }
@@ -72,11 +82,12 @@ pub(super) async fn stream(
     client: &Client,
     to: &Destination,
     mut batches: Batches,
+    tally: Tally,
     stop: &CancellationToken,
 ) -> anyhow::Result<Tally> {
     let progress = progress::counter("sent", None);
     let mut in_flight = FuturesOrdered::new();
-    let mut answers = Answers::default();
+    let mut answers = Answers { tally, ..Answers::default() };
     let mut input_failure = None;
     let mut is_reading = true;
     let sending = async {
@@ -131,6 +142,7 @@ pub(super) async fn transaction(
     client: &Client,
     to: &Destination,
     mut batches: Batches,
+    mut tally: Tally,
     stop: &CancellationToken,
 ) -> anyhow::Result<Tally> {
     let progress = progress::counter("read", None);
@@ -148,7 +160,6 @@ pub(super) async fn transaction(
         }
         progress.set_position(lines);
     }
-    let mut tally = Tally::default();
     match see_through(transaction.commit(), Awaited::Confirmations, stop).await {
         Ok(results) => results.into_iter().for_each(|sent| tally.count(sent)),
         Err(error @ Error::Unknown(_)) => {

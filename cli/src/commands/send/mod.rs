@@ -1,6 +1,7 @@
 //! `waypost send`: hands messages to this machine's node.
 
 mod delivery;
+mod finishing;
 mod input;
 mod lines;
 mod properties;
@@ -12,6 +13,7 @@ use waypost_client::{Client, Destination, MachineName, Options, Period, Properti
 
 use self::delivery::Stored;
 use self::input::Input;
+use self::lines::Tally;
 pub(super) use self::properties::PropertyFlags;
 use crate::context::Context;
 use crate::outcome::{Outcome, WrongCall, notice};
@@ -41,6 +43,9 @@ pub(crate) struct Arguments {
     /// Wait until it is in its queue; exit 3 if it still waits after this long
     #[arg(long, value_name = "D")]
     wait_delivered: Option<Period>,
+    /// Wait until its receiver has finished with it; exit 3 if it has not after this long
+    #[arg(long, value_name = "D", conflicts_with = "wait_delivered")]
+    wait_finished: Option<Period>,
     /// Confirm before the sync; a power cut can then lose the message
     #[arg(long)]
     express: bool,
@@ -73,6 +78,7 @@ impl Arguments {
             transaction,
             group,
             wait_delivered,
+            wait_finished: None,
             express,
             format,
             properties,
@@ -97,22 +103,24 @@ pub(super) async fn send(arguments: Arguments, client: &Client) -> anyhow::Resul
     let mut stored = Stored { to, id: None, begun_at: output::now(), priority };
     let stop = signals::stop_token()?;
     // Once it is stored the send has succeeded, and a failure would make a script send it again.
-    let printed = if arguments.lines {
+    let (printed, ids) = if arguments.lines {
         let batches = input.lines(properties, client.max_message_bytes());
+        let tally = Tally::new(arguments.wait_finished.is_some());
         let tally = if arguments.transaction {
-            lines::transaction(client, &stored.to, batches, &stop).await?
+            lines::transaction(client, &stored.to, batches, tally, &stop).await?
         } else {
-            lines::stream(client, &stored.to, batches, &stop).await?
+            lines::stream(client, &stored.to, batches, tally, &stop).await?
         };
         mention_passed_over(tally.passed_over);
         tally.last_duplicate.into_iter().for_each(|id| stored.repeats(id));
-        arguments.format.print(&tally, |tally| {
+        let printed = arguments.format.print(&tally, |tally| {
             let sent = counted(tally.sent, "message");
             Table::line(match tally.duplicates {
                 0 => format!("sent {sent}"),
                 before => format!("sent {sent}; {before} had been sent before"),
             })
-        })
+        });
+        (printed, tally.ids.unwrap_or_default())
     } else {
         let sent = whole::send(client, &stored.to, properties, input.whole()?, &stop).await?;
         if sent.duplicate {
@@ -121,21 +129,20 @@ pub(super) async fn send(arguments: Arguments, client: &Client) -> anyhow::Resul
         }
         mention_passed_over(sent.passed_over.into());
         stored.id = Some(sent.id);
-        arguments.format.print(&sent, |sent| Table::line(sent.id))
+        (arguments.format.print(&sent, |sent| Table::line(sent.id)), vec![sent.id])
     };
     if let Err(cause) = printed {
         notice(format!("stored, but {cause:#}"));
     }
-    match arguments.wait_delivered {
-        Some(wait) => {
-            let waiting = stop.run_until_cancelled(stored.await_delivery(client, wait));
-            waiting.await.unwrap_or(Ok(Outcome::NotInTime))
-        }
-        None => {
-            stored.mention_waiting(client).await;
-            Ok(Outcome::Done)
-        }
-    }
+    let outcome = if let Some(wait) = arguments.wait_finished {
+        stop.run_until_cancelled(finishing::wait(client, &stored, &ids, wait)).await
+    } else if let Some(wait) = arguments.wait_delivered {
+        stop.run_until_cancelled(stored.await_delivery(client, wait)).await
+    } else {
+        stored.mention_waiting(client).await;
+        return Ok(Outcome::Done);
+    };
+    outcome.unwrap_or(Ok(Outcome::NotInTime))
 }
 
 /// The send has succeeded all the same: a script that repeated it would double the other copies.

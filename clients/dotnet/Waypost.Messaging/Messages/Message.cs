@@ -138,6 +138,9 @@ public class Message : MessageProperties
     /// <summary>Failed attempts so far; on a received message, plus this one.</summary>
     public int Attempts => Delivery.Attempts;
 
+    /// <summary>It was sent again or restored after a loss, so it may have been processed before.</summary>
+    public bool PossiblyDoubled => Delivery.PossiblyDoubled;
+
     /// <summary>Why its last attempt failed, or why it is a dead letter.</summary>
     public string? LastError => Delivery.Error;
 

@@ -47,6 +47,7 @@ internal sealed class Delivery : Envelope
     public DateTime ArrivedAt { get; set; }
     public int Attempts { get; set; }
     public long Size { get; set; }
+    public bool PossiblyDoubled { get; set; }
     public long LookupId { get; set; }
     public string? Cursor { get; set; }
     public string? Class { get; set; }

@@ -56,6 +56,7 @@ internal sealed class HostedService
         var (call, message) = (new Call(context), _format.Read(context.Message, _operations));
         message.Properties[Call.Property] = call;
         message.Properties[MsmqMessageProperty.Name] = DeliveryProperty.Of(context.Message);
+        message.Properties["Waypost.PossiblyDoubled"] = context.Message.PossiblyDoubled;
 
         // The queue is the address. A call may have come by an alias, by another spelling, or been moved here.
         if (!_endpoints.Any(endpoint => endpoint.AddressFilter.Match(message)))

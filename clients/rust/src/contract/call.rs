@@ -79,6 +79,11 @@ impl Call {
         self.delivery.attempts
     }
 
+    /// Whether the call may have run before, although [`Self::attempt`] does not count that run.
+    pub fn is_possibly_doubled(&self) -> bool {
+        self.delivery.is_possibly_doubled()
+    }
+
     /// As the caller spelled it.
     pub fn operation(&self) -> &str {
         &self.properties().label

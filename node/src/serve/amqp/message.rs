@@ -168,6 +168,9 @@ fn put_annotations(delivery: &Delivery, annotations: &mut Annotations) {
     if delivery.class() != Class::Normal {
         put("x-opt-waypost-class", Value::String(format!("{:?}", delivery.class())));
     }
+    if delivery.is_possibly_doubled() {
+        put("x-opt-waypost-possibly-doubled", Value::Bool(true));
+    }
     if let Some(error) = delivery.history.as_ref().and_then(|history| history.last_error()) {
         put("x-opt-waypost-error", Value::String(error.into()));
     }
@@ -216,6 +219,19 @@ mod tests {
     #[test]
     fn a_plain_message_stays_plain() {
         assert_eq!(stored(&Sections::default(), BodyKind::Data), Message::new("body"));
+    }
+
+    #[test]
+    fn only_a_possibly_doubled_message_has_that_annotation() {
+        let flag_of = |delivery: &Delivery| {
+            let mut annotations = Annotations::default();
+            put_annotations(delivery, &mut annotations);
+            annotations.get(&OwnedKey::from("x-opt-waypost-possibly-doubled")).cloned()
+        };
+        let mut delivery = delivery_of(Message::new("body"), "shop");
+        assert_eq!(flag_of(&delivery), None);
+        delivery.history.get_or_insert_default().possibly_doubled = true;
+        assert_eq!(flag_of(&delivery), Some(Value::Bool(true)));
     }
 
     #[test]

@@ -8,13 +8,15 @@ use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
 use waypost_api::{
-    LaneView, LinkView, MachineView, PeerView, QueueView, StatusView, SubqueueView, Timestamp,
+    Address, KeptView, LaneView, LinkView, MachineView, PeerView, Priority, QueueView, StatusView,
+    SubqueueView, Timestamp,
 };
 
 #[derive(Debug)]
 pub(super) struct Snapshot {
     pub(super) status: StatusView,
     pub(super) problem_counts: BTreeMap<String, u64>,
+    pub(super) kept: Vec<KeptView>,
     pub(super) queues: Vec<QueueView>,
     pub(super) lanes: Vec<LaneView>,
     pub(super) peers: Vec<(PeerView, LinkView)>,
@@ -78,6 +80,17 @@ const LANE: &[Metric<LaneView>] = &[
     ("outgoing_delivered", "Messages that were acknowledged", Counter, |it, _| it.delivered_total),
 ];
 
+#[rustfmt::skip]
+const KEPT: &[Metric<KeptView>] = &[
+    ("kept_messages", "Stored by the other machine and unfinished, with a copy here", Gauge, |it, _| it.kept),
+    ("kept_bytes", "What those copies count against keep_size", Gauge, |it, _| it.kept_bytes),
+    ("kept_oldest_age_seconds", "Of the oldest copy", Gauge, |it, now| age(it.oldest_kept_at, now)),
+    ("unprotected_messages", "Unfinished, without a copy here", Gauge, |it, _| it.unprotected),
+    ("copies_given_up", "Copies that were given up or not made", Counter, |it, _| it.unprotected_total),
+    ("copies_resent", "Copies sent because the other machine had lost the message", Counter, |it, _| it.resent_total),
+    ("messages_lost", "Unprotected messages that the other machine has lost", Counter, |it, _| it.lost_total),
+];
+
 const LANE_STATE: &[Metric<LaneView>] = &[("outgoing_state", "1 for its state", Gauge, |_, _| 1)];
 
 #[rustfmt::skip]
@@ -115,10 +128,14 @@ const MEMBER_PROBLEM: &[Metric<MachineView>] =
     &[("fleet_problem", "1 for each kind that it has", Gauge, |_, _| 1)];
 
 fn lane_labels(lane: &LaneView) -> Labels {
+    destination_labels(&lane.to, lane.priority)
+}
+
+fn destination_labels(to: &Address, priority: Priority) -> Labels {
     vec![
-        ("host", lane.to.host.to_string()),
-        ("queue", lane.to.queue.to_string()),
-        ("priority", lane.priority.get().to_string()),
+        ("host", to.host.to_string()),
+        ("queue", to.queue.to_string()),
+        ("priority", priority.get().to_string()),
     ]
 }
 
@@ -172,7 +189,7 @@ impl Snapshot {
 
 impl Collector for Snapshot {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let Self { status, problem_counts, queues, lanes, peers, .. } = self;
+        let Self { status, problem_counts, kept, queues, lanes, peers, .. } = self;
         let encoder = &mut encoder;
         let named = |queue: &QueueView| ("queue", queue.name.to_string());
         let node = (status, vec![("machine", status.name.to_string())]);
@@ -188,6 +205,8 @@ impl Collector for Snapshot {
         });
         self.write(encoder, SUBQUEUE, subqueues)?;
         self.write(encoder, LANE, lanes.iter().map(|lane| (lane, lane_labels(lane))))?;
+        let kept = kept.iter().map(|it| (it, destination_labels(&it.to, it.priority)));
+        self.write(encoder, KEPT, kept)?;
         let states = lanes.iter().map(|lane| {
             let state = serde_json::json!(lane.state).as_str().unwrap_or_default().to_owned();
             (lane, [lane_labels(lane), vec![("state", state)]].concat())

@@ -39,7 +39,7 @@ use tokio_rustls::TlsAcceptor;
 
 pub use self::local::{HTTP_FILE, HttpAccess};
 use self::server::Server;
-pub use self::view::MessageView;
+pub use self::view::{MessageView, SightingView};
 use super::listener::{Certificate, Listener};
 use super::settings::{Listen, ListenerSettings};
 use crate::NodeError;

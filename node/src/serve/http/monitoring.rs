@@ -48,6 +48,7 @@ pub(super) async fn metrics(asker: Asker) -> Answer {
     let snapshot = Snapshot {
         status,
         problem_counts: kinds.problem_counts,
+        kept: ask!(asker, Command::ListKept, Kept),
         queues: ask!(asker, Command::ListQueues, Queues),
         lanes: ask!(asker, Command::ListOutgoing, Outgoing),
         peers: ask!(asker, Command::PeerReport, PeerReport),

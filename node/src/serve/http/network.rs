@@ -39,13 +39,13 @@ pub(super) async fn read_address(asker: Asker, Query(spelling): Query<Spelling>)
     json(&AddressParts { address, host, queue: queue.name, subqueue, is_here })
 }
 
-/// List the outgoing queues, and why each waits
+/// List the outgoing queues, why each waits, and what its receiver has not finished with
 #[utoipa::path(get, path = "/v1/outgoing", tag = "network",
     responses((status = OK, description = "One for each destination and priority",
         body = Vec<LaneReport>)))]
 pub(super) async fn list_outgoing(asker: Asker) -> Answer {
     let lanes = ask!(asker, Command::OutgoingReport, OutgoingReport);
-    json(&lanes.into_iter().map(LaneReport::from).collect::<Vec<_>>())
+    json(&LaneReport::join(lanes, ask!(asker, Command::ListKept, Kept)))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -56,7 +56,7 @@ pub(super) struct OneQueue {
     queue: Option<QueueName>,
 }
 
-/// Pause or resume what goes to a machine, or try it now
+/// Pause or resume what goes to a machine, try it now, or forget what it has not finished with
 #[utoipa::path(post, path = "/v1/outgoing/{host}/{steer}", tag = "network",
     params(("host" = Host, Path), ("steer" = Steer, Path), OneQueue),
     responses((status = OK, description = "The outgoing queues that it concerns", body = Count)))]

@@ -181,9 +181,7 @@ pub(super) async fn queues_there(asker: Asker, Path(name): Path<MachineName>) ->
         body = Vec<LaneReport>)))]
 pub(super) async fn outgoing_there(asker: Asker, Path(name): Path<MachineName>) -> Answer {
     match question(&asker, name, Command::OutgoingReport).await? {
-        Reply::OutgoingReport(lanes) => {
-            json(&lanes.into_iter().map(LaneReport::from).collect::<Vec<_>>())
-        }
+        Reply::OutgoingReport(lanes) => json(&LaneReport::join(lanes, Vec::new())),
         _ => Err(wrong_reply()),
     }
 }

@@ -14,7 +14,7 @@ use super::draft::{NewSettle, Settlement};
 use super::extract::{Json, Path, Query};
 use super::listing::{Messages, listed};
 use super::problem::{Answer, Problem, json};
-use super::view::MessageView;
+use super::view::SightingView;
 
 const DEFAULT_PAGE: u32 = 100;
 
@@ -171,28 +171,13 @@ pub(super) async fn peek(asker: Asker, Query(wish): Query<Peeking>) -> Answer {
     listed(&ask!(asker, Command::Peek(peek), Messages), &asker.account)
 }
 
-/// A place on this machine where a message lies. Its body is left out.
-#[derive(Serialize, ToSchema)]
-struct Sighting<'a> {
-    /// The queue that holds it or, if it is outgoing, that it is bound for.
-    place: &'a Address,
-    outgoing: bool,
-    /// Why it is there, in one line.
-    why: &'a str,
-    message: MessageView<'a>,
-}
-
 /// Say where a message is, and why
+///
+/// A message that another machine has stored is listed until that machine has finished with it.
 #[utoipa::path(get, path = "/v1/messages/{id}", tag = "receive", params(("id" = MessageId, Path)),
     responses((status = OK, description = "In the queues that the token may receive from",
-        body = Vec<Sighting>)))]
+        body = Vec<SightingView>)))]
 pub(super) async fn trace(asker: Asker, Path(id): Path<MessageId>) -> Answer {
-    let found = ask!(asker, Command::Trace(id), Trace);
-    let sightings = found.iter().map(|found| Sighting {
-        place: &found.place,
-        outgoing: found.outgoing,
-        why: &found.why,
-        message: MessageView::of(&found.message),
-    });
-    json(&sightings.collect::<Vec<_>>())
+    let found = ask!(asker, Command::Locate(id), Located);
+    json(&found.iter().map(SightingView::of).collect::<Vec<_>>())
 }

@@ -40,6 +40,7 @@ fn api() -> OpenApiRouter<Arc<Server>> {
         .routes(routes!(sending::open_session))
         .routes(routes!(sending::close_session))
         .routes(routes!(sending::await_delivery))
+        .routes(routes!(sending::await_finished))
         .routes(routes!(receiving::receive))
         .routes(routes!(receiving::settle))
         .routes(routes!(receiving::renew))

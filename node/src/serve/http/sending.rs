@@ -6,8 +6,9 @@ use axum::http::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use waypost_api::{
-    Command, Commit, CommitMode, Committed, Confirm, Destination, ErrorCode, Exception, LaneView,
-    LeaseId, MachineName, MessageId, Numbering, Period, Priority, Sending, Sent, SessionId, limits,
+    Command, Commit, CommitMode, Committed, Confirm, Destination, ErrorCode, Exception,
+    FinishCounts, LaneView, LeaseId, MachineName, MessageId, Numbering, Period, Priority, Sending,
+    Sent, SessionId, limits,
 };
 
 use super::asker::{Asker, ask};
@@ -302,4 +303,30 @@ pub(super) async fn await_delivery(asker: Asker, Query(awaiting): Query<Awaiting
         None => Command::AwaitDelivery { to, wait, or_blocked },
     };
     json(&ask!(asker, command, Outgoing))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AwaitedMessages {
+    /// Where the messages were sent.
+    #[schema(example = "net.msmq://hq/private/orders")]
+    to: String,
+    to_group: Option<MachineName>,
+    /// At most 10,000.
+    ids: Vec<MessageId>,
+    /// By default no time at all.
+    wait: Option<Period>,
+}
+
+/// Wait until the receivers have finished with messages
+///
+/// They all have if `finished` is the number of ids. The node remembers no finished message, so an
+/// id also counts as finished if it was never sent to `to`, or was discarded or lost before.
+#[utoipa::path(post, path = "/v1/finished", tag = "send", request_body = AwaitedMessages,
+    responses((status = OK, body = FinishCounts,
+        description = "How the messages stand when the wait ends")))]
+pub(super) async fn await_finished(asker: Asker, Json(awaited): Json<AwaitedMessages>) -> Answer {
+    let to = destination(Some(&awaited.to), awaited.to_group)?.ok_or_else(no_destination)?;
+    let wait = awaited.wait.unwrap_or_default();
+    json(&ask!(asker, Command::AwaitFinished { to, ids: awaited.ids, wait }, Finished))
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use waypost_api::{
     Address, Class, Cursor, Delivery, Event, LeaseId, MachineName, MessageId, Period, Priority,
-    QueueName, Receipts, Timestamp,
+    QueueName, Receipts, Sighting, Timestamp, Whereabouts,
 };
 
 /// Any bytes.
@@ -79,6 +79,7 @@ pub struct MessageView<'a> {
     error: Option<&'a str>,
     #[serde(skip_serializing_if = "is_default")]
     outcome_unknown: bool,
+    /// It was sent again or restored, so it may have been processed before.
     #[serde(skip_serializing_if = "is_default")]
     possibly_doubled: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -151,7 +152,7 @@ impl<'a> MessageView<'a> {
             destination: history.and_then(|history| history.destination.as_ref()),
             error: history.and_then(|history| history.last_error()),
             outcome_unknown: history.is_some_and(|history| history.outcome_unknown),
-            possibly_doubled: history.is_some_and(|history| history.possibly_doubled),
+            possibly_doubled: delivery.is_possibly_doubled(),
             events: history.map_or(&[], |history| &history.events),
             body: None,
             body_base64: None,
@@ -162,6 +163,32 @@ impl<'a> MessageView<'a> {
     /// For a consumer that settles the message itself.
     pub(super) fn with_lease(self, delivery: &Delivery) -> Self {
         Self { lease: delivery.lease, alone: delivery.alone, ..self }
+    }
+}
+
+/// A place where this machine holds a message, or a copy of it. The body is left out.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Sighting)]
+pub struct SightingView<'a> {
+    /// The queue that holds it or, if it is outgoing, that it is bound for.
+    place: &'a Address,
+    whereabouts: Whereabouts,
+    outgoing: bool,
+    /// Why it is there, in one line.
+    why: &'a str,
+    message: MessageView<'a>,
+}
+
+impl<'a> SightingView<'a> {
+    /// The JSON form of one place in a [`Reply::Located`](waypost_api::Reply::Located).
+    pub fn of((sighting, whereabouts): &'a (Sighting, Whereabouts)) -> Self {
+        Self {
+            place: &sighting.place,
+            whereabouts: *whereabouts,
+            outgoing: sighting.outgoing,
+            why: &sighting.why,
+            message: MessageView::of(&sighting.message),
+        }
     }
 }
 

@@ -73,6 +73,7 @@ use waypost_storage::backlog::BacklogId;
 use waypost_storage::state::{Mark, State};
 use waypost_storage::{Position, Stall, Step};
 
+pub(crate) use kept::forget_unfinished;
 pub(crate) use lane::LaneActivity;
 use lane::{LaneSender, Phase};
 use lanes::Lanes;

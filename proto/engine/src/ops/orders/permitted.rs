@@ -36,6 +36,7 @@ pub(super) fn describe_order(command: &Command) -> Result<String, Error> {
                 Steer::Pause => "pause",
                 Steer::Resume | Steer::ResumeHost => "resume",
                 Steer::Retry => "retry",
+                Steer::Forget => "forget the kept copies of",
             };
             format!("{verb} {}", describe_source(&Source::Outgoing(outgoing.clone())))
         }

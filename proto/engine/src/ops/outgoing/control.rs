@@ -1,6 +1,7 @@
-//! An operator's controls over forwarding: pause, resume and retry.
+//! An operator's controls over forwarding: pause, resume, retry, and forgetting kept copies.
 
 use waypost_api::{Error, Host, Outgoing, QueueName, Reply, Steer};
+use waypost_storage::Step;
 use waypost_storage::backlog::BacklogId;
 use waypost_storage::record::Change;
 
@@ -9,21 +10,25 @@ use super::reasons::pause_over;
 use crate::cx::{Cx, Task};
 use crate::directory;
 use crate::links::Links;
-use crate::senders::Senders;
+use crate::senders::{Senders, forget_unfinished};
 
 /// Carries out `Command::Steer`. The reply counts the lanes that it had an effect on, and must wait
-/// for the next fsync.
+/// for the next fsync. Safe to repeat after a wait.
 pub(crate) fn steer(
     outgoing: &Outgoing,
     steer: Steer,
     senders: &mut Senders,
     links: &mut Links,
     cx: &mut Cx,
-) -> Result<Reply, Error> {
+) -> Step<Reply> {
     let host = directory::lane_host(&outgoing.host, cx);
     let queue = outgoing.queue.as_ref();
     let lanes = lanes_of(outgoing, cx);
     validate(&host, queue, &lanes, steer, cx)?;
+    if steer == Steer::Forget {
+        lanes.iter().try_for_each(|lane| forget_unfinished(*lane, cx))?;
+        return Ok(Reply::Count(lanes.len() as u64));
+    }
     if steer != Steer::Retry {
         record_pause(&host, queue, steer, senders, cx);
     }

@@ -63,8 +63,8 @@ pub(crate) fn show(
     lanes.map(|lane| lane_view(lane, senders, links, cx)).collect()
 }
 
-/// The lanes that `caller` may see and that hold messages, are paused, or have been used in this
-/// run. Each comes with the kind of its reason to wait, and the progress of its transfer.
+/// The lanes that `caller` may see and that hold messages, have unfinished ones, are paused, or have
+/// been used in this run. Each comes with the kind of its reason to wait, and the progress of its transfer.
 pub(crate) fn list(
     caller: &Caller,
     senders: &Senders,
@@ -79,7 +79,7 @@ pub(crate) fn list(
     for lane in lanes {
         let view = lane_view(lane, senders, links, cx);
         let was_used = view.delivered_total > 0 || view.last_given_up.is_some();
-        if view.state != LaneState::Idle || was_used {
+        if view.state != LaneState::Idle || was_used || state.has_unfinished(lane) {
             let kind = wait_reason(lane, senders, links, cx).kind();
             listed.push((view, kind.into(), senders.activity(lane).transfer));
         }

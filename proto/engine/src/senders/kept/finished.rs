@@ -76,6 +76,14 @@ impl FinishedRanges {
 /// Otherwise the receiver would get them all a second time. Safe to repeat after a wait.
 pub(in crate::senders) fn drop_if_renamed(lane: BacklogId, cx: &mut Cx) -> Step<()> {
     if cx.state().keeping.get(&lane).is_some_and(|keeping| keeping.receiver.is_renamed) {
+        forget_unfinished(lane, cx)?;
+    }
+    Ok(())
+}
+
+/// Takes all that the lane has delivered for finished. Safe to repeat after a wait.
+pub(crate) fn forget_unfinished(lane: BacklogId, cx: &mut Cx) -> Step<()> {
+    if cx.state().has_unfinished(lane) {
         finish(lane, Position::MIN..=Position::MAX, cx)?;
     }
     Ok(())

@@ -18,6 +18,7 @@ mod keeping;
 mod recall;
 mod stretches;
 
+pub(crate) use finished::forget_unfinished;
 pub(super) use finished::{FinishedRanges, drop_if_renamed};
 pub(super) use keeping::{begin_keeping, leave_lane, needs_epoch, note_receiver};
 pub(super) use recall::{Gaps, recall};
