@@ -11,7 +11,8 @@ use std::process::{Command, Stdio};
 use crate::node::{Ended, Node, PROGRAM, Process, wait_until};
 
 /// These show what another machine has answered, so they are asked until it has.
-const QUESTIONS: [&str; 2] = ["waypost trace", "waypost outgoing"];
+const QUESTIONS: [&str; 4] =
+    ["waypost trace", "waypost outgoing", "waypost peer list", "waypost peek"];
 
 #[test]
 fn the_manuals_examples_do_what_they_show() {
@@ -31,7 +32,12 @@ fn run_page(page: &Path) {
     let mut hq = Node::new("hq");
     hq.start(&[]);
     let shop = hq.invite("shop");
-    let text = fs::read_to_string(page).unwrap();
+    run_examples(page, &fs::read_to_string(page).unwrap(), &mut hq, &shop);
+}
+
+/// Runs the examples in `text`, a part of `page`. All run in the folder that holds the data of
+/// `hq`, so that a file which one machine writes is there for the other.
+pub(crate) fn run_examples(page: &Path, text: &str, hq: &mut Node, shop: &Node) {
     let blocks = text.split("```console").skip(1).map(|block| block.split("```").next().unwrap());
     let lines: Vec<&str> = blocks.flat_map(str::lines).filter(|line| !line.is_empty()).collect();
     assert!(!lines.is_empty(), "{} has no example", page.display());
@@ -40,10 +46,16 @@ fn run_page(page: &Path) {
     let is_command = |line: &str| line.starts_with("hq$ ") || line.starts_with("shop$ ");
     for step in lines.chunk_by(|_, line| !is_command(line)) {
         let (machine, line) = step[0].split_once("$ ").unwrap();
+        if let Some(options) = step[0].strip_prefix("hq$ waypost serve") {
+            // `start` gives the name itself.
+            hq.start(&options.replace("--name hq", "").split_whitespace().collect::<Vec<_>>());
+            continue;
+        }
         let assignment =
             line.split_once("=$(").map(|(name, rest)| (name, rest.strip_suffix(')').unwrap()));
         let (command, expected) = (assignment.map_or(line, |(_, it)| it), step[1..].join("\n"));
-        let run = || shell(if machine == "hq" { &hq } else { &shop }, command, &variables);
+        let node = if machine == "hq" { &*hq } else { shop };
+        let run = || shell(node, hq.folder.path(), command, &variables);
         if expected.contains('…') && QUESTIONS.iter().any(|start| line.starts_with(start)) {
             wait_until(&format!("{line} shows {expected}"), || shows(&run(), &expected));
         }
@@ -55,12 +67,12 @@ fn run_page(page: &Path) {
     }
 }
 
-fn shell(node: &Node, command: &str, variables: &BTreeMap<&str, String>) -> Ended {
-    let folder = Path::new(PROGRAM).parent().unwrap().display();
-    let path = format!("{folder}:{}", std::env::var("PATH").unwrap());
+fn shell(node: &Node, folder: &Path, command: &str, variables: &BTreeMap<&str, String>) -> Ended {
+    let programs = Path::new(PROGRAM).parent().unwrap().display();
+    let path = format!("{programs}:{}", std::env::var("PATH").unwrap());
     let mut shell = Command::new("sh");
     shell.args(["-c", command]).envs(variables).env("PATH", path).env("WAYPOST_DATA", node.data());
-    shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    shell.current_dir(folder).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     Process(shell.spawn().unwrap()).finish()
 }
 
