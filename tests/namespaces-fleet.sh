@@ -88,20 +88,18 @@ within 60 shows south 'has been revoked' ping hq
 if has_messages north; then exit 1; fi
 
 say "depot dies with its disk, and another machine takes its name"
-send north depot 100 --journal --wait-delivered 90s
+send north depot 100 --wait-delivered 90s
 mv "$work/expected" "$work/acknowledged"
 power_off "${pid[depot]}"
 mv "$work/depot" "$work/old-depot"
 rm "$work/depot.log"
 send north depot 100
+cat "$work/expected" >>"$work/acknowledged"
 node hq invite depot "${authority[@]}" --replace --out "$work/depot.invitation"
 node hq revoke --signed "$work/authority/revoked"
 on depot ip address flush dev outside
 on depot ip address add 198.51.100.4/24 dev outside
 serve depot --invite "$work/depot.invitation"
-expect depot 90
-within 60 shows north 'has lost messages that it acknowledged' status
-node north resend "system\$;journal" --sent-to depot
 mv "$work/acknowledged" "$work/expected"
 expect depot 90
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::node::{Node, ORDERS_AT_HQ, numbers, wait_until};
 
 /// Turns the body `rotten` into `gotten`, and returns its file with the new content.
-fn rot(data: &Path) -> (PathBuf, Vec<u8>) {
+pub(super) fn rot(data: &Path) -> (PathBuf, Vec<u8>) {
     let segment = data.join("log/000000000000.seg");
     let mut bytes = fs::read(&segment).unwrap();
     let at = memchr::memmem::find(&bytes, b"rotten").unwrap();

@@ -46,6 +46,10 @@ async fn exchange(cluster: &Cluster, number: usize) -> Result {
         send(cluster, from, to, number..number + 1).await?;
         expect(cluster, to, number..number + 1).await?;
         cluster.wait_for_delivery(from).await?;
+        // Otherwise a restore of the receiver would bring the message a second time.
+        let sender = cluster.client(from).await?;
+        let is_finished = async || Ok(sender.kept().await?.iter().all(|lane| lane.kept == 0));
+        cluster.wait_until("the sender knows that it is finished", is_finished).await?;
     }
     cluster.stop("shop").await
 }
