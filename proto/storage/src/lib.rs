@@ -40,6 +40,7 @@ mod values;
 pub use body::{BodyId, BodyRef, Content};
 pub use ids::{Epoch, InflowId, Origin};
 pub use parts::bodies::{PARTIAL_BODY_LIFETIME, WriteProgress};
+pub use parts::capacity::Claim;
 pub use parts::env::StorageConfig;
 pub use parts::event::StorageEvent;
 pub use parts::reader::Reader;

@@ -18,5 +18,5 @@ pub(crate) use groups::{
 };
 pub(crate) use hosts::{aliases_of, is_here, lane_host, member};
 pub(crate) use lanes::{is_paused, lane_key, wants_to_send};
-pub(crate) use queues::{check_move_target, local_path, queue, quota_left};
+pub(crate) use queues::{check_move_target, local_path, queue, quota_left, quota_left_by_messages};
 pub(crate) use targets::{Target, route, target, targets};

@@ -41,9 +41,14 @@ pub(crate) fn local_path(address: &Address, cx: &Cx) -> Result<QueuePath, Error>
 
 /// The bytes that the queue's quota still allows, or `None` if it has no quota.
 pub(crate) fn quota_left(name: &QueueName, state: &State) -> Option<u64> {
+    let left = quota_left_by_messages(name, state)?;
+    Some(left.saturating_sub(state.body_files.partial_bytes(name)))
+}
+
+/// Like [`quota_left`], as if no transfer were on its way.
+pub(crate) fn quota_left_by_messages(name: &QueueName, state: &State) -> Option<u64> {
     let queue = state.queues.get(name)?;
-    let quota = queue.settings.quota_bytes?;
-    Some(quota.saturating_sub(state.queue_bytes(queue) + state.body_files.partial_bytes(name)))
+    Some(queue.settings.quota_bytes?.saturating_sub(state.queue_bytes(queue)))
 }
 
 /// Checks that a client may move a message to `path`.

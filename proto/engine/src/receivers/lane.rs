@@ -116,9 +116,11 @@ impl LaneReceiver {
         self.need != Need::default()
     }
 
-    /// Whether the sender has announced a unit, or is transferring one.
-    pub(super) fn has_large_unit(&self) -> bool {
-        self.has_announced() || self.transfer.is_some()
+    /// Whether the sender has announced a unit for `queue` or is transferring one, or has had no
+    /// chance to, for lack of room.
+    pub(super) fn may_need_files_for(&self, queue: &QueueName) -> bool {
+        self.queue == *queue
+            && (self.has_announced() || self.transfer.is_some() || self.lack_of_room().is_some())
     }
 
     /// How much of what the sender has announced may come in one batch.
@@ -159,10 +161,14 @@ impl LaneReceiver {
         let held = partials::held_bytes(peer, self.lane, &self.queue, cx.state());
         let room = Room { need: offer.need, in_log, held };
         let answer = messages::admit_forwarded(peer, &self.queue, room, cx)?;
+        let new_files = offer.files().count() - resumable.count();
         if !matches!(answer, Answer::Go { .. }) {
+            // Two lanes that each held some of their files could wait for each other's room.
+            if new_files > 0 {
+                partials::release_of_lane(peer, self.lane, |_| false, cx);
+            }
             return Ok(answer);
         }
-        let new_files = offer.files().count() - resumable.count();
         if partials::of_peer(peer, cx.state()).count() + new_files > PARTIAL_FILES_PER_PEER {
             let reason = format!("{} is taking other large messages first", cx.state().name());
             return Ok(Answer::Wait { state: LaneState::Sending, reason });

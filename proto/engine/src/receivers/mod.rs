@@ -421,10 +421,8 @@ impl Receivers {
         // The end of a setback or of a partial file is news about room, and not about the queue.
         let has_partials = cx.state().body_files.partial_bytes(receiver.queue()) > 0;
         let awaits_room = setback.is_some() || has_partials;
-        if has_partials && matches!(answer, Answer::Wait { state: LaneState::QueueFull, .. }) {
-            self.orphans.note_wanted(receiver.queue(), cx);
-        }
         answer = setback.unwrap_or(answer);
+        self.orphans.note_answer(receiver.queue(), &answer, cx);
         let budget = cx.env.config.tuning.promised_bytes;
         if matches!(answer, Answer::Go { .. }) && !self.promises.try_make(id, room.in_log, budget) {
             let reason = format!("{} is taking other large messages first", cx.state().name());

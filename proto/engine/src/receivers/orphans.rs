@@ -1,18 +1,20 @@
-//! Partial files that their sender has forgotten, and that take up the quota of a queue.
+//! Partial files that their sender has forgotten, and that take up room that others wait for.
 //!
 //! A sender withdraws what it no longer offers, but not if it was restarted or wiped in between.
-//! The sign of that is a sender that is linked and offers nothing on the lane. A paused lane looks
-//! the same, so such a file is deleted only when another lane waits for its room.
+//! The sign of that is a sender that is linked and offers nothing on the lane. A lane that is paused, or
+//! stands behind a waiting one of higher priority, looks the same. So such a file is deleted only
+//! when another lane waits for its room.
 
 use std::collections::BTreeSet;
 
-use waypost_api::{Period, QueueName};
+use waypost_api::{LaneState, Period, QueueName};
+use waypost_storage::state::PartialBody;
 use waypost_storage::{BodyId, Map, SteadyTime};
 
-use super::lane::LaneReceiver;
 use super::{InboundLink, partials};
 use crate::cx::{Cx, Task};
 use crate::io::LinkId;
+use crate::wire::link::Answer;
 
 /// A file must be found twice, this far apart, since a new link's lanes do not all open at once.
 const BETWEEN_LOOKS: Period = Period(60_000);
@@ -21,15 +23,26 @@ const BETWEEN_LOOKS: Period = Period(60_000);
 pub(super) struct Orphans {
     /// The full queues with partial files, for which a lane has waited since the last look.
     wanted: BTreeSet<QueueName>,
+    /// Whether a lane has waited for the node's room since then, of which every file holds some.
+    are_all_wanted: bool,
     /// The files that the last look found.
     suspects: BTreeSet<BodyId>,
     next_look: Option<SteadyTime>,
 }
 
 impl Orphans {
-    /// A lane waits for room in `queue`, of which partial files hold some.
-    pub(super) fn note_wanted(&mut self, queue: &QueueName, cx: &mut Cx) {
-        self.wanted.insert(queue.clone());
+    /// Plans a look if `answer` has a lane to `queue` wait for room of which partial files hold some.
+    pub(super) fn note_answer(&mut self, queue: &QueueName, answer: &Answer, cx: &mut Cx) {
+        let files = &cx.state().body_files;
+        match answer {
+            Answer::Wait { state: LaneState::QueueFull, .. } if files.partial_bytes(queue) > 0 => {
+                self.wanted.insert(queue.clone());
+            }
+            Answer::Wait { state: LaneState::DiskFull, .. } if !files.partial().is_empty() => {
+                self.are_all_wanted = true;
+            }
+            _ => return,
+        }
         let due = *self.next_look.get_or_insert(cx.env.now.steady + BETWEEN_LOOKS);
         cx.env.schedule.at(due, Task::WaitingLanes);
     }
@@ -41,11 +54,13 @@ impl Orphans {
             cx.env.schedule.at(due, Task::WaitingLanes);
             return false;
         }
-        let Self { wanted, suspects, .. } = std::mem::take(self);
+        let Self { wanted, are_all_wanted, suspects, .. } = std::mem::take(self);
         for InboundLink { peer, lanes, .. } in links.values() {
-            let is_busy = |lane| lanes.get(&lane).is_some_and(LaneReceiver::has_large_unit);
+            let is_busy = |file: &PartialBody| {
+                lanes.get(&file.lane).is_some_and(|lane| lane.may_need_files_for(&file.queue))
+            };
             let found = partials::of_peer(peer, cx.state())
-                .filter(|(_, it)| wanted.contains(&it.queue) && !is_busy(it.lane));
+                .filter(|(_, it)| (are_all_wanted || wanted.contains(&it.queue)) && !is_busy(it));
             self.suspects.extend(found.map(|(id, _)| id));
         }
         self.suspects.intersection(&suspects).for_each(|id| cx.storage.release_body(*id));

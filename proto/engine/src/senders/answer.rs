@@ -10,6 +10,7 @@ use super::lane::{LaneSender, Phase, Refusal};
 use super::marks::Reconciled;
 use super::peer_links::PeerLinks;
 use super::unit::Unit;
+use super::wake::wake_siblings;
 use super::watchers::Watchers;
 use super::window::Window;
 use super::{kept, outcome};
@@ -51,6 +52,7 @@ pub(super) fn follow(
             let host = &directory::lane_key(lane, cx.state()).host;
             tracing::debug!("messages for {host} wait: {text}");
             sender.park(Refusal { state, text }, cx.env.now.wall);
+            wake_siblings(lane, cx);
             watchers.wake(&mut cx.env);
         }
         Answer::Never { reason } => {

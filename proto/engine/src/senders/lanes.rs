@@ -58,6 +58,20 @@ impl Lanes {
         self.may_start_batch(lane, state) && self.lane_ahead(lane, state).is_none()
     }
 
+    /// Whether the lane's transfer stands still for who knows how long: the lane is kept back, or the
+    /// one ahead has been told to wait, perhaps for the very room that the transfer's files hold.
+    pub(super) fn has_stalled_transfer(&self, lane: BacklogId, state: &State) -> bool {
+        let phase_of = |lane| self.get(lane).map(LaneSender::phase);
+        let Some(Phase::Flowing(_, flow)) = phase_of(lane) else { return false };
+        let waits =
+            |ahead| matches!(phase_of(ahead), Some(Phase::Parked(..) | Phase::BackingOff { .. }));
+        flow.transfer().is_some()
+            && flow.window().is_empty()
+            && !flow.is_building()
+            && (!directory::wants_to_send(lane, state)
+                || self.lane_ahead(lane, state).is_some_and(waits))
+    }
+
     /// A lane to the same queue that must send first.
     pub(super) fn lane_ahead(&self, lane: BacklogId, state: &State) -> Option<BacklogId> {
         let priority_of = |lane| directory::lane_key(lane, state).priority;

@@ -304,7 +304,8 @@ impl Senders {
         let is_parked = matches!(phase, Phase::Parked(..));
         let (Phase::Parked(round, _) | Phase::Flowing(round, _)) = phase else { return Ok(false) };
         let Some(announced) = round.announced else {
-            return Ok(is_parked && !directory::wants_to_send(lane, cx.state()));
+            let is_unwanted = is_parked && !directory::wants_to_send(lane, cx.state());
+            return Ok(is_unwanted || self.lanes.has_stalled_transfer(lane, cx.state()));
         };
         // The receiver keeps memory for an announced unit, and a lane ahead may be waiting for that
         // memory. So the announcement is withdrawn as soon as the unit is not the very next to go.

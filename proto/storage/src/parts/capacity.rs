@@ -15,6 +15,16 @@ use crate::state::State;
 /// What the next checkpoint's estimate grows by for each stored message, at most.
 const INDEX_BYTES: u64 = 80;
 
+/// What forwarded messages ask of a queue's quota and of `max_store_size`.
+#[derive(Clone, Copy)]
+pub enum Claim {
+    /// These bytes must fit beside the stored messages and the files that are being written.
+    New(u64),
+    /// A transfer that has its files must fit, with these bytes in all, beside the stored messages
+    /// alone. If transfers waited for the room that each other's files hold, none might ever end.
+    Begun(u64),
+}
+
 /// The last stretch of a limit, in which forwarded messages are stopped queue by queue.
 #[derive(Clone, Copy)]
 struct Margin(u64);
@@ -70,23 +80,33 @@ fn kept_from(queue: &QueueName, margin: Margin, state: &State) -> u64 {
 /// Two nodes that are full of messages for each other would wait for ever. So a node that holds
 /// mostly outgoing messages takes a little for each queue that its consumers have emptied.
 pub(crate) fn is_in_standoff(queue: &QueueName, state: &State) -> bool {
+    is_in_standoff_beside(0, queue, state)
+}
+
+/// Like [`is_in_standoff`], on a node that is also `writing` so many bytes of body files.
+fn is_in_standoff_beside(writing: u64, queue: &QueueName, state: &State) -> bool {
     let path = if queue.is_system() { QueuePath::dead_letter() } else { queue.clone().into() };
     state.backlog_at(&path).is_none_or(|backlog| backlog.count == 0)
-        && 2 * state.derived.outgoing_bytes.values().sum::<u64>() > counted_bytes(state)
+        && 2 * state.derived.outgoing_bytes.values().sum::<u64>() > counted_bytes(state) + writing
 }
 
 /// What `limit` leaves for forwarded messages to `queue`, of which the first has `first` bytes.
+/// The body files that are being written take `writing` bytes of it.
 pub(crate) fn store_left_to_forward(
     queue: &QueueName,
     first: u64,
     limit: u64,
+    writing: u64,
     state: &State,
 ) -> u64 {
+    let limit = limit.saturating_sub(writing);
     let margin = Margin::of_store(limit);
     // A message that is nearly as large as the limit could never leave the whole margin.
     let kept = kept_from(queue, margin, state).min(limit.saturating_sub(first) / 2);
     let left = store_left(limit, state).saturating_sub(kept);
-    if left < first.max(1) && is_in_standoff(queue, state) {
+    // A transfer that is on its way to the queue is the little that the queue takes.
+    let has_ration = || writing > 0 && state.body_files.partial_bytes(queue) > 0;
+    if left < first.max(1) && is_in_standoff_beside(writing, queue, state) && !has_ration() {
         return first.max(margin.ration());
     }
     left

@@ -20,7 +20,7 @@ use crate::change::Change;
 use crate::ids::{BacklogId, InflowId, LookupKey, PageId};
 use crate::io::Span;
 use crate::parts::bodies::Bodies;
-use crate::parts::capacity;
+use crate::parts::capacity::{self, Claim};
 use crate::parts::checkpoints::Checkpoints;
 use crate::parts::env::{Env, StorageConfig};
 use crate::parts::group_commit::GroupCommit;
@@ -312,16 +312,17 @@ impl<T> Storage<T> {
         self.reserve_space(bytes, purpose)
     }
 
-    /// Passes if the disk and `max_store_size` take messages from another machine. They add `counted`
-    /// bytes to what the limit counts, and `bytes` to the log.
+    /// Passes if the disk and `max_store_size` take messages from another machine. They make `claim`
+    /// on the limit, and add `bytes` to the log.
     pub fn reserve_space_to_forward(
         &mut self,
         queue: &QueueName,
-        counted: u64,
+        claim: Claim,
         bytes: u64,
         largest_body: u64,
     ) -> Step<()> {
-        if self.store_left_to_forward(queue, counted).is_some_and(|left| left < counted) {
+        let (Claim::New(counted) | Claim::Begun(counted)) = claim;
+        if self.store_left_to_forward(queue, claim).is_some_and(|left| left < counted) {
             return Err(self.store_full().into());
         }
         let bytes = capacity::bytes_with_index(bytes, largest_body);
@@ -374,16 +375,20 @@ impl<T> Storage<T> {
         Some(self.env.config.max_store_bytes?.saturating_sub(self.bodies.writes.counted_bytes()))
     }
 
-    fn store_left_to_forward(&self, queue: &QueueName, first: u64) -> Option<u64> {
-        let limit = self.limit_for_messages()?;
-        Some(capacity::store_left_to_forward(queue, first, limit, self.state()))
+    fn store_left_to_forward(&self, queue: &QueueName, claim: Claim) -> Option<u64> {
+        let limit = self.env.config.max_store_bytes?;
+        let (first, writing) = match claim {
+            Claim::New(bytes) => (bytes, self.bodies.writes.counted_bytes()),
+            Claim::Begun(bytes) => (bytes, 0),
+        };
+        Some(capacity::store_left_to_forward(queue, first, limit, writing, self.state()))
     }
 
     /// The bytes that another machine may send to `queue` without asking again, if the disk or
     /// `max_store_size` limits them.
     pub fn left_to_forward(&self, queue: &QueueName) -> Option<u64> {
         let disk = capacity::disk_left_to_forward(queue, &self.space, &self.log);
-        self.store_left_to_forward(queue, 0).into_iter().chain(disk).min()
+        self.store_left_to_forward(queue, Claim::New(0)).into_iter().chain(disk).min()
     }
 
     /// Warns, at most once an hour, that journal copies are dropped for lack of room.

@@ -1,6 +1,7 @@
 //! One check for each limit.
 
 use waypost_api::{MachineName, QueueName, limits};
+use waypost_storage::Claim;
 
 use super::obstacle::Obstacle;
 use crate::cx::Cx;
@@ -47,7 +48,20 @@ pub(super) fn check_could_ever_fit(
 
 /// Checks that the quota of a local queue leaves room for `bytes` more.
 pub(crate) fn check_quota(queue: &QueueName, bytes: u64, cx: &Cx) -> Result<(), Obstacle> {
-    match directory::quota_left(queue, cx.state()) {
+    check_claim_on_quota(queue, Claim::New(bytes), cx)
+}
+
+/// Checks that the quota of a local queue allows `claim`.
+pub(super) fn check_claim_on_quota(
+    queue: &QueueName,
+    claim: Claim,
+    cx: &Cx,
+) -> Result<(), Obstacle> {
+    let (bytes, left) = match claim {
+        Claim::New(bytes) => (bytes, directory::quota_left(queue, cx.state())),
+        Claim::Begun(bytes) => (bytes, directory::quota_left_by_messages(queue, cx.state())),
+    };
+    match left {
         Some(left) if left < bytes => Err(Obstacle::QueueFull(queue.clone())),
         _ => Ok(()),
     }

@@ -15,7 +15,7 @@ mod checks;
 mod obstacle;
 
 use waypost_api::{Error, MachineName, QueueName, limits};
-use waypost_storage::{Stall, Step};
+use waypost_storage::{Claim, Stall, Step};
 
 pub(crate) use self::allowances::Allowances;
 pub(crate) use self::checks::LARGEST_TRANSACTION_BYTES;
@@ -53,6 +53,16 @@ pub(crate) struct Room {
     pub(crate) held: u64,
 }
 
+impl Room {
+    fn claim(self) -> Claim {
+        // A full queue makes even a lane wait that has announced nothing, but not if the lane's own
+        // partial files are what fills it.
+        let more = self.need.bytes.max(1).saturating_sub(self.held);
+        let has_its_files = self.held > 0 && (1..=self.in_log).contains(&more);
+        if has_its_files { Claim::Begun(self.need.bytes) } else { Claim::New(more) }
+    }
+}
+
 /// Decides whether `peer` may forward to `queue` now, starting with what takes `room`.
 pub(crate) fn admit_forwarded(
     peer: &MachineName,
@@ -60,24 +70,22 @@ pub(crate) fn admit_forwarded(
     room: Room,
     cx: &mut Cx,
 ) -> Step<Answer> {
-    let Room { need, in_log, held } = room;
+    let Room { need, in_log, .. } = room;
+    let claim = room.claim();
     let mut largest_body = cx.env.config.max_message_bytes;
     if queue.is_system() {
         // A dead letter that comes back is taken, even if the limit has been lowered since it left.
         largest_body = largest_body.max(limits::LARGEST_MESSAGE_BYTES);
     }
-    // A full queue makes even a lane wait that has announced nothing, but not if the lane's own
-    // partial files are what fills it.
-    let more = need.bytes.max(1).saturating_sub(held);
     // What can never fit is found before what does not fit now, or the lane would wait for ever.
     let checked = check_sender(peer, queue, cx)
         .and_then(|()| checks::check_body(need.largest_body, largest_body))
         .and_then(|()| checks::check_could_ever_fit(queue, need.bytes, in_log, cx))
-        .and_then(|()| check_quota(queue, more, cx));
+        .and_then(|()| checks::check_claim_on_quota(queue, claim, cx));
     if let Err(obstacle) = checked {
         return Ok(obstacle.into_answer(cx));
     }
-    let reserved = cx.storage.reserve_space_to_forward(queue, more, in_log, need.largest_body);
+    let reserved = cx.storage.reserve_space_to_forward(queue, claim, in_log, need.largest_body);
     Ok(match Stall::split_refusal(reserved)? {
         Ok(()) => Answer::Go { credit: credit(queue, 1, cx), largest_body },
         Err(full) => Obstacle::NoSpace(full).into_answer(cx),

@@ -1,7 +1,8 @@
 //! The room that partial files take.
 
-use waypost_api::{Class, Command, LaneState, QueueSettings, Term};
-use waypost_sim::{Node, World, days, minutes};
+use bytes::Bytes;
+use waypost_api::{Class, Command, LaneState, Outgoing, Properties, QueueSettings, Steer, Term};
+use waypost_sim::{Node, World, days, minutes, seconds};
 
 use super::{
     Large, SIZE, add, assert_receives, body_files, run_until_no_files, run_until_sent,
@@ -12,6 +13,52 @@ use crate::{assert_mentions, set_term};
 fn create_with_quota(world: &mut World, node: Node, bytes: usize) {
     let settings = QueueSettings { quota_bytes: Some(bytes as u64), ..QueueSettings::default() };
     world.create_queue_with(node, "scans", settings);
+}
+
+fn ship_and_scans() -> (World, Node, Node) {
+    let (mut world, ship, shore) = ship_and_shore();
+    world.create_queue(shore, "scans");
+    (world, ship, shore)
+}
+
+/// The limits against which partial files count.
+#[derive(Clone, Copy)]
+enum Limit {
+    Quota,
+    MaxStoreSize,
+}
+
+impl Limit {
+    const ALL: [Self; 2] = [Self::Quota, Self::MaxStoreSize];
+
+    /// Has `scans` on `node` take one large message, and not two.
+    fn leave_room_for_one(self, world: &mut World, node: Node) {
+        let bytes = Some(SIZE as u64 * 3 / 2);
+        match self {
+            Self::Quota => {
+                let settings = QueueSettings { quota_bytes: bytes, ..QueueSettings::default() };
+                world.call(node, Command::SetQueue { name: "scans".parse().unwrap(), settings });
+            }
+            Self::MaxStoreSize => {
+                world.reload(node, |config| config.max_store_bytes = bytes);
+            }
+        }
+    }
+
+    fn state(self) -> LaneState {
+        match self {
+            Self::Quota => LaneState::QueueFull,
+            Self::MaxStoreSize => LaneState::DiskFull,
+        }
+    }
+}
+
+#[track_caller]
+fn assert_next_arrival(world: &mut World, node: Node, sent: &[Bytes]) {
+    world.run_until("a message has arrived", |world| world.queue(node, "scans").ready > 0);
+    // It is handed out once it is on disk.
+    world.run_for(seconds(1));
+    assert_receives(world, node, "scans", sent);
 }
 
 #[track_caller]
@@ -42,21 +89,96 @@ fn a_partial_file_takes_its_share_of_the_quota_and_still_resumes() {
 }
 
 #[test]
-fn a_partial_file_that_its_sender_has_forgotten_gives_up_the_quota() {
-    let (mut world, ship, shore) = ship_and_shore();
-    let plant = add(&mut world, "plant");
-    create_with_quota(&mut world, shore, SIZE + 1000);
-    Large::File.send(&mut world, ship, "scans@shore", 1);
-    run_until_sent(&mut world, ship, 30);
-    world.wipe(ship);
-    world.start(ship);
-    world.send(ship, "orders@shore", "links them");
-    let sent = Large::File.send(&mut world, plant, "scans@shore", 2);
-    run_until_state(&mut world, plant, LaneState::QueueFull);
+fn a_partial_file_that_its_sender_has_forgotten_gives_up_its_room() {
+    for limit in Limit::ALL {
+        let (mut world, ship, shore) = ship_and_scans();
+        let plant = add(&mut world, "plant");
+        limit.leave_room_for_one(&mut world, shore);
+        Large::File.send(&mut world, ship, "scans@shore", 1);
+        run_until_sent(&mut world, ship, 30);
+        world.wipe(ship);
+        world.start(ship);
+        world.send(ship, "orders@shore", "links them");
+        let sent = Large::File.send(&mut world, plant, "scans@shore", 2);
+        run_until_state(&mut world, plant, limit.state());
 
-    world.run_for(minutes(3));
-    world.run_until_delivered();
-    assert_receives(&mut world, shore, "scans", &sent);
+        world.run_for(minutes(3));
+        world.run_until_delivered();
+        assert_receives(&mut world, shore, "scans", &sent);
+    }
+}
+
+#[test]
+fn a_paused_transfer_gives_up_its_room_and_starts_again_later() {
+    for limit in Limit::ALL {
+        let (mut world, ship, shore) = ship_and_scans();
+        let plant = add(&mut world, "plant");
+        limit.leave_room_for_one(&mut world, shore);
+        let paused = Large::File.send(&mut world, ship, "scans@shore", 1);
+        run_until_sent(&mut world, ship, 30);
+        let outgoing = Outgoing { host: "shore".parse().unwrap(), queue: None };
+        world.call(ship, Command::Steer { outgoing: outgoing.clone(), steer: Steer::Pause });
+        let sent = Large::File.send(&mut world, plant, "scans@shore", 2);
+        world.run_for(minutes(3));
+        assert_next_arrival(&mut world, shore, &sent);
+
+        world.call(ship, Command::Steer { outgoing, steer: Steer::Resume });
+        assert_next_arrival(&mut world, shore, &paused);
+    }
+}
+
+#[test]
+fn an_urgent_message_gets_the_room_of_the_transfer_that_it_passes() {
+    for limit in Limit::ALL {
+        let (mut world, ship, shore) = ship_and_scans();
+        limit.leave_room_for_one(&mut world, shore);
+        let passed = Large::File.send(&mut world, ship, "scans@shore", 1);
+        run_until_sent(&mut world, ship, 30);
+        let with = Properties { priority: 7.try_into().unwrap(), ..Properties::default() };
+        let urgent = Large::File.send_with(&mut world, ship, "scans@shore", 2, &with);
+        world.run_for(minutes(3));
+        assert_next_arrival(&mut world, shore, &urgent);
+        assert_next_arrival(&mut world, shore, &passed);
+    }
+}
+
+#[test]
+fn transfers_that_are_over_a_limit_together_end_one_after_the_other() {
+    for limit in Limit::ALL {
+        let (mut world, ship, shore) = ship_and_scans();
+        let plant = add(&mut world, "plant");
+        let sent = Large::File.send(&mut world, ship, "scans@shore", 1);
+        Large::File.send(&mut world, plant, "scans@shore", 1);
+        run_until_sent(&mut world, plant, 30);
+        limit.leave_room_for_one(&mut world, shore);
+        world.run_for(minutes(5));
+        assert_eq!(world.queue(shore, "scans").ready, 1);
+
+        let before = world.bytes_sent(ship) + world.bytes_sent(plant);
+        assert_receives(&mut world, shore, "scans", &sent);
+        assert_next_arrival(&mut world, shore, &sent);
+        let more = world.bytes_sent(ship) + world.bytes_sent(plant) - before;
+        assert!(more < SIZE as u64 / 10, "the second has kept its file, but {more} bytes came");
+    }
+}
+
+#[test]
+fn a_node_that_is_full_of_outgoing_messages_takes_one_transfer_for_a_queue_at_a_time() {
+    let (mut world, ship, shore) = ship_and_scans();
+    let [plant, away] = ["plant", "away"].map(|name| add(&mut world, name));
+    world.stop(away);
+    world.reload(shore, |config| config.max_store_bytes = Some(SIZE as u64 * 5 / 2));
+    for seed in [1, 2] {
+        Large::File.send(&mut world, shore, "scans@away", seed);
+    }
+    let first = Large::File.send(&mut world, ship, "scans@shore", 3);
+    run_until_sent(&mut world, ship, 10);
+    let second = Large::File.send(&mut world, plant, "scans@shore", 4);
+    run_until_sent(&mut world, ship, 50);
+    assert_eq!(world.outgoing(plant)[0].state, LaneState::DiskFull);
+
+    assert_next_arrival(&mut world, shore, &first);
+    assert_next_arrival(&mut world, shore, &second);
 }
 
 #[test]
