@@ -93,7 +93,9 @@ impl Evacuator {
             segment_bytes: log.segment_bytes(),
             gain_each: goal.gain_each,
             gain_in_all: goal.gain_in_all,
-            checkpoint_entries: env.config.tuning.checkpoint_entries.max(1) as u64,
+            checkpoint_entries: env.config.tuning.checkpoint_entries as u64,
+            page_entries: env.config.tuning.page_entries as u64,
+            dirty_entries: log.state().derived.dirty_entries as u64,
             bare_checkpoint: space.reserve(log).bare_checkpoint,
         };
         self.known_costs.retain(space.segments());
@@ -229,6 +231,7 @@ impl Evacuator {
             let live = log.state().usage.live_bytes(segment);
             self.known_costs.insert(segment, live, Cost { bytes: cost.bytes.max(live), ..cost });
         }
+        evacuation.terms.dirty_entries = log.state().derived.dirty_entries as u64;
         let chosen =
             self.choose(victims.iter(), evacuation.terms, evacuation.keep_free, space, log);
         if chosen.is_empty() {
@@ -253,6 +256,9 @@ impl Evacuation {
         self.victims = Victims::new(chosen, self.terms.segment_bytes);
         self.pages = pages_reaching(&self.victims, log.state());
         self.phase = Phase::Copying(Copying::new());
-        space.begin_copying(self.terms.space_for(total), log);
+        let claim = self.terms.space_for(total);
+        let (segments, free) = (chosen.len(), space.free_bytes(log));
+        tracing::debug!(segments, ?total, claim, free, "an evacuation begins to copy");
+        space.begin_copying(claim, log);
     }
 }

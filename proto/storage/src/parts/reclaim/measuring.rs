@@ -60,11 +60,10 @@ impl Measuring {
             touched.extend(&holding);
             self.charge(holding, cost_of_record(entry));
         }
-        // A dirty page is stored again in any case.
-        if !page.cache.dirty {
-            let bytes = page.stored.map_or(0, |span| span.len.into());
-            self.charge(touched, Cost { bytes, entries: page.count.into() });
-        }
+        // A dirty page is stored again in any case. But that may be before its entries are copied,
+        // so they count towards the next checkpoint all the same.
+        let bytes = page.stored.filter(|_| !page.cache.dirty).map_or(0, |span| span.len.into());
+        self.charge(touched, Cost { bytes, entries: page.count.into() });
     }
 }
 

@@ -1,7 +1,7 @@
 //! Choosing the segments that are worth emptying.
 //!
-//! A segment is emptied only if that frees clearly more than it writes. Each evacuation therefore
-//! shrinks the log, which is why reclaiming ends.
+//! Segments are emptied only if that frees clearly more than it writes, checkpoints included. Each
+//! evacuation therefore shrinks the log, which is why reclaiming ends.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -42,10 +42,14 @@ pub(super) struct Terms {
     pub(super) segment_bytes: u64,
     /// The least that emptying a segment must free beyond what it writes.
     pub(super) gain_each: u64,
-    /// The least that all segments must gain together, which pays for the checkpoints.
+    /// The least that all segments must gain together, which pays for the checkpoints that free them.
     pub(super) gain_in_all: u64,
     /// A checkpoint is written whenever this many index entries are dirty.
     pub(super) checkpoint_entries: u64,
+    /// The most entries that an index page has.
+    pub(super) page_entries: u64,
+    /// The entries that are dirty before the copying begins.
+    pub(super) dirty_entries: u64,
     pub(super) bare_checkpoint: u64,
 }
 
@@ -54,7 +58,16 @@ impl Terms {
     pub(super) fn space_for(self, cost: Cost) -> u64 {
         cost.bytes
             + DIRTY_ENTRY_BYTES * cost.entries.min(self.checkpoint_entries)
-            + self.bare_checkpoint * (cost.entries / self.checkpoint_entries)
+            + self.checkpoint_bytes_for(cost)
+    }
+
+    /// What the checkpoints take that fall due during the copying. They lie between the copies, which
+    /// keep their segments alive, so that space does not come back.
+    fn checkpoint_bytes_for(self, cost: Cost) -> u64 {
+        let after_first = (self.dirty_entries + cost.entries).checked_sub(self.checkpoint_entries);
+        // A checkpoint cleans the page that is being copied, whose entries then count once more.
+        let between_two = self.checkpoint_entries.saturating_sub(self.page_entries).max(1);
+        self.bare_checkpoint * after_first.map_or(0, |entries| 1 + entries / between_two)
     }
 
     fn gain(self, candidate: &Candidate) -> u64 {
@@ -66,21 +79,26 @@ impl Terms {
     pub(super) fn choose(self, mut candidates: Vec<Candidate>, room: u64) -> Vec<Candidate> {
         candidates.retain(|candidate| self.gain(candidate) >= self.gain_each.max(1));
         candidates.sort_by_key(|candidate| Reverse(self.gain(candidate)));
-        let mut total = Cost::default();
-        candidates.retain(|candidate| {
+        let (mut chosen, mut total, mut gained) = (Vec::new(), Cost::default(), 0);
+        // The last candidates may gain less than the checkpoints take that they add.
+        let (mut best_count, mut best_gain) = (0, self.gain_in_all);
+        for candidate in candidates {
             let mut with_it = total;
             with_it += candidate.cost;
             with_it.bytes += candidate.padding;
-            let fits = self.space_for(with_it) <= room;
-            if fits {
-                total = with_it;
+            if self.space_for(with_it) > room {
+                continue;
             }
-            fits
-        });
-        if candidates.iter().map(|candidate| self.gain(candidate)).sum::<u64>() < self.gain_in_all {
-            candidates.clear();
+            total = with_it;
+            gained += self.gain(&candidate);
+            chosen.push(candidate);
+            let net_gain = gained.saturating_sub(self.checkpoint_bytes_for(total));
+            if net_gain >= best_gain {
+                (best_count, best_gain) = (chosen.len(), net_gain);
+            }
         }
-        candidates
+        chosen.truncate(best_count);
+        chosen
     }
 }
 
@@ -161,6 +179,8 @@ mod tests {
         gain_each: 250,
         gain_in_all: 300,
         checkpoint_entries: 10,
+        page_entries: 2,
+        dirty_entries: 0,
         bare_checkpoint: 100,
     };
 
@@ -185,6 +205,17 @@ mod tests {
     fn nothing_is_chosen_unless_it_pays_for_its_checkpoints() {
         assert_eq!(chosen(&[(0, 720)], 100_000), [0; 0]);
         assert_eq!(chosen(&[(0, 720), (0, 720)], 100_000), [0, 1]);
+    }
+
+    #[test]
+    fn a_segment_is_left_alone_if_its_entries_cause_checkpoints_that_outweigh_it() {
+        let candidates =
+            [(100, 0), (200, 70)].into_iter().zip(0..).map(|((bytes, entries), segment)| {
+                Candidate { segment, padding: 0, cost: Cost { bytes, entries } }
+            });
+        let count = |terms: Terms| terms.choose(candidates.clone().collect(), 100_000).len();
+        assert_eq!(count(TERMS), 2);
+        assert_eq!(count(Terms { dirty_entries: 4, ..TERMS }), 1);
     }
 
     #[test]

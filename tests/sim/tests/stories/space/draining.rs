@@ -111,6 +111,33 @@ fn tiny_messages_among_others_that_stay_are_drained_one_by_one() {
 }
 
 #[test]
+fn making_room_does_not_spend_the_reserve_on_the_checkpoints_of_a_large_state() {
+    for queues in [30, 45, 60] {
+        let mut world = World::seeded();
+        let hq = world.add_with("hq", |setup| {
+            setup.segment_bytes = 12 << 10;
+            setup.config.tuning.page_entries = 24;
+            setup.config.tuning.checkpoint_entries = 32;
+        });
+        // These make a checkpoint nearly as large as a segment, so each segment looks like garbage.
+        for number in 0..queues {
+            let settings = QueueSettings { label: "x".repeat(120), ..Default::default() };
+            world.create_queue_with(hq, &format!("idle{number}"), settings);
+        }
+        world.create_queue(hq, "orders");
+        let waiting = 60;
+        for _ in 0..waiting {
+            world.send(hq, "orders", "x");
+        }
+        world.disk(hq).fill();
+        let more =
+            (0..3000).take_while(|_| world.try_send(hq, "orders", filler(1)).is_ok()).count();
+        world.run_for(seconds(10));
+        assert_eq!(drain_singly(&mut world, hq, "orders"), waiting + more);
+    }
+}
+
+#[test]
 fn a_purge_makes_room_even_if_every_segment_keeps_other_messages() {
     let mut world = World::seeded();
     let hq = small_node(&mut world, "hq", Limit::Disk);
