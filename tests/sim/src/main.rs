@@ -30,7 +30,7 @@ fn main() -> ExitCode {
     }
     for (seed, cause) in &summary.failures {
         println!("seed {seed} failed: {}", cause.lines().next().unwrap_or_default());
-        println!("  replay: cargo run --release -p waypost-sim -- --seed {seed}");
+        println!("  replay: cargo run -p waypost-sim -- --seed {seed}");
     }
     println!("fingerprint {:016x}", summary.fingerprint);
     let (passed, failed) = (summary.passed, summary.failures.len());
