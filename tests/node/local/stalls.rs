@@ -7,6 +7,7 @@ use tokio::time::timeout;
 use waypost_client::api::{FleetTarget, IncidentKind, LaneState};
 use waypost_client::{Client, ErrorCode, QueueSettings};
 use waypost_node::store::Disk;
+use waypost_node::{SETTINGS_FILE, SettingsSource};
 use waypost_testkit::{Cluster, Result};
 
 use super::faulty_disk::{Fault, Faulty};
@@ -75,6 +76,28 @@ async fn a_full_disk_is_named_at_the_sender() -> Result {
     set(Fault::None);
     hurried(&cluster, cluster.wait_for_delivery("shop")).await?;
     expect(&cluster, "hq", 0..300).await
+}
+
+#[tokio::test]
+async fn reloaded_limits_and_the_report_of_a_bad_file_outlast_a_failed_store() -> Result {
+    let (cluster, set) = pair_with_faulty_hq().await?;
+    cluster.restart_with("hq", |hq| hq.settings_source = Some(SettingsSource::default())).await?;
+    let (hq, file) = (cluster.client("hq").await?, cluster.data("hq")?.join(SETTINGS_FILE));
+    std::fs::write(&file, "max_outgoing_size = 1000")?;
+    hq.reload_settings().await?;
+    std::fs::write(&file, "max_outgoing_size = 0")?;
+    hq.reload_settings().await.unwrap_err();
+
+    set(Fault::SyncFails);
+    send(&cluster, "shop", "hq", 1..2).await?;
+    wait_for_reason(&cluster, "shop", "hq", LaneState::Unreachable, "bad sector").await?;
+    set(Fault::None);
+    hurried(&cluster, cluster.wait_for_delivery("shop")).await?;
+    let hq = cluster.client("hq").await?;
+    assert!(hq.status().await?.problems.concat().contains("keeps its former settings"));
+    let refusal = send_from(&hq, "shop", 0..1, 2048).await.unwrap_err().to_string();
+    assert!(refusal.contains("max_outgoing_size"), "{refusal}");
+    Ok(())
 }
 
 #[tokio::test]
