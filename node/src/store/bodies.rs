@@ -80,13 +80,17 @@ impl Bodies {
     pub fn give_back(&mut self) {
         // The lock is not kept while large files are deleted. A backup that starts after this check
         // copies a log in which their removal is already on disk, so it does not need them.
-        let mut is_free = false;
-        if self.disk.unless_held(&mut || is_free = true).is_ok() && is_free {
+        if self.may_delete() {
             self.released.retain(|id| {
                 let removed = self.disk.remove(&file_name(*id));
                 removed.is_err_and(|cause| cause.kind() != io::ErrorKind::NotFound)
             });
         }
+    }
+
+    fn may_delete(&self) -> bool {
+        let mut is_free = false;
+        self.disk.unless_held(&mut || is_free = true).is_ok() && is_free
     }
 
     fn create(&mut self, id: BodyId, len: u64) -> Result<(), WriteFailure> {
@@ -96,16 +100,22 @@ impl Bodies {
         if let Some(free) = self.disk.free_bytes().filter(|free| *free < size) {
             let cause =
                 format!("the body needs {}, and {} are free", ByteSize(size), ByteSize(free));
-            return Err(WriteFailure { cause, missing_bytes: Some(size - free) });
+            return Err(self.lack_of_room(cause, size - free));
         }
+        self.unsynced.retain(|(open, _)| *open != id);
         self.has_new_names = true;
         let file = self.disk.create(&file_name(id));
         let file = file.map_err(|cause| self.failure("create", id, cause))?;
-        self.keep_open(id, file);
-        if len == 0 {
-            return Ok(());
+        if len > 0
+            && let Err(cause) = file.allocate(size)
+        {
+            drop(file);
+            // If it stays, the next try empties it, and it is deleted when it is given up.
+            let _ = self.disk.remove(&file_name(id));
+            return Err(self.failure("write", id, cause));
         }
-        self.write(id, |file| file.allocate(size))
+        self.keep_open(id, file);
+        Ok(())
     }
 
     fn write(
@@ -125,7 +135,7 @@ impl Bodies {
             synced = self.disk.sync_names();
             self.has_new_names = synced.is_err();
         }
-        synced.map_err(|cause| self.failure("sync", id, cause))
+        synced.map_err(|cause| self.sync_failure(id, cause))
     }
 
     fn take_open(&mut self, id: BodyId) -> Result<Arc<dyn DiskFile>, WriteFailure> {
@@ -148,7 +158,7 @@ impl Bodies {
             && let Some((oldest, file)) = self.unsynced.pop_front()
             && let Err(cause) = file.sync()
         {
-            self.failed.insert(oldest, self.failure("sync", oldest, cause));
+            self.failed.insert(oldest, self.sync_failure(oldest, cause));
         }
     }
 
@@ -156,7 +166,25 @@ impl Bodies {
         let is_disk_full =
             matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
         let cause = self.error(action, id, cause).to_string();
-        WriteFailure { cause, missing_bytes: is_disk_full.then_some(1) }
+        if is_disk_full {
+            self.lack_of_room(cause, 1)
+        } else {
+            WriteFailure { cause, missing_bytes: None }
+        }
+    }
+
+    fn lack_of_room(&self, cause: String, missing_bytes: u64) -> WriteFailure {
+        if self.may_delete() {
+            return WriteFailure { cause, missing_bytes: Some(missing_bytes) };
+        }
+        // Copies would be given up in vain.
+        let cause = format!("{cause}, and no space is freed while a backup runs");
+        WriteFailure { cause, missing_bytes: None }
+    }
+
+    /// More space does not help after a failed fsync, since the system may have dropped the data.
+    fn sync_failure(&self, id: BodyId, cause: io::Error) -> WriteFailure {
+        WriteFailure { cause: self.error("sync", id, cause).to_string(), missing_bytes: None }
     }
 
     fn error(&self, action: &'static str, id: BodyId, cause: io::Error) -> StoreError {

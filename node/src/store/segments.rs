@@ -31,6 +31,8 @@ pub struct Segments {
     next: AtomicU64,
     /// Held while a file takes that number.
     naming: Mutex<()>,
+    /// The writer uses the offsets below this one. Held while `next` is lowered.
+    claimed: Mutex<u64>,
 }
 
 pub(super) fn file_name(segment: u64) -> String {
@@ -52,8 +54,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Segments {
     pub(super) fn new(disk: Arc<dyn Disk>, segment_bytes: u64) -> Self {
-        let (open, next, naming) = Default::default();
-        Self { disk, segment_bytes, open, next, naming }
+        let (open, next, naming, claimed) = Default::default();
+        Self { disk, segment_bytes, open, next, naming, claimed }
     }
 
     /// The folder in which the segments and the body files lie.
@@ -148,6 +150,34 @@ impl Segments {
 
     pub(super) fn end_row_at(&self, next: u64) {
         self.next.store(next, Ordering::Release);
+    }
+
+    /// Makes sure that every offset below `end` has its file and keeps it, for the writer.
+    pub(super) fn claim(&self, end: u64) -> Result<(), StoreError> {
+        *lock(&self.claimed) = end;
+        while self.capacity() < end {
+            self.grow("writer", false)?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the segments at the end of the row that begin at `from` or later, and that the writer
+    /// has not claimed.
+    pub(super) fn trim(&self, from: u64) -> Result<(), StoreError> {
+        let _naming = lock(&self.naming);
+        while let Some(segment) = self.take_last(from) {
+            self.remove(segment)?;
+            // Otherwise a power cut could leave a gap in the row.
+            self.disk.sync_names().map_err(self.failed("remove", segment))?;
+        }
+        Ok(())
+    }
+
+    fn take_last(&self, from: u64) -> Option<u64> {
+        let claimed = lock(&self.claimed);
+        let last = self.next.load(Ordering::Acquire).checked_sub(1)?;
+        let is_spare = last * self.segment_bytes >= from.max(*claimed);
+        is_spare.then(|| self.end_row_at(last)).map(|()| last)
     }
 
     /// Adds a new segment. Each `maker` prepares a file of its own, so none waits for another.

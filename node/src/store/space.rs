@@ -29,6 +29,7 @@ impl Space {
                 self.released.extend(segments);
                 self.give_back(recycle_through.0)
             }
+            SpaceJob::Trim { from } => self.trim(from.0),
         };
         let failure = outcome.err().map(|error| error.to_string());
         StoreEvent::Space { capacity: LogOffset(self.segments.capacity()), failure }
@@ -62,6 +63,13 @@ impl Space {
                 }
             });
         });
+        held.map_err(StoreError::io("lock", || segments.disk.path(BACKUP_LOCK)))?;
+        outcome
+    }
+
+    fn trim(&self, from: u64) -> Result<(), StoreError> {
+        let (segments, mut outcome) = (&self.segments, Ok(()));
+        let held = segments.disk.unless_held(&mut || outcome = segments.trim(from));
         held.map_err(StoreError::io("lock", || segments.disk.path(BACKUP_LOCK)))?;
         outcome
     }

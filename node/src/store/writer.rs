@@ -74,9 +74,7 @@ impl Writer {
         let segments = &self.output.segments;
         let marker = marker(self.anchor.newest.salt, at / segments.segment_bytes);
         let header = Header::seal(marker, at, self.synced, self.previous, payload);
-        while segments.capacity() < header.end(at) {
-            segments.grow("writer", false)?;
-        }
+        segments.claim(header.end(at))?;
         self.previous = header.checksum;
         self.put(&header.encode())?;
         self.put(payload)

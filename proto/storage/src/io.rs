@@ -79,7 +79,7 @@ impl BodySpan {
 /// Work on the body files.
 #[derive(Clone, Debug)]
 pub enum BodyJob {
-    /// Make an empty file. Answered by [`BodyEvent::Written`].
+    /// Make an empty file, also after an earlier try has failed. Answered by [`BodyEvent::Written`].
     Create {
         /// The file.
         id: BodyId,
@@ -169,6 +169,11 @@ pub enum SpaceJob {
         segments: Vec<u64>,
         /// They are reused at the log's end while the capacity is below this, and else deleted.
         recycle_through: LogOffset,
+    },
+    /// Delete empty segments at the end of the row, unless a backup is running.
+    Trim {
+        /// The start of the first one that may go.
+        from: LogOffset,
     },
 }
 

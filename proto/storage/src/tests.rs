@@ -92,6 +92,7 @@ impl Bench {
                         self.capacity = LogOffset(through.0.next_multiple_of(SEGMENT_BYTES));
                     }
                     SpaceJob::Release { segments, .. } => self.released.extend(segments),
+                    SpaceJob::Trim { from } => self.capacity = from,
                 }
                 StoreEvent::Space { capacity: self.capacity, failure: None }
             }

@@ -7,7 +7,6 @@
 mod guests;
 pub(crate) mod sessions;
 pub(crate) mod tokens;
-mod upload_room;
 mod uploads;
 
 use std::collections::{BTreeMap, VecDeque};

@@ -7,7 +7,6 @@ use waypost_api::{Destination, Error, ErrorCode, UploadId, limits};
 use waypost_storage::{BodyId, BodyRef, Purpose, Stall, Step};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::upload_room::UploadRoom;
 use crate::cx::Cx;
 use crate::directory;
 use crate::io::ClientId;
@@ -20,7 +19,6 @@ use crate::messages::{self, Allowances};
 #[derive(Default)]
 pub(crate) struct Uploads {
     by_client: BTreeMap<ClientId, BTreeMap<UploadId, Upload>>,
-    room: UploadRoom,
 }
 
 struct Upload {
@@ -57,27 +55,6 @@ impl Uploads {
         size: Option<u64>,
         cx: &mut Cx,
     ) -> Step<UploadId> {
-        if !self.room.is_trying(client) {
-            self.admit(client, to, size, cx)?;
-        }
-        let upload = Upload {
-            file: self.room.begin_file(client, size, cx)?,
-            is_admitted: size.is_some(),
-            phase: Phase::Appending(Box::default()),
-        };
-        // The id is random, so that one from before a reconnect or a restart names no other upload.
-        let id = UploadId(cx.env.rng.u64(..));
-        self.by_client.entry(client).or_default().insert(id, upload);
-        Ok(id)
-    }
-
-    fn admit(
-        &self,
-        client: ClientId,
-        to: &Destination,
-        size: Option<u64>,
-        cx: &mut Cx,
-    ) -> Step<()> {
         if self.by_client.get(&client).is_some_and(|open| open.len() >= limits::OPEN_UPLOADS) {
             let limit = limits::OPEN_UPLOADS;
             let text = format!("{limit} uploads are open on this connection; commit or drop some");
@@ -90,7 +67,16 @@ impl Uploads {
         let claim = allowances.claim(&targets, cx);
         allowances.take(&claim, bytes).map_err(|obstacle| obstacle.into_send_error(cx))?;
         // The log takes its reserve before the file can take the rest of the disk.
-        cx.storage.reserve_space(0, Purpose::Grow)
+        cx.storage.reserve_space(0, Purpose::Grow)?;
+        let upload = Upload {
+            file: cx.storage.begin_body(size),
+            is_admitted: size.is_some(),
+            phase: Phase::Appending(Box::default()),
+        };
+        // The id is random, so that one from before a reconnect or a restart names no other upload.
+        let id = UploadId(cx.env.rng.u64(..));
+        self.by_client.entry(client).or_default().insert(id, upload);
+        Ok(id)
     }
 
     /// Appends a piece, or waits while the disk is behind. A refusal ends the upload.
@@ -147,7 +133,6 @@ impl Uploads {
     }
 
     pub(crate) fn on_client_gone(&mut self, client: ClientId, cx: &mut Cx) {
-        self.room.end_try(client, cx);
         for upload in self.by_client.remove(&client).unwrap_or_default().into_values() {
             cx.storage.release_body(upload.file);
         }

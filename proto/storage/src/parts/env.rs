@@ -38,8 +38,6 @@ pub(crate) enum Chore {
     RetryTables,
     /// End the partial body files and the unclaimed reads that are too old.
     Bodies,
-    /// Evict kept and journal copies for a body file that the disk has refused.
-    RoomForBodies,
 }
 
 /// The surroundings of the storage's parts. Nothing in it survives a restart.

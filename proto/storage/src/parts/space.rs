@@ -34,6 +34,8 @@ pub(crate) struct Space {
     wanted: LogOffset,
     /// The store could not reuse the segments that were last released, as during a backup.
     recycling_failed: bool,
+    /// A body file waits for room, so the log holds little more than its reserve.
+    is_frugal: bool,
     copying: Option<Copying>,
     write_rate: WriteRate,
     /// A moving average.
@@ -46,6 +48,7 @@ pub(crate) struct Space {
 enum JobKind {
     Allocate,
     Release { recycle_through: LogOffset },
+    Trim,
 }
 
 struct Shortage {
@@ -109,6 +112,7 @@ impl Space {
             shortage: None,
             wanted: LogOffset::MIN,
             recycling_failed: false,
+            is_frugal: false,
             copying: None,
             write_rate: WriteRate { latest: end, earlier: end, noted_at: SteadyTime::MIN },
             bytes_per_sync: 0,
@@ -279,8 +283,34 @@ impl Space {
     pub(crate) fn allocate_ahead(&mut self, log: &Log, env: &mut Env) {
         let segment = log.segment_bytes();
         let recent = self.write_rate.recent_bytes(log.head(), env.now.steady);
-        let ahead = recent.clamp(segment / 2, 4 * segment);
-        self.allocate(self.end_with_reserve(ahead, Purpose::Grow, log), log, env);
+        let ahead = if self.is_frugal { 0 } else { recent.min(4 * segment) };
+        self.allocate(self.end_with_spare(ahead, log), log, env);
+    }
+
+    /// How far the log must be allocated to have `bytes` to spare, and at least half a segment.
+    fn end_with_spare(&self, bytes: u64, log: &Log) -> LogOffset {
+        self.end_with_reserve(bytes.max(log.segment_bytes() / 2), Purpose::Grow, log)
+    }
+
+    /// Says whether a body file waits for room.
+    pub(crate) fn set_frugal(&mut self, is_frugal: bool) {
+        self.is_frugal = is_frugal;
+    }
+
+    /// Has the store delete the empty segments that a quiet node would not have allocated.
+    pub(crate) fn trim(&mut self, log: &Log, env: &mut Env) {
+        assert!(!self.has_jobs_in_flight(), "an earlier answer would count the segments again");
+        let size = log.segment_bytes();
+        let first_spare = self.end_with_spare(0, log).segment(size) + 1;
+        let from = LogOffset::start_of_segment(first_spare, size);
+        if from < self.capacity {
+            let spare = first_spare..self.capacity.segment(size);
+            self.segments.retain(|segment| !spare.contains(segment));
+            self.capacity = from;
+            self.wanted = self.wanted.min(from);
+            self.in_flight.push_back(JobKind::Trim);
+            env.submit(StoreJob::Space(SpaceJob::Trim { from }));
+        }
     }
 
     /// Has the store reuse or delete `segments`.
@@ -294,11 +324,13 @@ impl Space {
         let segment = log.segment_bytes();
         let recent = self.write_rate.recent_bytes(log.head(), env.now.steady);
         let mut ahead = recent.clamp(segment, 2 * segment + 2 * env.config.tuning.checkpoint_bytes);
-        if self.is_short() {
+        if self.is_frugal {
+            ahead = 0;
+        } else if self.is_short() {
             // On a full disk, another program could take the space of what is deleted.
             ahead = ahead.max(4 * segment);
         }
-        let recycle_through = self.end_with_reserve(ahead, Purpose::Grow, log).max(self.wanted);
+        let recycle_through = self.end_with_spare(ahead, log).max(self.wanted);
         self.in_flight.push_back(JobKind::Release { recycle_through });
         env.submit(StoreJob::Space(SpaceJob::Release { segments, recycle_through }));
     }
@@ -325,6 +357,12 @@ impl Space {
             (None, JobKind::Allocate) => {
                 if self.shortage.take().is_some() {
                     tracing::info!("there is disk space again");
+                }
+            }
+            (None, JobKind::Trim) => {
+                // If the body does not take the space, the log may ask for it again at once.
+                if let Some(shortage) = &mut self.shortage {
+                    shortage.retry_at = env.now.steady;
                 }
             }
             (None, JobKind::Release { .. }) => {

@@ -2,8 +2,9 @@
 //!
 //! A writer begins a file, appends to it, finishes it, and records an entry whose envelope refers to
 //! it. From that entry on, the file lives as long as any entry refers to it. A writer that gives up
-//! calls [`Storage::release_body`]. After a failure of the disk, every call for the file is refused
-//! with the cause, and the file is deleted.
+//! calls [`Storage::release_body`]. On a full disk the calls wait while copies give way. If that does
+//! not help, or after another failure of the disk, every call for the file is refused with the cause,
+//! and the file is deleted.
 
 use bytes::Bytes;
 use waypost_api::{Error, QueueName};
@@ -65,16 +66,6 @@ impl<T> Storage<T> {
         self.record(Change::PartialBody { id, partial: Some(partial) });
         self.env.run_after(PARTIAL_BODY_LIFETIME, Chore::Bodies);
         id
-    }
-
-    /// Whether disk space is about to come back: copies are being evicted for a refused file, or files
-    /// and segments wait to be deleted.
-    pub fn is_freeing_space(&self) -> bool {
-        let Self { bodies, checkpoints, space, log, .. } = self;
-        bodies.is_making_room()
-            || checkpoints.has_garbage(space, log)
-            || checkpoints.holds_free_segments()
-            || space.has_jobs_in_flight()
     }
 
     /// How far a file has been written.

@@ -4,7 +4,7 @@ use super::{Life, Storage};
 use crate::io::{BodyEvent, StoreEvent, StoreJob};
 use crate::parts::env::{Chore, StorageConfig};
 use crate::parts::event::StorageEvent;
-use crate::parts::reclaim::expect_garbage;
+use crate::parts::reclaim::{evict_if_over_limits, expect_garbage};
 use crate::parts::reserve::Purpose;
 use crate::schedule::Stall;
 use crate::state::StateEvent;
@@ -37,7 +37,7 @@ impl<T> Storage<T> {
     /// Goes on under the limits of `config`, whose tuning must be that of the start.
     pub fn reconfigure(&mut self, config: StorageConfig) {
         self.env.config = config;
-        expect_garbage(&self.space, &self.log, &mut self.env);
+        expect_garbage(&self.bodies, &self.space, &self.log, &mut self.env);
         self.env.unstall();
     }
 
@@ -76,6 +76,7 @@ impl<T> Storage<T> {
         let may_record = self.disk_has_room(0, Purpose::Exchange);
         let before = self.head();
         self.bodies.on_event(event, may_record, &mut self.log, &mut self.env);
+        evict_if_over_limits(&self.bodies, &self.log, &mut self.env);
         // Otherwise a power cut could take back all the progress of a long transfer.
         if self.head() > before {
             self.commit.request_sync_through(self.head());
@@ -107,7 +108,7 @@ impl<T> Storage<T> {
             match chore {
                 Chore::Reclaim => {
                     let is_starved = log.cache().is_saturated();
-                    match reclaim.advance(checkpoints, space, log, env) {
+                    match reclaim.advance(checkpoints, bodies, space, log, env) {
                         Ok(()) => {}
                         Err(Stall::Wait) => env.schedule.stall(chore, is_starved),
                         Err(Stall::Refused(error)) => unreachable!("reclaiming refused: {error}"),
@@ -117,15 +118,6 @@ impl<T> Storage<T> {
                 Chore::LazySync => commit.sync_lazy_changes_if_due(env),
                 Chore::SyncMarker => commit.request_sync_marker_if_quiet(log, env),
                 Chore::RetryTables => {}
-                Chore::RoomForBodies => {
-                    let is_starved = log.cache().is_saturated();
-                    if bodies
-                        .make_room(|bytes| reclaim.evict_copies(bytes, space, log, env))
-                        .is_err()
-                    {
-                        env.schedule.stall(chore, is_starved);
-                    }
-                }
                 Chore::Bodies => bodies.expire(log, env),
             }
         }
@@ -153,7 +145,7 @@ impl<T> Storage<T> {
             self.commit.request_sync_through(offset);
         }
         if self.commit.write_frame(&mut self.log, &mut self.env) {
-            expect_garbage(&self.space, &self.log, &mut self.env);
+            expect_garbage(&self.bodies, &self.space, &self.log, &mut self.env);
         }
     }
 

@@ -122,7 +122,7 @@ fn a_full_disk_or_a_failed_fsync_refuses_the_body_and_leaves_no_file() {
     assert!(world.try_send_file(hq, "scans", scan(9000)).is_err());
     assert_files(&mut world, hq, 0);
     world.disk(hq).fill();
-    let refusal = world.try_send_file(hq, "scans", scan(9000)).unwrap_err();
+    let refusal = world.try_send_file(hq, "scans", scan(90_000)).unwrap_err();
     assert_eq!(refusal.code, ErrorCode::DiskFull);
     assert_files(&mut world, hq, 0);
     assert_eq!(world.peek(hq, "scans"), []);
@@ -162,17 +162,15 @@ fn a_backup_has_the_files_of_its_messages_and_no_others() {
 }
 
 #[test]
-fn journal_copies_give_way_to_a_body_that_a_full_disk_has_refused() {
+fn journal_copies_give_way_to_a_body_on_a_full_disk() {
     let (mut world, hq) = office();
     let journaled = Properties { journal: true, ..Properties::default() };
-    world.try_send_file(hq, "scans", scan(9000).with_properties(journaled)).unwrap();
+    world.try_send_file(hq, "scans", scan(90_000).with_properties(journaled)).unwrap();
     world.receive_all(hq, "scans");
     assert_files(&mut world, hq, 1);
     world.disk(hq).fill();
-    let refusal = world.try_upload(hq, "scans", &scan(8000).body).unwrap_err();
-    assert_eq!(refusal.code, ErrorCode::DiskFull);
-    assert_files(&mut world, hq, 0);
-    world.try_upload(hq, "scans", &scan(8000).body).unwrap();
+    world.try_upload(hq, "scans", &scan(80_000).body).unwrap();
+    assert_eq!(world.peek(hq, "scans;journal"), []);
 }
 
 #[test]

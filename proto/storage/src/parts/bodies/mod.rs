@@ -6,6 +6,7 @@
 //! so it never arrives at a state that needs a deleted file. Any other file that a crash leaves
 //! behind is an orphan, and is deleted at the next start.
 
+mod file_jobs;
 mod reads;
 mod writes;
 
@@ -13,6 +14,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use waypost_api::Period;
 
+use self::file_jobs::Answer;
+pub(crate) use self::file_jobs::Refusal;
 pub(crate) use self::reads::Reads;
 pub use self::writes::WriteProgress;
 use self::writes::Writes;
@@ -21,7 +24,6 @@ use super::log::Log;
 use crate::body::BodyId;
 use crate::change::Change;
 use crate::io::{BodyEvent, BodyJob, StoreJob, WriteFailure};
-use crate::schedule::Step;
 use crate::units::{LogOffset, SteadyTime};
 use crate::values::PartialBody;
 
@@ -43,8 +45,6 @@ pub(crate) struct Bodies {
     complete: BTreeMap<BodyId, u64>,
     /// The files to delete, each once the log is synced up to its offset.
     doomed: VecDeque<(LogOffset, BodyId)>,
-    /// The bytes of kept and journal copies that are still to be evicted for a refused body.
-    room_wanted: u64,
     /// A file has stopped counting against the limits, and the engine has yet to be told.
     has_freed_room: bool,
     /// No failure is logged before this time.
@@ -102,8 +102,9 @@ impl Bodies {
         }
     }
 
-    pub(crate) fn is_making_room(&self) -> bool {
-        self.room_wanted > 0 || !self.doomed.is_empty()
+    /// Whether any file waits for an fsync of the log before it is deleted.
+    pub(crate) fn has_files_to_delete(&self) -> bool {
+        !self.doomed.is_empty()
     }
 
     /// Whether a file has been released since the last call.
@@ -152,13 +153,12 @@ impl Bodies {
         match event {
             BodyEvent::Read { range, result } => self.reads.on_read(range, result, env),
             BodyEvent::Written { id, bytes, result } => {
-                self.writes.on_written(id, bytes);
-                if let Err(cause) = result {
-                    self.fail(id, &cause, log, env);
-                }
+                self.on_answer(id, bytes, result, log, env);
             }
-            BodyEvent::Synced { id, result: Err(cause) } => self.fail(id, &cause, log, env),
-            BodyEvent::Synced { id, result: Ok(()) } => {
+            BodyEvent::Synced { id, result } => {
+                if !self.on_answer(id, 0, result, log, env) {
+                    return;
+                }
                 let Some(synced) = self.writes.on_synced(id, env) else { return };
                 if may_record && let Some(known) = log.state().body_files.partial.get(&id) {
                     let touched = log.time().clock();
@@ -169,32 +169,35 @@ impl Bodies {
         }
     }
 
-    /// A failed write or fsync is never tried again, since the system may have dropped the data.
-    fn fail(&mut self, id: BodyId, failure: &WriteFailure, log: &mut Log, env: &mut Env) {
-        let Some(size) = self.writes.note_failure(id, &failure.cause) else { return };
+    /// Returns whether the job is done, and its file is still being written.
+    fn on_answer(
+        &mut self,
+        id: BodyId,
+        bytes: u64,
+        result: Result<(), WriteFailure>,
+        log: &mut Log,
+        env: &mut Env,
+    ) -> bool {
+        let was_held = self.writes.is_held(id);
+        let Some(answer) = self.writes.on_answer(id, bytes, result) else { return false };
+        if was_held || matches!(answer, Answer::Held) {
+            env.schedule.now(Chore::Reclaim);
+        }
+        if let Answer::Failed(failure) = &answer {
+            self.fail(id, &failure.cause, log, env);
+        }
+        matches!(answer, Answer::Done)
+    }
+
+    /// Gives up a file that is being written. Its writer is refused with `cause`.
+    pub(crate) fn fail(&mut self, id: BodyId, cause: &str, log: &mut Log, env: &mut Env) {
+        self.writes.note_failure(id, cause);
         self.release(id, log);
         if self.next_warning.is_none_or(|next| next <= env.now.steady) {
             self.next_warning = Some(env.now.steady + WARNING_INTERVAL);
-            tracing::warn!("a large body is refused: {}", failure.cause);
+            tracing::warn!("a large body is refused: {cause}");
         }
-        // Copies are not given up for a body that would not fit even then.
-        let in_copies = log.state().derived.kept_bytes + log.state().derived.journal_bytes;
-        if failure.missing_bytes.is_some_and(|missing| missing <= in_copies) {
-            self.room_wanted = self.room_wanted.max(size);
-            env.schedule.now(Chore::RoomForBodies);
-        }
-    }
-
-    /// Has kept and journal copies give way to a body that the disk has refused, so that its next try fits.
-    /// `evict` removes copies of up to the given size, and returns how much it has removed.
-    pub(crate) fn make_room(&mut self, mut evict: impl FnMut(u64) -> Step<u64>) -> Step<()> {
-        while self.room_wanted > 0 {
-            self.room_wanted = match evict(self.room_wanted)? {
-                0 => 0,
-                evicted => self.room_wanted.saturating_sub(evicted),
-            };
-        }
-        Ok(())
+        env.unstall();
     }
 
     /// Ends the partial files and the unclaimed reads that are too old.

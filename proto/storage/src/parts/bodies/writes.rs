@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use bytes::Bytes;
 use waypost_api::{Error, ErrorCode};
 
+use super::file_jobs::{Answer, FileJobs, Refusal};
 use crate::body::{BodyId, BodyRef, Content};
-use crate::io::{BodyJob, StoreJob};
+use crate::io::{BodyJob, WriteFailure};
 use crate::parts::env::Env;
 use crate::schedule::{Stall, Step};
 use crate::values::PartialBody;
@@ -32,8 +33,7 @@ pub struct WriteProgress {
 struct File {
     progress: WriteProgress,
     size: Size,
-    /// The creation and the appends that the store has not answered yet.
-    writes_in_flight: usize,
+    jobs: FileJobs,
     /// What the fsync that is in flight covers.
     syncing: Option<Content>,
     /// The file's name is on disk.
@@ -56,7 +56,7 @@ impl File {
         Self {
             progress: WriteProgress::default(),
             size,
-            writes_in_flight: 0,
+            jobs: FileJobs::default(),
             syncing: None,
             is_named: false,
             is_counted: true,
@@ -80,9 +80,9 @@ impl File {
     }
 
     fn sync(&mut self, id: BodyId, env: &mut Env) {
-        if self.syncing.is_none() && !self.is_synced() {
+        if self.syncing.is_none() && !self.is_synced() && !self.jobs.is_held() {
             self.syncing = Some(self.progress.appended);
-            env.submit(StoreJob::Body(BodyJob::Sync(id)));
+            self.jobs.submit(BodyJob::Sync(id), env);
         }
     }
 
@@ -120,10 +120,10 @@ impl Writes {
 
     fn create(&mut self, size: Size, env: &mut Env) -> BodyId {
         let id = BodyId(env.rng.u128(..).to_be_bytes());
-        let file = File { writes_in_flight: 1, ..File::new(size) };
+        let mut file = File::new(size);
         let len = file.full_len().unwrap_or(0);
         assert!(len <= Content::MAX_LEN, "the caller has checked the size");
-        env.submit(StoreJob::Body(BodyJob::Create { id, len }));
+        file.jobs.submit(BodyJob::Create { id, len }, env);
         assert!(self.files.insert(id, file).is_none(), "an id is drawn once");
         id
     }
@@ -159,7 +159,8 @@ impl Writes {
     }
 
     pub(crate) fn append(&mut self, id: BodyId, bytes: &Bytes, env: &mut Env) -> Step<()> {
-        let is_backed_up = self.unwritten_bytes >= UNWRITTEN_BYTES;
+        let held_bytes: u64 = self.files.values().map(|file| file.jobs.held_bytes()).sum();
+        let is_backed_up = self.unwritten_bytes + held_bytes >= UNWRITTEN_BYTES;
         let file = self.file_mut(id)?;
         let after = file.progress.appended;
         let most = file.full_len().unwrap_or(Content::MAX_LEN);
@@ -170,12 +171,11 @@ impl Writes {
             let text = "the body is longer than its sender has said; send it again";
             return Err(Error::invalid(text).into());
         }
-        if is_backed_up {
+        if is_backed_up || file.jobs.is_held() {
             return Err(Stall::Wait);
         }
         file.progress.appended = after.followed_by(bytes);
-        file.writes_in_flight += 1;
-        env.submit(StoreJob::Body(BodyJob::Append { id, after, bytes: bytes.clone() }));
+        file.jobs.submit(BodyJob::Append { id, after, bytes: bytes.clone() }, env);
         file.sync_if_due(id, env);
         self.unwritten_bytes += bytes.len() as u64;
         Ok(())
@@ -183,7 +183,7 @@ impl Writes {
 
     /// Passes once the store has created the file and written all that was appended.
     pub(crate) fn await_written(&self, id: BodyId) -> Step<()> {
-        if self.file(id)?.writes_in_flight == 0 { Ok(()) } else { Err(Stall::Wait) }
+        if self.file(id)?.jobs.are_written() { Ok(()) } else { Err(Stall::Wait) }
     }
 
     /// Passes once all that was appended is on disk.
@@ -228,11 +228,36 @@ impl Writes {
         self.files.remove(&id).map(|file| file.progress)
     }
 
-    pub(super) fn on_written(&mut self, id: BodyId, bytes: u64) {
+    /// Takes the store's answer to a job that carried `bytes`, unless the file has been released.
+    pub(super) fn on_answer(
+        &mut self,
+        id: BodyId,
+        bytes: u64,
+        result: Result<(), WriteFailure>,
+    ) -> Option<Answer> {
         self.unwritten_bytes -= bytes;
-        if let Some(file) = self.files.get_mut(&id) {
-            file.writes_in_flight -= 1;
-        }
+        Some(self.files.get_mut(&id)?.jobs.on_answer(result))
+    }
+
+    /// Whether the file's writer waits for room on the disk.
+    pub(crate) fn is_held(&self, id: BodyId) -> bool {
+        self.files.get(&id).is_some_and(|file| file.jobs.is_held())
+    }
+
+    /// What a full disk has refused of the file, once the store has answered all its jobs.
+    pub(crate) fn refusal(&self, id: BodyId) -> Option<&Refusal> {
+        self.files.get(&id)?.jobs.refusal()
+    }
+
+    /// Any file that has a [`refusal`](Self::refusal).
+    pub(crate) fn first_refused(&self) -> Option<BodyId> {
+        self.files.iter().find(|(_, file)| file.jobs.refusal().is_some()).map(|(id, _)| *id)
+    }
+
+    /// Has the store try the jobs of the file's [`refusal`](Self::refusal) again.
+    pub(crate) fn repeat(&mut self, id: BodyId, env: &mut Env) {
+        let file = self.files.get_mut(&id).expect("a refused file is being written");
+        self.unwritten_bytes += file.jobs.repeat(env);
     }
 
     /// Returns what is on disk now, unless the file has been released.
@@ -244,9 +269,8 @@ impl Writes {
         Some(file.progress.synced)
     }
 
-    /// Keeps the cause for the file's writer. Returns the file's size, unless it has been released.
-    pub(super) fn note_failure(&mut self, id: BodyId, cause: &str) -> Option<u64> {
-        let size = self.files.get(&id)?.size_so_far();
+    /// Keeps the cause for the file's writer.
+    pub(super) fn note_failure(&mut self, id: BodyId, cause: &str) {
         let text = format!(
             "the disk is full or cannot be written ({cause}); free some space, or receive or purge \
              messages"
@@ -255,6 +279,5 @@ impl Writes {
             self.failures.pop_front();
         }
         self.failures.push_back((id, Error::new(ErrorCode::DiskFull, text)));
-        Some(size)
     }
 }

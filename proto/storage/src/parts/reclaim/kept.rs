@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::change::Change;
 use crate::ids::BacklogId;
+use crate::parts::bodies::Bodies;
 use crate::parts::env::{Chore, Env};
 use crate::parts::log::Log;
 use crate::parts::reserve::Purpose;
@@ -16,20 +17,26 @@ use crate::values::CopyStep;
 const PAGES_PER_TURN: usize = 16;
 
 /// The bytes of copies that take the node over `keep_size` or `max_store_size`.
-pub(super) fn excess(state: &State, env: &Env) -> u64 {
-    state.derived.kept_bytes.saturating_sub(limit(state, env))
+pub(super) fn excess(bodies: &Bodies, state: &State, env: &Env) -> u64 {
+    state.derived.kept_bytes.saturating_sub(limit(bodies, state, env))
 }
 
-fn limit(state: &State, env: &Env) -> u64 {
-    let store_limit = env.config.max_store_bytes.unwrap_or(u64::MAX);
-    env.config.keep_bytes.min(store_limit.saturating_sub(state.derived.message_bytes))
+fn limit(bodies: &Bodies, state: &State, env: &Env) -> u64 {
+    let Some(store_limit) = env.config.max_store_bytes else { return env.config.keep_bytes };
+    let taken = state.derived.message_bytes + bodies.writes.counted_bytes();
+    env.config.keep_bytes.min(store_limit.saturating_sub(taken))
 }
 
 /// Evicts the [`excess`].
-pub(super) fn evict_excess(space: &mut Space, log: &mut Log, env: &mut Env) -> Step<()> {
-    let excess = excess(log.state(), env);
+pub(super) fn evict_excess(
+    bodies: &Bodies,
+    space: &mut Space,
+    log: &mut Log,
+    env: &mut Env,
+) -> Step<()> {
+    let excess = excess(bodies, log.state(), env);
     // A little more than is needed, or every ack would be followed by an eviction.
-    if excess > 0 && evict(excess + limit(log.state(), env) / 256, space, log, env)? > 0 {
+    if excess > 0 && evict(excess + limit(bodies, log.state(), env) / 256, space, log, env)? > 0 {
         env.schedule.next_turn(Chore::Reclaim);
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! Giving space back. In the background, segments that only a few old messages keep alive are
-//! evacuated. On a full disk, `relief` tries harder.
+//! evacuated. On a full disk, `relief` tries harder, and `body_room` does so for body files.
 
+mod body_room;
 mod copying;
 mod damage;
 mod evacuation;
@@ -12,11 +13,13 @@ mod victims;
 
 use std::collections::BTreeMap;
 
+use body_room::{BodyRoom, Parts};
 use evacuation::{Evacuator, Goal, Outcome};
 use journals::{JournalEviction, journal_excess};
 use relief::{Effort, Relief};
 use waypost_api::Period;
 
+use super::bodies::Bodies;
 use super::checkpoints::Checkpoints;
 use super::env::{Chore, Env};
 use super::log::Log;
@@ -37,6 +40,7 @@ const EXPIRY_CHECK_INTERVAL: Period = Period::seconds(3600);
 pub(crate) struct Reclaim {
     evacuator: Evacuator,
     relief: Relief,
+    body_room: BodyRoom,
     journals: JournalEviction,
     /// The segments with little live data.
     sparse: BTreeMap<u64, SparseSegment>,
@@ -49,10 +53,15 @@ struct SparseSegment {
 }
 
 /// Schedules the work that a write to the log may call for.
-pub(crate) fn expect_garbage(space: &Space, log: &Log, env: &mut Env) {
+pub(crate) fn expect_garbage(bodies: &Bodies, space: &Space, log: &Log, env: &mut Env) {
     let delay = if space.is_short() { URGENT_UPKEEP_DELAY } else { UPKEEP_DELAY };
     env.run_after(delay, Chore::Upkeep);
-    if kept::excess(log.state(), env) > 0 || journal_excess(log.state(), env) > 0 {
+    evict_if_over_limits(bodies, log, env);
+}
+
+/// Schedules the eviction of the copies that take the node over `keep_size` or `max_store_size`.
+pub(crate) fn evict_if_over_limits(bodies: &Bodies, log: &Log, env: &mut Env) {
+    if kept::excess(bodies, log.state(), env) > 0 || journal_excess(log.state(), env) > 0 {
         env.schedule.now(Chore::Reclaim);
     }
 }
@@ -140,16 +149,17 @@ impl Reclaim {
         self.relief.begin(effort, checkpoints, space, log, env)
     }
 
-    /// Does one turn's share of the eviction, the evacuation and the relief job. It never refuses.
+    /// Does one turn's share of the eviction, the evacuation and the making of room. It never refuses.
     pub(crate) fn advance(
         &mut self,
         checkpoints: &mut Checkpoints,
+        bodies: &mut Bodies,
         space: &mut Space,
         log: &mut Log,
         env: &mut Env,
     ) -> Step<()> {
         // One of these that waits for the store must not hold up the others.
-        let evicted = kept::evict_excess(space, log, env);
+        let evicted = kept::evict_excess(bodies, space, log, env);
         let evicted = evicted.and(self.journals.evict_excess(space, log, env));
         let evacuated = self.evacuator.advance(space, log, env);
         if let Ok(Some(outcome)) = evacuated {
@@ -159,22 +169,14 @@ impl Reclaim {
             if outcome != Outcome::NotWorthIt {
                 self.relief.note_copied();
             }
-            expect_garbage(space, log, env);
+            expect_garbage(bodies, space, log, env);
         }
-        let Self { relief, evacuator, journals, .. } = self;
+        let Self { relief, body_room, evacuator, journals, .. } = self;
         let relieved = relief.advance(evacuator, journals, checkpoints, space, log, env);
-        evicted.and(evacuated).and(relieved)
-    }
-
-    /// Evicts up to about `bytes` of the oldest kept or journal copies. Returns 0 only if none can go.
-    pub(crate) fn evict_copies(
-        &mut self,
-        bytes: u64,
-        space: &mut Space,
-        log: &mut Log,
-        env: &mut Env,
-    ) -> Step<u64> {
-        relief::evict_copies(bytes, &mut self.journals, space, log, env)
+        let is_relief_running = relief.is_running();
+        let mut parts =
+            Parts { evacuator, journals, checkpoints, bodies, space, log, env, is_relief_running };
+        evicted.and(evacuated).and(relieved).and(body_room.advance(&mut parts))
     }
 
     pub(crate) fn note_journals_gave_way(&mut self, now: SteadyTime) {

@@ -36,7 +36,7 @@ pub(super) enum Effort {
 }
 
 impl Effort {
-    fn least_gain(self, segment_bytes: u64) -> u64 {
+    pub(super) fn least_gain(self, segment_bytes: u64) -> u64 {
         match self {
             Self::Moderate => segment_bytes / 2,
             Self::Utmost => segment_bytes / 8,
@@ -247,7 +247,7 @@ impl Job {
 }
 
 /// Begins an evacuation of segments that gain `gain_each`. Returns false if there are none.
-fn evacuate(
+pub(super) fn evacuate(
     gain_each: u64,
     evacuator: &mut Evacuator,
     space: &Space,
@@ -266,7 +266,7 @@ fn evacuate(
 }
 
 /// A segment is freed by the second checkpoint that begins after its last data has gone.
-const CHECKPOINTS_TO_FREE: u64 = 2;
+pub(super) const CHECKPOINTS_TO_FREE: u64 = 2;
 
 /// Whether a checkpoint gains room by itself. With many dirty entries, the space that is kept back
 /// for it is far more than it really takes.
@@ -277,8 +277,12 @@ fn is_checkpoint_overestimated(space: &Space, log: &Log) -> bool {
 
 /// The stage that waits for `count` checkpoints that have not begun yet.
 fn release_after(count: u64, checkpoints: &Checkpoints) -> Stage {
-    let begun = checkpoints.anchored_count() + u64::from(checkpoints.is_in_flight());
-    Stage::Release { anchored_count: begun + count }
+    Stage::Release { anchored_count: anchored_after(count, checkpoints) }
+}
+
+/// How many checkpoints are anchored after `count` that have not begun yet.
+pub(super) fn anchored_after(count: u64, checkpoints: &Checkpoints) -> u64 {
+    checkpoints.anchored_count() + u64::from(checkpoints.is_in_flight()) + count
 }
 
 /// Evicts up to about `bytes` of copies, and returns 0 only if none can go. Kept copies go first,
@@ -296,7 +300,7 @@ pub(super) fn evict_copies(
     }
 }
 
-fn await_release(
+pub(super) fn await_release(
     anchored_count: u64,
     checkpoints: &mut Checkpoints,
     space: &Space,

@@ -4,6 +4,7 @@ mod flags;
 mod losses;
 mod reports;
 mod room;
+mod room_for_bodies;
 
 use waypost_api::{Command, Delivery, QueueSettings};
 use waypost_sim::{Node, World, bodies, is_flagged, seconds};
