@@ -390,7 +390,8 @@ impl Receivers {
 
     /// Runs `Task::WaitingLanes`: answers the lanes whose answer may have changed.
     pub(crate) fn answer_waiting(&mut self, cx: &mut Cx) -> Step<()> {
-        let looked = self.orphans.look_if_due(&self.links, cx);
+        let linked = self.links.values().map(|link| (&link.peer, &link.lanes));
+        let looked = self.orphans.look_if_due(linked, cx);
         if self.setbacks.end_due(cx.env.now.steady) || looked {
             self.waiting.note_change(Awaited::Room);
         }

@@ -7,13 +7,13 @@
 
 use std::collections::BTreeSet;
 
-use waypost_api::{LaneState, Period, QueueName};
+use waypost_api::{LaneState, MachineName, Period, QueueName};
 use waypost_storage::state::PartialBody;
 use waypost_storage::{BodyId, Map, SteadyTime};
 
-use super::{InboundLink, partials};
+use super::lane::LaneReceiver;
+use super::partials;
 use crate::cx::{Cx, Task};
-use crate::io::LinkId;
 use crate::wire::link::Answer;
 
 /// A file must be found twice, this far apart, since a new link's lanes do not all open at once.
@@ -47,15 +47,20 @@ impl Orphans {
         cx.env.schedule.at(due, Task::WaitingLanes);
     }
 
-    /// Deletes the forgotten files if it is time to look, and returns whether it was.
-    pub(super) fn look_if_due(&mut self, links: &Map<LinkId, InboundLink>, cx: &mut Cx) -> bool {
+    /// Deletes the forgotten files if it is time to look, and returns whether it was. `linked` has
+    /// each linked peer with its open lanes.
+    pub(super) fn look_if_due<'a>(
+        &mut self,
+        linked: impl Iterator<Item = (&'a MachineName, &'a Map<u32, LaneReceiver>)>,
+        cx: &mut Cx,
+    ) -> bool {
         let Some(due) = self.next_look else { return false };
         if cx.env.now.steady < due {
             cx.env.schedule.at(due, Task::WaitingLanes);
             return false;
         }
         let Self { wanted, are_all_wanted, suspects, .. } = std::mem::take(self);
-        for InboundLink { peer, lanes, .. } in links.values() {
+        for (peer, lanes) in linked {
             let is_busy = |file: &PartialBody| {
                 lanes.get(&file.lane).is_some_and(|lane| lane.may_need_files_for(&file.queue))
             };
