@@ -21,6 +21,9 @@ async fn pair_with_faulty_hq() -> Result<(Cluster, impl Fn(Fault))> {
     cluster.restart_with("hq", |hq| hq.store.wrap_disk = Some(Arc::new(wrap))).await?;
     send(&cluster, "shop", "hq", 0..1).await?;
     cluster.wait_for_delivery("shop").await?;
+    // By default an outage becomes a problem only after an hour.
+    let hq = FleetTarget::Machine("hq".parse()?);
+    cluster.client("shop").await?.expect_within(hq, Some(Duration::ZERO)).await?;
     Ok((cluster, move |new| *fault.lock().unwrap() = new))
 }
 
@@ -41,9 +44,6 @@ async fn check_stall(cluster: &Cluster, state: LaneState, words: &str) -> Result
 #[tokio::test]
 async fn a_peer_that_is_down_or_shuts_the_sender_out_is_named() -> Result {
     let (cluster, _) = pair_with_faulty_hq().await?;
-    // By default an outage becomes a problem only after an hour.
-    let hq = FleetTarget::Machine("hq".parse()?);
-    cluster.client("shop").await?.expect_within(hq, Some(Duration::ZERO)).await?;
     cluster.stop("hq").await?;
     send(&cluster, "shop", "hq", 1..2).await?;
     check_stall(&cluster, LaneState::Unreachable, "hq").await?;
