@@ -98,9 +98,13 @@ fn a_partial_file_that_its_sender_has_forgotten_gives_up_its_room() {
         run_until_sent(&mut world, ship, 30);
         world.wipe(ship);
         world.start(ship);
+        // Otherwise the next lane gets the old one's number, and its first batch deletes the file.
+        world.create_queue(ship, "takes-the-number");
+        world.send(ship, "takes-the-number", "with its backlog");
         world.send(ship, "orders@shore", "links them");
         let sent = Large::File.send(&mut world, plant, "scans@shore", 2);
-        run_until_state(&mut world, plant, limit.state());
+        world.run_for(minutes(1));
+        assert_eq!(world.outgoing(plant)[0].state, limit.state());
 
         world.run_for(minutes(3));
         world.run_until_delivered();
