@@ -14,6 +14,8 @@ use crate::state::State;
 
 /// What the next checkpoint's estimate grows by for each stored message, at most.
 const INDEX_BYTES: u64 = 80;
+/// With fewer bytes left than this, even a small `max_store_size` is reported as a problem.
+const NEARLY_FULL_BYTES: u64 = 1024;
 
 /// What forwarded messages ask of a queue's quota and of `max_store_size`.
 #[derive(Clone, Copy)]
@@ -56,6 +58,12 @@ fn counted_bytes(state: &State) -> u64 {
 /// What `limit` leaves for a local send.
 pub(crate) fn store_left(limit: u64, state: &State) -> u64 {
     limit.saturating_sub(counted_bytes(state))
+}
+
+/// Whether `limit` is reported as a problem. A send is refused when it does not fit, which is before
+/// the last byte is used, so the whole stretch that is closed to other machines counts.
+pub(crate) fn is_nearly_full(limit: u64, state: &State) -> bool {
+    store_left(limit, state) < Margin::of_store(limit).kept_from(0, 0).max(NEARLY_FULL_BYTES)
 }
 
 /// What `limit` leaves for the sends of a transaction that completes `freed` bytes of messages.

@@ -39,9 +39,6 @@ use crate::state::State;
 use crate::units::{LogOffset, Now, Position, TimerTime};
 use crate::values::{LogTime, LookupRecord};
 
-/// With fewer bytes left than this, `max_store_size` is reported as a problem.
-const NEARLY_FULL_BYTES: u64 = 1024;
-
 /// A node's durable state, with all decisions about its log and none of the I/O.
 ///
 /// The caller records changes, and leaves a token `T` for whatever must wait until they are on disk.
@@ -401,7 +398,10 @@ impl<T> Storage<T> {
         let mut problems = Vec::new();
         problems.extend(self.space.problem().map(Problem::DiskFull));
         problems.extend(self.lookups.problem().map(Problem::TablesFailed));
-        if self.store_left().is_some_and(|left| left < NEARLY_FULL_BYTES) {
+        if self
+            .limit_for_messages()
+            .is_some_and(|limit| capacity::is_nearly_full(limit, self.state()))
+        {
             problems.push(Problem::StoreLimit(self.store_full()));
         }
         problems

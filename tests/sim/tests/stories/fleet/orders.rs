@@ -105,6 +105,17 @@ fn a_machine_that_is_full_and_paused_can_be_told_to_purge() {
 }
 
 #[test]
+fn a_machine_that_refuses_sends_short_of_its_last_byte_is_listed_as_full() {
+    let (mut world, hq, shop) = hq_and_shop();
+    world.reload(shop, |config| config.max_store_bytes = Some(204_000));
+    while world.try_send(shop, "orders", Message::new(vec![0; 10_000])).is_ok() {}
+    assert!(204_000 - world.status(shop).message_bytes > 2000);
+    await_view(&mut world, hq, "shop", |it| it.problems == ["store_limit"]);
+    obeyed(&mut world, hq, &transfer("orders", Action::Discard));
+    await_view(&mut world, hq, "shop", |it| it.problems.is_empty());
+}
+
+#[test]
 fn a_hub_that_is_put_back_from_a_copy_has_no_order_carried_out_twice() {
     let (mut world, hq, shop) = hq_and_shop();
     world.stop(shop);
