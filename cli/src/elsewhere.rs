@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
+use futures_util::future::try_join_all;
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -39,8 +40,8 @@ pub(crate) struct Elsewhere {
 
 /// What a command has other machines do.
 pub(crate) enum Errand {
-    /// A command that only looks, which a machine answers only while it is linked.
-    Question { command: Command, present: Box<dyn Fn(Reply) -> Option<Finding>> },
+    /// Commands that only look, which a machine answers only while it is linked.
+    Question { commands: Vec<Command>, present: Box<dyn Fn(Vec<Reply>) -> Option<Finding>> },
     /// A command that changes something. A person is asked first if it has a `confirmation`.
     Order { command: Command, confirmation: Option<Confirmation> },
 }
@@ -65,7 +66,16 @@ impl Errand {
         command: Command,
         present: impl Fn(Reply) -> Option<Finding> + 'static,
     ) -> Self {
-        Self::Question { command, present: Box::new(present) }
+        Self::questions([command], move |[reply]| present(reply))
+    }
+
+    /// A question whose answer is put together from the replies to several commands.
+    pub(crate) fn questions<const N: usize>(
+        commands: [Command; N],
+        present: impl Fn([Reply; N]) -> Option<Finding> + 'static,
+    ) -> Self {
+        let present = move |replies: Vec<Reply>| present(replies.try_into().ok()?);
+        Self::Question { commands: commands.into(), present: Box::new(present) }
     }
 
     pub(crate) fn order(command: Command) -> Self {
@@ -80,7 +90,8 @@ impl Errand {
 /// The refusal of a command that no order can give.
 pub(crate) fn only_here() -> anyhow::Error {
     let text = "that cannot be run on another machine; --at takes status, queue, resend, move, \
-                delete, outgoing without peek and redirect, peer list, and the terms of peer set";
+                delete, outgoing without peek, forget and redirect, peer list, and the terms of \
+                peer set";
     WrongCall(text.into()).into()
 }
 
@@ -98,11 +109,11 @@ impl Elsewhere {
     ) -> anyhow::Result<Outcome> {
         let (command, confirmation) = match (errand, &target) {
             (Errand::Order { command, confirmation }, _) => (command, confirmation),
-            (Errand::Question { command, present }, FleetTarget::Machine(name)) => {
-                return ask_one(name, &command, &present, format, client).await;
+            (Errand::Question { commands, present }, FleetTarget::Machine(name)) => {
+                return ask_one(name, &commands, &present, format, client).await;
             }
-            (Errand::Question { command, present }, FleetTarget::Group(group)) => {
-                return ask_group(group, &command, &present, format, client).await;
+            (Errand::Question { commands, present }, FleetTarget::Group(group)) => {
+                return ask_group(group, &commands, &present, format, client).await;
             }
         };
         if let Some(confirmation) = confirmation {
@@ -117,16 +128,17 @@ impl Elsewhere {
     }
 }
 
-type Present<'a> = &'a dyn Fn(Reply) -> Option<Finding>;
+type Present<'a> = &'a dyn Fn(Vec<Reply>) -> Option<Finding>;
 
 /// The machine's answer, or `None` if it is off.
 async fn ask(
     name: &MachineName,
-    command: &Command,
+    commands: &[Command],
     present: Present<'_>,
     client: &Client,
 ) -> anyhow::Result<Option<Finding>> {
-    match client.ask_machine(name.clone(), command).await.map(present) {
+    let replies = commands.iter().map(|command| client.ask_machine(name.clone(), command));
+    match try_join_all(replies).await.map(present) {
         Ok(None) => bail!("the answer of {name} does not fit the question"),
         Err(error) if error.code() == Some(ErrorCode::Unreachable) => Ok(None),
         answer => Ok(answer?),
@@ -135,12 +147,12 @@ async fn ask(
 
 async fn ask_one(
     name: &MachineName,
-    command: &Command,
+    commands: &[Command],
     present: Present<'_>,
     format: Format,
     client: &Client,
 ) -> anyhow::Result<Outcome> {
-    let Some(Finding { json, table, trouble }) = ask(name, command, present, client).await? else {
+    let Some(Finding { json, table, trouble }) = ask(name, commands, present, client).await? else {
         notice(format!(
             "{name} is off, so it cannot be asked; `waypost fleet` has its last report"
         ));
@@ -156,7 +168,7 @@ async fn ask_one(
 /// As JSON, each machine's name leads to its answer, or to null if it has given none.
 async fn ask_group(
     group: &MachineName,
-    command: &Command,
+    commands: &[Command],
     present: Present<'_>,
     format: Format,
     client: &Client,
@@ -165,7 +177,7 @@ async fn ask_group(
     let Some(found) = found else { bail!("there is no group {group}; see `waypost group list`") };
     let others = found.members.iter().filter(|member| **member != client.machine());
     let mut answers = stream::iter(others)
-        .map(|name| async move { (name, ask(name, command, present, client).await) })
+        .map(|name| async move { (name, ask(name, commands, present, client).await) })
         .buffered(QUESTIONS_AT_ONCE);
     let (mut all, mut whole) = (BTreeMap::new(), Table::default());
     let (mut failed, mut off) = (0, 0);

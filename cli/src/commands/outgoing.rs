@@ -171,12 +171,15 @@ pub(super) fn errand(arguments: Arguments) -> anyhow::Result<(Errand, Format)> {
     let Arguments { action, all, group, format } = arguments;
     let steer = |Target { outgoing }, steer| Errand::order(Command::Steer { outgoing, steer });
     let errand = match action {
-        None if group.is_none() => Errand::question(Command::OutgoingReport, move |reply| {
-            let Reply::OutgoingReport(lanes) = reply else { return None };
-            let lanes = LaneReport::join(lanes, Vec::new()).into_iter();
-            let lanes = Vec::from_iter(lanes.filter(|lane| all || is_waiting(lane)));
-            Some(Finding::new(lanes.as_slice(), describe))
-        }),
+        None if group.is_none() => {
+            Errand::questions([Command::OutgoingReport, Command::ListKept], move |replies| {
+                let [Reply::OutgoingReport(lanes), Reply::Kept(kept)] = replies else {
+                    return None;
+                };
+                let (lanes, table) = listing(LaneReport::join(lanes, kept), all);
+                Some(Finding::new(lanes.as_slice(), |_| table))
+            })
+        }
         Some(Action::Purge { chosen, discard, confirmation }) => {
             let action = if discard { api::Action::Discard } else { api::Action::DeadLetter };
             let (source, select, action) = chosen.with(action);
@@ -186,10 +189,9 @@ pub(super) fn errand(arguments: Arguments) -> anyhow::Result<(Errand, Format)> {
         Some(Action::Resume { target, host_only: true }) => steer(target, Steer::ResumeHost),
         Some(Action::Resume { target, host_only: false }) => steer(target, Steer::Resume),
         Some(Action::Retry(target)) => steer(target, Steer::Retry),
-        Some(Action::Forget { target: Target { outgoing }, confirmation }) => {
-            Errand::destroying(Command::Steer { outgoing, steer: Steer::Forget }, confirmation)
+        None | Some(Action::Peek { .. } | Action::Forget { .. } | Action::Redirect { .. }) => {
+            return Err(only_here());
         }
-        None | Some(Action::Peek { .. } | Action::Redirect { .. }) => return Err(only_here()),
     };
     Ok((errand, format))
 }
@@ -207,13 +209,17 @@ async fn list(arguments: &Arguments, context: &Context) -> anyhow::Result<Outcom
             members.iter().any(|member| member.as_str() == lane.to.host.name())
         });
     }
+    let (lanes, table) = listing(lanes, arguments.all);
+    arguments.format.print(lanes.as_slice(), |_| table)
+}
+
+/// The outgoing queues to list, and the tables for a person. Without `all`, idle queues are left out.
+fn listing(mut lanes: Vec<LaneReport>, all: bool) -> (Vec<LaneReport>, Table) {
     let unfinished = describe_unfinished(&lanes);
-    lanes.retain(|lane| arguments.all || is_waiting(lane));
-    arguments.format.print(lanes.as_slice(), |lanes| {
-        let mut table = describe(lanes);
-        unfinished.iter().for_each(|unfinished| table.append(unfinished));
-        table
-    })
+    lanes.retain(|lane| all || is_waiting(lane));
+    let mut table = describe(&lanes);
+    unfinished.iter().for_each(|unfinished| table.append(unfinished));
+    (lanes, table)
 }
 
 /// What other machines have stored and not finished with. `None` if they have finished with all.

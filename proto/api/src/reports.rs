@@ -68,7 +68,7 @@ pub struct LaneReport {
     /// How far the large message or transaction at the front has got, once it has set out.
     pub transfer: Option<TransferProgress>,
     /// What the other machine has stored and not finished with. Not set until that machine has
-    /// shown that it reports this, nor in a listing that a hub has fetched from a member.
+    /// shown that it reports this.
     pub copies: Option<KeptView>,
 }
 

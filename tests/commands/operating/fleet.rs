@@ -74,6 +74,10 @@ fn the_hub_manages_the_machines_that_allow_it_and_both_log_who_asked() {
     assert_eq!(hq.json("--at shop resend prices;later --all")["machines"][0]["count"], 1);
     assert_eq!(hq.json("--at shop status")["queued"], 1);
     assert_eq!(hq.ok("--at shop outgoing"), "nothing waits\n");
+    shop.send("net.msmq://hq/private/orders unfinished --wait-delivered 30s");
+    wait_until("the copy is listed", || hq.ok("--at shop outgoing").contains("UNFINISHED"));
+    assert_eq!(hq.json("--at shop outgoing --all")[0]["copies"]["kept"], 1);
+    hq.run("--at shop outgoing forget hq").says(2, &["cannot be run on another machine"]);
     hq.ok("--at shop peer set hq --min-priority 7");
     assert_eq!(hq.json("--at shop peer list")[0]["own_terms"]["min_priority"], 7);
     for log in [&hq, &shop] {

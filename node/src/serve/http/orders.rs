@@ -180,8 +180,9 @@ pub(super) async fn queues_there(asker: Asker, Path(name): Path<MachineName>) ->
     responses((status = OK, description = "One for each destination and priority",
         body = Vec<LaneReport>)))]
 pub(super) async fn outgoing_there(asker: Asker, Path(name): Path<MachineName>) -> Answer {
-    match question(&asker, name, Command::OutgoingReport).await? {
-        Reply::OutgoingReport(lanes) => json(&LaneReport::join(lanes, Vec::new())),
+    let lanes = question(&asker, name.clone(), Command::OutgoingReport).await?;
+    match (lanes, question(&asker, name, Command::ListKept).await?) {
+        (Reply::OutgoingReport(lanes), Reply::Kept(kept)) => json(&LaneReport::join(lanes, kept)),
         _ => Err(wrong_reply()),
     }
 }

@@ -16,6 +16,7 @@ pub(super) fn describe_question(command: &Command) -> Result<String, Error> {
         Command::ShowQueue(name) => format!("show queue {name}"),
         Command::PeerReport => "list the peers".into(),
         Command::OutgoingReport => "list the outgoing queues".into(),
+        Command::ListKept => "count the kept copies".into(),
         _ => return Err(forbidden("another machine cannot be asked that")),
     })
 }
@@ -36,7 +37,12 @@ pub(super) fn describe_order(command: &Command) -> Result<String, Error> {
                 Steer::Pause => "pause",
                 Steer::Resume | Steer::ResumeHost => "resume",
                 Steer::Retry => "retry",
-                Steer::Forget => "forget the kept copies of",
+                // It would also take the copies of messages that were sent after the order.
+                Steer::Forget => {
+                    return Err(forbidden(
+                        "no order can delete kept copies; do that on the machine itself",
+                    ));
+                }
             };
             format!("{verb} {}", describe_source(&Source::Outgoing(outgoing.clone())))
         }

@@ -116,6 +116,14 @@ fn a_machine_that_refuses_sends_short_of_its_last_byte_is_listed_as_full() {
 }
 
 #[test]
+fn no_order_deletes_kept_copies() {
+    let (mut world, hq, _) = hq_and_shop();
+    let outgoing = Outgoing { host: "hq".parse().unwrap(), queue: None };
+    let forget = Command::Steer { outgoing, steer: Steer::Forget };
+    assert_eq!(try_give(&mut world, hq, "shop", &forget).unwrap_err().code, ErrorCode::Forbidden);
+}
+
+#[test]
 fn a_hub_that_is_put_back_from_a_copy_has_no_order_carried_out_twice() {
     let (mut world, hq, shop) = hq_and_shop();
     world.stop(shop);
