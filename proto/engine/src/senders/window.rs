@@ -5,6 +5,10 @@ use std::collections::VecDeque;
 use waypost_storage::state::Mark;
 use waypost_storage::{Few, Position};
 
+/// A message in flight uses up at least this much credit. Both nodes hold an entry for it in memory
+/// however small it is, so bytes alone would not bound the memory that a backlog of tiny ones takes.
+const LEAST_CREDIT_PER_MESSAGE: u64 = 256;
+
 /// A batch that awaits its ack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct InFlight {
@@ -12,8 +16,16 @@ pub(super) struct InFlight {
     pub(super) first: Position,
     /// The receiver's mark once it has stored the batch. It names the last message.
     pub(super) mark: Mark,
-    /// What the batch counts against the credit.
+    /// The size of the batch's messages.
     pub(super) bytes: u64,
+}
+
+impl InFlight {
+    /// Skipped positions count as messages, which can only make the next batch wait for an ack.
+    fn credit_used(&self) -> u64 {
+        let messages = self.mark.position - self.first + 1;
+        self.bytes.max(messages.saturating_mul(LEAST_CREDIT_PER_MESSAGE))
+    }
 }
 
 /// Invariant: the batches in flight are in rising order, do not overlap, and lie below
@@ -61,7 +73,7 @@ impl Window {
 
     /// Zero also if more is in flight than the credit allows, as after the receiver has lowered it.
     pub(super) fn credit_left(&self) -> u64 {
-        self.credit.saturating_sub(self.bytes_in_flight())
+        self.in_flight.iter().map(InFlight::credit_used).fold(self.credit, u64::saturating_sub)
     }
 
     /// Claims a planned batch's messages. They count as in flight from now on, so they cannot expire
@@ -104,10 +116,10 @@ mod tests {
 
     use super::*;
 
-    /// A batch of 100 bytes for each position.
+    /// A batch of 1,000 bytes for each position.
     fn batch(epoch: u64, first: u64, last: u64) -> InFlight {
         let mark = Mark { epoch: Epoch(epoch), position: Position(last), id_digest: 0 };
-        InFlight { first: Position(first), mark, bytes: 100 * (last + 1 - first) }
+        InFlight { first: Position(first), mark, bytes: 1000 * (last + 1 - first) }
     }
 
     fn send(window: &mut Window, batch: InFlight) -> Option<Position> {
@@ -117,15 +129,22 @@ mod tests {
 
     #[test]
     fn acks_cover_the_batches_in_order_and_renew_the_credit() {
-        let mut window = Window::new(1000, 0, Few::new());
+        let mut window = Window::new(10_000, 0, Few::new());
         send(&mut window, batch(1, 1, 3));
         send(&mut window, batch(1, 4, 9));
-        assert_eq!(window.credit_left(), 100);
-        assert_eq!(window.on_ack(500), Some(batch(1, 1, 3)));
-        assert_eq!(window.credit_left(), 0, "600 bytes are still in flight");
+        assert_eq!(window.credit_left(), 1000);
+        assert_eq!(window.on_ack(5000), Some(batch(1, 1, 3)));
+        assert_eq!(window.credit_left(), 0, "6,000 bytes are still in flight");
         assert_eq!(window.on_ack(700), Some(batch(1, 4, 9)));
         assert_eq!(window.on_ack(9999), None);
         assert_eq!(window.credit_left(), 700);
+    }
+
+    #[test]
+    fn tiny_messages_use_more_credit_than_their_bytes() {
+        let mut window = Window::new(1000, 0, Few::new());
+        send(&mut window, InFlight { bytes: 90, ..batch(1, 1, 3) });
+        assert_eq!((window.bytes_in_flight(), window.credit_left()), (90, 1000 - 3 * 256));
     }
 
     #[test]
