@@ -34,15 +34,19 @@ pub(super) fn follow(
         links.life(link).filter(|_| !directory::lane_key(lane, cx.state()).queue.is_system());
     let marks = marks.clone();
     let answer = answer.clone();
+    // Marks can show messages as delivered before this lane has sent any, if this node was restored
+    // or cloned. Those need copies too, so keeping begins before they leave the lane.
+    if let Some(life) = life
+        && (matches!(answer, Answer::Go { .. }) || !marks.is_empty())
+    {
+        kept::begin_keeping(lane, life, cx);
+    }
     if sender.reconcile(link, life, &marks, cx)? == Reconciled::Renumbered {
         sender.end_round(links, cx);
         return Ok(());
     }
     match answer {
         Answer::Go { credit, largest_body } => {
-            if let Some(life) = life {
-                kept::begin_keeping(lane, life, cx);
-            }
             sender.start_flowing(Window::new(credit, largest_body, marks.into()), cx);
             watchers.wake(&mut cx.env);
         }

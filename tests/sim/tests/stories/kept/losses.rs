@@ -57,6 +57,21 @@ fn a_restored_receiver_gets_what_came_after_its_backup_with_no_new_send() {
 }
 
 #[test]
+fn a_sender_put_back_to_before_its_first_delivery_still_keeps_copies() {
+    let (mut world, ship, shore) = ship_and_shore(World::seeded());
+    world.cut_link(ship, shore);
+    world.send_all(ship, "orders@shore", &orders(0..20));
+    let snapshot = world.snapshot(ship);
+    world.heal_link(ship, shore);
+    world.run_until_delivered();
+
+    world.restore(ship, &snapshot);
+    bring_back(&mut world, shore, ship);
+    lose_disk(&mut world, ship, shore);
+    assert_eq!(bodies(&world.receive_all(shore, "orders")), orders(0..20));
+}
+
+#[test]
 fn a_repair_leaves_gaps_which_the_sender_fills() {
     // The first is damaged below the checkpoint of a clean stop, and the second in the recent log.
     for is_stopped_cleanly in [true, false] {
