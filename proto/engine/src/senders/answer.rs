@@ -8,12 +8,12 @@ use waypost_storage::state::MaybeSent;
 
 use super::lane::{LaneSender, Phase, Refusal};
 use super::marks::Reconciled;
+use super::outcome;
 use super::peer_links::PeerLinks;
 use super::unit::Unit;
 use super::wake::wake_siblings;
 use super::watchers::Watchers;
 use super::window::Window;
-use super::{kept, outcome};
 use crate::cx::Cx;
 use crate::wire::link::Answer;
 use crate::{directory, messages};
@@ -29,18 +29,9 @@ pub(super) fn follow(
     let Phase::Answered(round, marks, answer) = sender.phase() else { return Ok(()) };
     let lane = sender.id();
     let (link, announced) = (round.link, round.announced);
-    // Dead letters and receipts on their way back are not kept.
-    let life =
-        links.life(link).filter(|_| !directory::lane_key(lane, cx.state()).queue.is_system());
+    let life = links.life_for(link, lane, cx.state());
     let marks = marks.clone();
     let answer = answer.clone();
-    // Marks can show messages as delivered before this lane has sent any, if this node was restored
-    // or cloned. Those need copies too, so keeping begins before they leave the lane.
-    if let Some(life) = life
-        && (matches!(answer, Answer::Go { .. }) || !marks.is_empty())
-    {
-        kept::begin_keeping(lane, life, cx);
-    }
     if sender.reconcile(link, life, &marks, cx)? == Reconciled::Renumbered {
         sender.end_round(links, cx);
         return Ok(());

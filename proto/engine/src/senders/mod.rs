@@ -171,6 +171,13 @@ impl Senders {
         cx: &mut Cx,
     ) {
         if let Some(sender) = self.lanes.in_round(link, lane, round) {
+            // Marks can show messages as delivered before this lane has sent any, if this node was
+            // restored or cloned. Those need copies too, and the report on them is right behind.
+            if let Some(life) = self.links.life_for(link, lane, cx.state())
+                && (matches!(answer, Answer::Go { .. }) || !marks.is_empty())
+            {
+                kept::begin_keeping(lane, life, cx);
+            }
             sender.on_opened(marks, answer, &mut self.links, &mut cx.env);
         }
     }

@@ -2,10 +2,12 @@
 
 use waypost_api::MachineName;
 use waypost_storage::backlog::BacklogId;
+use waypost_storage::state::State;
 use waypost_storage::{Epoch, Map};
 
 use super::slots::Slots;
 use crate::cx::{Env, Event, Task};
+use crate::directory;
 use crate::io::{Capabilities, Capability, LinkId};
 use crate::wire::link::Frame;
 
@@ -54,9 +56,13 @@ impl PeerLinks {
         }
     }
 
-    /// The life of the peer's store. `None` if the peer does not report what it has finished with.
-    pub(super) fn life(&self, link: LinkId) -> Option<Epoch> {
-        self.lives.get(&link).copied()
+    /// The life of the peer's store. `None` if the peer does not report what it has finished with,
+    /// or if `lane` keeps no copies because it returns dead letters and receipts.
+    pub(super) fn life_for(&self, link: LinkId, lane: BacklogId, state: &State) -> Option<Epoch> {
+        self.lives
+            .get(&link)
+            .copied()
+            .filter(|_| !directory::lane_key(lane, state).queue.is_system())
     }
 
     /// `None` if the link has gone down.
