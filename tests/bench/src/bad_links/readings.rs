@@ -12,7 +12,7 @@ pub fn readings() -> impl Iterator<Item = Bytes> {
         let pressure = 4.0 + f64::from(random.u8(..40)) / 100.0;
         let speed = random.u16(1440..1460);
         Bytes::from(format!(
-            "{{\"site\":\"north-harbour\",\"device\":\"cooling-pump-{pump:02}\",\
+            "{{\"site\":\"north-harbour-plant\",\"device\":\"cooling-pump-{pump:02}\",\
              \"time\":\"2026-03-14T{hour:02}:{minute:02}:{second:02}Z\",\"sequence\":{number},\
              \"temperature_celsius\":{temperature:.1},\"pressure_bar\":{pressure:.2},\
              \"speed_rpm\":{speed},\"state\":\"running\",\"alarms\":[],\"firmware\":\"4.12.7\",\
