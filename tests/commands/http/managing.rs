@@ -40,8 +40,11 @@ fn a_network_is_set_up_over_http_alone() {
     let (hq, mut new) = (Node::hq(), Node::new("new"));
     new.start(&[]);
     let (at_hq, at_shop) = (Api::of(&hq), Api::of(&new));
-    let invitation = at_hq.json("POST /v1/invitations", json!({"name": "shop"})).ok();
+    let invitation =
+        at_hq.json("POST /v1/invitations", json!({"name": "shop", "managed": true})).ok();
     at_shop.json("POST /v1/join", invitation).ok();
+    hq.wait_for_link("shop");
+    hq.ok("--at shop queue create prices");
     assert_eq!(at_shop.call("GET /v1/whoami").ok()["machine"], "shop");
     at_shop.json("PUT /v1/peers/hq", json!({"address": hq.listen})).ok();
     at_shop.json("PUT /v1/aliases/127.0.0.2", json!({"name": "hq"})).ok();

@@ -24,6 +24,9 @@ pub(super) struct Invitee {
     /// The new machine starts with its link to this one metered.
     #[serde(default)]
     metered: bool,
+    /// The machine takes orders from this one.
+    #[serde(default)]
+    managed: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -36,7 +39,7 @@ struct Invited {
 #[utoipa::path(post, path = "/v1/invitations", tag = "network", request_body = Invitee,
     responses((status = OK, description = "Its invitation", body = Invited)))]
 pub(super) async fn invite(asker: Asker, Json(invitee): Json<Invitee>) -> Answer {
-    let Invitee { name, via, replace, renew, metered } = invitee;
+    let Invitee { name, via, replace, renew, metered, managed } = invitee;
     if renew && metered {
         return Err(Problem::invalid(
             "`metered` is for a new machine; set a member's terms instead",
@@ -50,6 +53,7 @@ pub(super) async fn invite(asker: Asker, Json(invitee): Json<Invitee>) -> Answer
     let text = ask!(asker, Command::Node(command), Invitation);
     let invitation = Invitation::parse(&text).map_err(waypost_api::Error::from)?;
     let invitation = if metered { invitation.metered() } else { invitation };
+    let invitation = if managed { invitation.managed() } else { invitation };
     json(&Invited { invitation: invitation.to_text() })
 }
 
