@@ -1,7 +1,9 @@
 //! Carries out the engine's enrolment jobs, which read and write the node's key files.
 
 use waypost_api::IncidentKind;
-use waypost_engine::io::{EnrolmentDecision, EnrolmentEvent, EnrolmentJob, Input};
+use waypost_engine::io::{
+    EnrolmentDecision, EnrolmentEvent, EnrolmentJob, Input, RevocationSource,
+};
 
 use super::parts::NodeParts;
 use super::report::{Report, Reports};
@@ -45,10 +47,11 @@ pub(super) fn confirm_own_key(parts: &NodeParts, reports: &Reports, member: Memb
         reports,
         move |registry| registry.confirm(&member),
         |revoked| {
-            Report::Revoked(revoked.unwrap_or_else(|cause| {
+            let revoked = revoked.unwrap_or_else(|cause| {
                 tracing::warn!(%cause, "could not revoke the key of a used invitation");
                 Vec::new()
-            }))
+            });
+            Report::Revoked(revoked, RevocationSource::Enrolment)
         },
     );
 }

@@ -284,8 +284,8 @@ impl<'a> EventLoop<'a> {
                 }
                 self.input(Input::Tunnel { tunnel, piece });
             }
-            Report::Revoked(entries) => {
-                let input = self.parts.revoke(entries);
+            Report::Revoked(entries, source) => {
+                let input = self.parts.revoke(entries, source);
                 self.input(input);
             }
             Report::SettingsRead(client, id, read) => self.finish_reload(client, id, read),
@@ -332,8 +332,8 @@ impl<'a> EventLoop<'a> {
             }
             Output::TunnelOpened { tunnel, relay, dial } => self.tunnels.open(tunnel, relay, dial),
             Output::Tunnel { tunnel, piece } => self.tunnels.feed(tunnel, piece),
-            Output::CheckRevocations(entries) => {
-                return Some(self.parts.check_revocations(entries));
+            Output::CheckRevocations(link, entries) => {
+                return Some(self.parts.check_revocations(link, entries));
             }
             Output::Enrolment(job) => enrolment::start_job(self.parts, &self.reports, job),
             Output::Dial { dial, peer, address, transport } => {

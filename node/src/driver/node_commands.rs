@@ -1,7 +1,7 @@
 //! Carries out the commands that need the node's keys, files or sockets, which the engine does not have.
 
 use waypost_api::{Error, NodeCommand, Reply, Timestamp};
-use waypost_engine::io::{ClientId, Input};
+use waypost_engine::io::{ClientId, Input, RevocationSource};
 
 use super::parts::NodeParts;
 use super::report::{Report, Reports};
@@ -31,7 +31,7 @@ pub(super) fn start(
             let _ = reports.send(Report::Input(Input::Invited(invited)));
         }
         // In this order, so that a revoked key is shut out by the time of the answer.
-        let _ = reports.send(Report::Revoked(revoked));
+        let _ = reports.send(Report::Revoked(revoked, RevocationSource::Operator));
         let _ = reports.send(Report::Answer(client, id, result));
     };
     let NodeCommand::Probe { peer, address, transport } = command else {

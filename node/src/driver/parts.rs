@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
-use waypost_engine::io::{Config, EnrolmentEvent, Input, Revocation};
+use waypost_engine::io::{Config, EnrolmentEvent, Input, LinkId, Revocation, RevocationSource};
 
 use super::identity_worker::IdentityWorker;
 use super::reload::Reloads;
@@ -56,19 +56,22 @@ impl NodeParts {
 
     /// Accepts the entries up to the first whose signature is wrong. The rest are not checked, so a
     /// forger costs the node one signature check for each frame.
-    pub(super) fn check_revocations(&mut self, entries: Vec<Revocation>) -> Input {
+    pub(super) fn check_revocations(
+        &mut self,
+        link: LinkId,
+        mut entries: Vec<Revocation>,
+    ) -> Input {
         let tls = self.node.standing.tls();
-        let is_genuine = |entry: &Revocation| revocations::is_signed_by(&tls.authority, entry);
-        let genuine: Vec<_> = entries.into_iter().take_while(is_genuine).collect();
-        if !genuine.is_empty() {
-            self.identity_worker.save_revocations(genuine.clone());
+        entries.truncate(revocations::count_signed(&tls.authority, &entries));
+        if !entries.is_empty() {
+            self.identity_worker.save_revocations(entries.clone());
         }
-        self.revoke(genuine)
+        self.revoke(entries, RevocationSource::Peer(link))
     }
 
     /// Returns the input for the running engine, and keeps the entries for later engines too.
-    pub(super) fn revoke(&mut self, entries: Vec<Revocation>) -> Input {
+    pub(super) fn revoke(&mut self, entries: Vec<Revocation>, source: RevocationSource) -> Input {
         self.config.revocations.extend(entries.iter().cloned());
-        Input::Revocations(entries)
+        Input::Revocations(entries, source)
     }
 }

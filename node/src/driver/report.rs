@@ -2,7 +2,9 @@
 
 use tokio::sync::mpsc;
 use waypost_api::{DialFailure, Error, Reply};
-use waypost_engine::io::{ClientId, DialId, Input, LinkId, Revocation, TunnelId, TunnelPiece};
+use waypost_engine::io::{
+    ClientId, DialId, Input, LinkId, Revocation, RevocationSource, TunnelId, TunnelPiece,
+};
 use waypost_storage::io::StoreEvent;
 
 use super::reload::Checked;
@@ -19,7 +21,7 @@ pub(super) enum Report {
     Dialled(DialId, Result<Box<Link>, DialFailure>),
     Link(LinkId, Arrival),
     Tunnel(TunnelId, TunnelPiece),
-    Revoked(Vec<Revocation>),
+    Revoked(Vec<Revocation>, RevocationSource),
     Input(Input),
     /// The settings have been read again, for this request.
     SettingsRead(ClientId, u64, Result<Box<Checked>, NodeError>),

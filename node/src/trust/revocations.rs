@@ -20,6 +20,8 @@ const KIND: &str = "REVOCATIONS";
 struct List {
     /// The network's certificate, so that a list is left behind with its network.
     authority: Vec<u8>,
+    /// One for each name, in the order in which they were learnt. By that order a node tells, also
+    /// after a restart, which entries a peer lacks.
     entries: Vec<Revocation>,
 }
 
@@ -33,20 +35,22 @@ pub(super) fn sign(key: &[u8], name: MachineName, below: u64) -> Result<Revocati
     Ok(Revocation { name, below, signature })
 }
 
-pub(crate) fn is_signed_by(authority: &[u8], entry: &Revocation) -> bool {
-    x509_parser::parse_x509_certificate(authority).is_ok_and(|(_, certificate)| {
-        let key = &certificate.public_key().subject_public_key.data;
-        UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, key)
-            .verify(statement(&entry.name, entry.below).as_bytes(), &entry.signature)
-            .is_ok()
-    })
+/// How many of the entries, from the first on, the network's authority has signed.
+pub(crate) fn count_signed(authority: &[u8], entries: &[Revocation]) -> usize {
+    let Ok((_, certificate)) = x509_parser::parse_x509_certificate(authority) else { return 0 };
+    let key = &certificate.public_key().subject_public_key.data;
+    let key = UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, key);
+    let is_signed = |entry: &&Revocation| {
+        key.verify(statement(&entry.name, entry.below).as_bytes(), &entry.signature).is_ok()
+    };
+    entries.iter().take_while(is_signed).count()
 }
 
 /// Reads a list that a user has brought, and checks every entry.
 pub(super) fn parse(authority: &[u8], text: &[u8]) -> Result<Vec<Revocation>, NodeError> {
     let cause = match armor::read::<List>(KIND, text) {
         Ok(list) if list.authority != authority => "it is another network's".into(),
-        Ok(list) if list.entries.iter().all(|entry| is_signed_by(authority, entry)) => {
+        Ok(list) if count_signed(authority, &list.entries) == list.entries.len() => {
             return Ok(list.entries);
         }
         Ok(_) => "the network's authority has not signed it".into(),
@@ -85,18 +89,20 @@ pub(crate) fn add(
     authority: &[u8],
     mut entries: Vec<Revocation>,
 ) -> Result<Vec<Revocation>, NodeError> {
-    let kept = load(folder, authority)?.into_iter();
-    let mut all: BTreeMap<_, _> = kept.map(|entry| (entry.name.clone(), entry)).collect();
+    let mut all = load(folder, authority)?;
+    let mut newest: BTreeMap<_, _> = all.iter().map(|it| (it.name.clone(), it.below)).collect();
     entries.retain(|entry| {
-        let is_news = all.get(&entry.name).is_none_or(|kept| kept.below < entry.below);
+        let is_news = newest.get(&entry.name).is_none_or(|below| *below < entry.below);
         if is_news {
-            all.insert(entry.name.clone(), entry.clone());
+            newest.insert(entry.name.clone(), entry.below);
         }
         is_news
     });
     if !entries.is_empty() {
-        let names: String = all.keys().map(|name| format!("  {name}\n")).collect();
-        let list = List { authority: authority.to_vec(), entries: all.into_values().collect() };
+        all.extend(entries.iter().cloned());
+        all.retain(|entry| newest[&entry.name] == entry.below);
+        let names: String = newest.keys().map(|name| format!("  {name}\n")).collect();
+        let list = List { authority: authority.to_vec(), entries: all };
         let text = format!(
             "Some or all keys of these machines are revoked, such as a used invitation's:\n{names}"
         );

@@ -123,7 +123,7 @@ impl Engine {
             Input::LinkClosed { link, cause } => self.links.on_closed(link, &cause, cx),
             Input::DialFailed { dial, failure } => self.links.on_dial_failed(dial, failure, cx),
             Input::Tunnel { tunnel, piece } => self.links.send_piece(tunnel, piece, cx),
-            Input::Revocations(entries) => self.links.on_revocations(entries, cx),
+            Input::Revocations(entries, source) => self.links.on_revocations(entries, source, cx),
             Input::Enrolment(event) => self.links.on_enrolment(event, cx),
             Input::Incident { kind, text } => cx.storage.report_incident(kind, text),
             Input::Problem { topic, text } => self.status.set_problem(topic, text),
@@ -262,6 +262,7 @@ impl Engine {
             Task::FinishReports => receivers.send_reports(cx),
             Task::FinishWait(asker) => self.finish_waits.advance(*asker, cx)?,
             Task::Offer { link, lane } => receivers.answer_offer(*link, *lane, cx)?,
+            Task::SpreadRevocations => links.spread_revocations_in_batches(cx),
             Task::LinkCredit => links.give_credit(cx),
             Task::Liveness(link) => {
                 links.check_liveness(*link, |link| senders.awaits_answer_on(link), cx)

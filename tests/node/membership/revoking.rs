@@ -63,6 +63,69 @@ async fn a_member_that_was_off_learns_from_one_that_is_not_the_authority() -> Re
 }
 
 #[tokio::test]
+async fn a_member_gets_only_the_entries_that_it_lacks_and_sends_none_back() -> Result {
+    const ENTRIES: u64 = 300;
+    /// The list's signatures alone take more than this.
+    const LIST_BYTES: u64 = ENTRIES * 70;
+    let cluster = Cluster::start(["hq", "ship"]).await?;
+    cluster.create_queue("hq", "orders").await?;
+    wait_for_revocation(&cluster, "ship", "ship").await?;
+    let shut_out = async |name: &str| {
+        invite(&cluster, "hq", name, false).await?;
+        revoke(&cluster, name).await
+    };
+    // Names fall, so that the order of learning is not that of the alphabet.
+    let names: Vec<_> = (0..ENTRIES).rev().map(|number| format!("shop{number:03}")).collect();
+    // The message follows whatever the ship has said about its list.
+    let bytes_of_a_visit = async |last_name: &str, number: usize| -> Result<[u64; 2]> {
+        let before = [cluster.bytes_sent("ship", "hq")?, cluster.bytes_sent("hq", "ship")?];
+        cluster.restart("ship").await?;
+        wait_for_list(&cluster, "ship", last_name).await?;
+        send(&cluster, "ship", "hq", number..number + 1).await?;
+        expect(&cluster, "hq", number..number + 1).await?;
+        cluster.stop("ship").await?;
+        let after = [cluster.bytes_sent("ship", "hq")?, cluster.bytes_sent("hq", "ship")?];
+        Ok([after[0] - before[0], after[1] - before[1]])
+    };
+    cluster.stop("ship").await?;
+    for name in &names {
+        shut_out(name).await?;
+    }
+    let [sent, whole_list] = bytes_of_a_visit("shop000", 0).await?;
+    assert!(sent + LIST_BYTES / 2 < whole_list, "{sent} bytes sent, {whole_list} received");
+
+    shut_out("shop050x").await?;
+    cluster.restart("hq").await?;
+    let [sent_later, one_entry] = bytes_of_a_visit("shop050x", 1).await?;
+    assert!(one_entry + LIST_BYTES / 2 < whole_list, "{one_entry} bytes, after {whole_list}");
+    assert!(
+        sent_later < one_entry + LIST_BYTES / 2,
+        "{sent_later} bytes sent, {one_entry} received"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn members_whose_lists_have_parted_each_learn_the_others_entries() -> Result {
+    let cluster = Cluster::start(["hq", "ship"]).await?;
+    wait_for_revocation(&cluster, "ship", "ship").await?;
+    for name in ["first", "second"] {
+        invite(&cluster, "hq", name, false).await?;
+    }
+    revoke(&cluster, "first").await?;
+    wait_for_list(&cluster, "ship", "first").await?;
+    cluster.stop("ship").await?;
+    cluster.stop("hq").await?;
+    std::fs::remove_file(cluster.data("hq")?.join(REVOKED_FILE))?;
+    cluster.restart("hq").await?;
+    revoke(&cluster, "second").await?;
+
+    cluster.restart("ship").await?;
+    wait_for_list(&cluster, "ship", "second").await?;
+    wait_for_revocation(&cluster, "hq", "first").await
+}
+
+#[tokio::test]
 async fn a_member_cannot_revoke_another() -> Result {
     let cluster = Cluster::start(["hq", "forger", "shop", "gone"]).await?;
     cluster.create_queue("hq", "orders").await?;

@@ -296,7 +296,7 @@ impl World {
                         self.schedule_on(node, 1, MachineEvent::Input(input));
                     }
                 }
-                Output::Tunnel { .. } | Output::CheckRevocations(_) | Output::Enrolment(_) => {}
+                Output::Tunnel { .. } | Output::CheckRevocations(..) | Output::Enrolment(_) => {}
                 Output::Store(job) => self.submit(node, job),
                 Output::Stopped => return self.kill(node),
             }

@@ -44,6 +44,8 @@ pub(crate) enum Task {
     Slots(LinkId),
     /// Ping a link, and close it if it has been silent too long.
     Liveness(LinkId),
+    /// Tell the peers of the invitations that have been used lately.
+    SpreadRevocations,
     /// Dial a peer, if a try is due.
     Dial(MachineName),
     /// Fail the calls to a peer that have waited too long for a link.

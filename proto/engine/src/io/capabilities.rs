@@ -21,6 +21,8 @@ pub enum Capability {
     Orders = 6,
     /// A link with a long round trip may have more than 8 MiB of parts in flight.
     WideWindow = 7,
+    /// A node whose list of revocations is behind its peer's does not send that list.
+    RevocationCatchUp = 8,
 }
 
 /// A set of capabilities. A peer's set may hold some that this version does not know.
@@ -39,7 +41,8 @@ impl Capabilities {
         .with(Capability::Terms)
         .with(Capability::Transfers)
         .with(Capability::Kept)
-        .with(Capability::WideWindow);
+        .with(Capability::WideWindow)
+        .with(Capability::RevocationCatchUp);
 
     /// This set with `capability` added.
     pub const fn with(self, capability: Capability) -> Self {

@@ -9,7 +9,7 @@ use waypost_storage::io::StoreEvent;
 use super::config::Config;
 use super::enrolment::EnrolmentEvent;
 use super::ids::{ClientId, DialId, LinkId};
-use super::peers::{Revocation, Traffic, TunnelId, TunnelPiece};
+use super::peers::{Revocation, RevocationSource, Traffic, TunnelId, TunnelPiece};
 
 /// Something that has happened outside the engine.
 #[derive(Debug)]
@@ -40,7 +40,7 @@ pub enum Input {
     /// Something to send to the other end of a tunnel.
     Tunnel { tunnel: TunnelId, piece: TunnelPiece },
     /// Revocations whose signatures have been checked.
-    Revocations(Vec<Revocation>),
+    Revocations(Vec<Revocation>, RevocationSource),
     /// The result of a job on keys.
     Enrolment(EnrolmentEvent),
     /// The result of a job for the store.

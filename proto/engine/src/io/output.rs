@@ -33,8 +33,8 @@ pub enum Output {
     TunnelOpened { tunnel: TunnelId, relay: SocketAddr, dial: Option<(DialId, MachineName)> },
     /// Something has come from the other end of a tunnel.
     Tunnel { tunnel: TunnelId, piece: TunnelPiece },
-    /// Check these signatures, store the revocations that hold, and give those back as an input.
-    CheckRevocations(Vec<Revocation>),
+    /// Check the signatures from this link, store the revocations that hold, and give those back as an input.
+    CheckRevocations(LinkId, Vec<Revocation>),
     /// Do a job on keys.
     Enrolment(EnrolmentJob),
     /// Give a job to the store.

@@ -38,6 +38,26 @@ pub struct Revocation {
     pub signature: Bytes,
 }
 
+/// How a node has come by revocations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RevocationSource {
+    /// A command has made them or brought them. They are passed on at once.
+    Operator,
+    /// This node has revoked a used invitation. In a large fleet these are passed on in batches.
+    Enrolment,
+    /// The peer on this link has sent them. They are passed on to the others at once.
+    Peer(LinkId),
+}
+
+impl RevocationSource {
+    pub(crate) fn link(self) -> Option<LinkId> {
+        match self {
+            Self::Peer(link) => Some(link),
+            Self::Operator | Self::Enrolment => None,
+        }
+    }
+}
+
 /// A piece of a parcel that is still to be compressed.
 #[derive(Debug)]
 pub struct PlainPart {

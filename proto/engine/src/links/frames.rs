@@ -128,9 +128,12 @@ pub(super) fn receive(
             network.dialer.on_there(&connection.opened.peer, &name, address, cx);
         }
         (Frame::RevokedDigest(digest), _) => {
-            network.revocations.on_digest(id, digest, &mut network.connections);
+            network.gossip.on_digest(id, digest, &network.revocations, &mut network.connections);
         }
-        (Frame::Revoked(entries), _) => network.revocations.on_unverified(entries, &mut cx.env),
+        (Frame::RevokedDigestUnknown, _) => {
+            network.gossip.on_digest_unknown(id, &network.revocations, &mut network.connections);
+        }
+        (Frame::Revoked(entries), _) => network.revocations.on_unverified(id, entries, &mut cx.env),
 
         // The frames that the engine routes.
         (Frame::Part { channel, last }, _) => {

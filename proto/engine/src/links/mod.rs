@@ -31,7 +31,7 @@ mod relay;
 mod revocations;
 mod terms;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use connection::{Close, Connection, Phase};
@@ -43,7 +43,6 @@ pub(crate) use mux::{Part, ReceivedParcel};
 use network::Network;
 pub(crate) use peer_records::change_peer;
 use peer_records::{ask_about_own_aliases, is_inviter};
-use revocations::send_revocations;
 use waypost_api::text::one_line;
 use waypost_api::wire::Pieces;
 use waypost_api::{DialFailure, Error, Host, MachineName, Period, Terms, Timestamp, WaitReason};
@@ -55,7 +54,7 @@ use crate::cx::{Cx, Event, Task};
 use crate::directory;
 use crate::io::{
     Capabilities, Capability, Config, DialId, EnrolmentEvent, LinkId, LinkOpened, Revocation,
-    Traffic, TunnelId, TunnelPiece,
+    RevocationSource, Traffic, TunnelId, TunnelPiece,
 };
 use crate::wire::link::{BatchLimit, Frame, Parcel};
 
@@ -82,7 +81,7 @@ impl Links {
 
     /// Takes in the stored revocations and the invitation's terms, and plans a dial to each known peer.
     pub(crate) fn start(&mut self, cx: &mut Cx) {
-        self.network.revocations.merge(std::mem::take(&mut cx.env.config.revocations));
+        self.network.revocations.merge(std::mem::take(&mut cx.env.config.revocations), None);
         if let Some((inviter, _)) = cx.env.config.inviter.clone()
             && !cx.env.config.invited_terms.is_empty()
             && inviter != *cx.state().name()
@@ -100,6 +99,7 @@ impl Links {
 
     /// Says goodbye on every connection.
     pub(crate) fn stop(&mut self, cx: &mut Cx) {
+        self.spread_revocations();
         let reason = format!("{} has stopped", cx.state().name());
         for id in self.network.connections.ids() {
             self.close(id, Close::Ended(reason.clone()), cx);
@@ -187,29 +187,45 @@ impl Links {
     }
 
     /// Takes in verified revocations: closes the connections that they hit, and tells the others.
-    pub(crate) fn on_revocations(&mut self, entries: Vec<Revocation>, cx: &mut Cx) {
-        let news = self.network.revocations.merge(entries);
-        if news.is_empty() {
+    pub(crate) fn on_revocations(
+        &mut self,
+        entries: Vec<Revocation>,
+        source: RevocationSource,
+        cx: &mut Cx,
+    ) {
+        let names = BTreeSet::from_iter(self.network.revocations.merge(entries, source.link()));
+        if names.is_empty() {
             return;
         }
         for id in self.network.connections.ids() {
-            let Some(Connection { opened, phase, .. }) = self.network.connections.get(id) else {
-                continue;
-            };
-            match self.network.revocations.connection_refusal(opened, cx.state()) {
-                Some(reason) => {
-                    tracing::warn!("closing the link to {}: its key is revoked", opened.peer);
-                    self.close(id, Close::Refused(reason), cx);
-                }
-                // A claim must be the first frame after the hello. The digests are compared later.
-                None if matches!(phase, Phase::Greeting) => {}
-                None => send_revocations(id, &news, &mut self.network.connections),
+            if let Some(Connection { opened, .. }) = self.network.connections.get(id)
+                && names.contains(&opened.peer)
+                && let Some(reason) =
+                    self.network.revocations.connection_refusal(opened, cx.state())
+            {
+                tracing::warn!("closing the link to {}: its key is revoked", opened.peer);
+                self.close(id, Close::Refused(reason), cx);
             }
         }
+        match source {
+            RevocationSource::Enrolment => self.spread_revocations_in_batches(cx),
+            RevocationSource::Operator | RevocationSource::Peer(_) => self.spread_revocations(),
+        }
         // A machine that has just joined shows itself by the revocation of its invitation's key.
-        if news.iter().any(|entry| directory::is_here(&entry.name.clone().into(), cx)) {
+        if names.into_iter().any(|name| directory::is_here(&name.into(), cx)) {
             ask_about_own_aliases(&mut self.network.connections, cx);
         }
+    }
+
+    fn spread_revocations(&mut self) {
+        let Network { gossip, revocations, connections, .. } = &mut self.network;
+        gossip.spread(revocations, connections);
+    }
+
+    /// Tells the peers of used invitations, now or together with those of the next moments.
+    pub(crate) fn spread_revocations_in_batches(&mut self, cx: &mut Cx) {
+        let Network { gossip, revocations, connections, .. } = &mut self.network;
+        gossip.spread_in_batches(revocations, connections, &mut cx.env);
     }
 
     // Sending.
@@ -489,10 +505,11 @@ impl Links {
 
     /// Panics if the state here is inconsistent. Costly; the simulator calls it.
     pub(crate) fn check_invariants(&self, state: &State) {
-        let Network { connections, relay, revocations, .. } = &self.network;
+        let Network { connections, relay, revocations, gossip, .. } = &self.network;
         connections.check_invariants();
         relay.check_invariants(connections);
         revocations.check_invariants();
+        gossip.check_invariants(connections);
         self.credit.check_invariants();
         for (peer, record) in &state.peers {
             assert!(!record.blocked || self.link_to(peer).is_none(), "{peer} is blocked");

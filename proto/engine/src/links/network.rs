@@ -14,7 +14,7 @@ use super::dialer::Dialer;
 use super::mux::Mux;
 use super::peer_records::{ask_about_own_aliases, change_peer, drop_alias_of_member, is_inviter};
 use super::relay::Relay;
-use super::revocations::Revocations;
+use super::revocations::{Gossip, Revocations};
 use super::terms;
 use crate::cx::{Cx, Event};
 use crate::io::{Capabilities, LinkId, LinkOpened, Output};
@@ -27,6 +27,7 @@ pub(super) struct Network {
     pub(super) dialer: Dialer,
     pub(super) relay: Relay,
     pub(super) revocations: Revocations,
+    pub(super) gossip: Gossip,
 }
 
 impl Network {
@@ -53,7 +54,7 @@ impl Network {
             ask_about_own_aliases(&mut self.connections, cx);
         }
         terms::on_link_up(link, &mut self.connections, cx);
-        self.revocations.send_digest(link, &mut self.connections);
+        self.gossip.on_link_up(link, &self.revocations, &mut self.connections);
         self.connections.ping(link, cx.env.now.steady);
         cx.env.emit(Event::LinkUp { peer: opened.peer, link });
     }
@@ -103,6 +104,7 @@ impl Network {
         if let DialFailure::NoAnswer(cause) = &why {
             tracing::info!("the link to {peer} is down: {cause}");
         }
+        self.gossip.on_link_down(id);
         self.relay.on_link_down(id, peer, &mut self.connections, cx);
         self.dialer.on_link_down(&closed, why, &self.connections, cx);
         cx.env.emit(Event::LinkDown { peer: peer.clone(), link: id });

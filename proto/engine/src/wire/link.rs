@@ -113,7 +113,7 @@ pub(crate) enum Frame {
         name: MachineName,
         address: Host,
     },
-    /// A digest of the sender's revocations. A receiver with another digest sends all of its own.
+    /// A digest of the sender's revocations. The receiver answers with those that the sender may lack.
     RevokedDigest(u64),
     Revoked(#[serde(with = "As::<Vec<format::Revocation>>")] Vec<Revocation>),
     /// Needs the capability `OwnKeys`.
@@ -147,6 +147,9 @@ pub(crate) enum Frame {
     SenderNote(SenderNote),
     /// Each kind names the capability that it needs.
     Fleet(super::fleet::FleetFrame),
+    /// The sender's list of revocations has never had the receiver's digest. Needs the capability
+    /// `RevocationCatchUp`.
+    RevokedDigestUnknown,
 }
 
 /// The steps by which a member replaces its invitation's key with its own.

@@ -1,8 +1,4 @@
-//! The keys that the network's authority has revoked, which members pass on to each other.
-//!
-//! Each entry has its own signature, and only ever raises a name's lowest valid key generation. So
-//! lists merge in any order, and an old copy of one cannot let a key back in. The node around the
-//! engine checks the signatures and stores the list.
+//! This node's list of revocations, and which keys it shuts out.
 
 use std::collections::BTreeMap;
 
@@ -10,50 +6,84 @@ use waypost_api::MachineName;
 use waypost_storage::state::State;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::connections::Connections;
 use crate::cx::Env;
 use crate::io::{LinkId, LinkOpened, Output, Revocation, own_key_generation};
-use crate::wire::link::Frame;
 
-/// This many entries fit in a frame, even with the longest names.
-const ENTRIES_PER_FRAME: usize = 1000;
-
-/// The newest verified revocation for each name.
+/// The verified revocations, in the order in which this node has learnt them.
 ///
-/// Invariant: `digest` is the XOR of the digests of all entries, so their order does not matter.
+/// Invariant: the list's digest is the XOR of the digests of each name's newest entry, so two lists
+/// that shut out the same keys have the same digest, whatever their order.
 #[derive(Default)]
-pub(super) struct Revocations {
-    entries: BTreeMap<MachineName, Revocation>,
+pub(in crate::links) struct Revocations {
+    history: Vec<Learnt>,
+    /// The position of each name's newest entry in `history`.
+    newest: BTreeMap<MachineName, usize>,
+}
+
+struct Learnt {
+    entry: Revocation,
+    /// The link on which the entry came, if a peer has sent it in this run.
+    from: Option<LinkId>,
+    /// The list's digest once it had this entry.
     digest: u64,
 }
 
 impl Revocations {
-    pub(super) fn lowest_valid_generation(&self, name: &MachineName) -> u64 {
-        self.entries.get(name).map_or(0, |entry| entry.below)
+    pub(in crate::links) fn lowest_valid_generation(&self, name: &MachineName) -> u64 {
+        self.newest.get(name).map_or(0, |position| self.history[*position].entry.below)
     }
 
     fn is_news(&self, entry: &Revocation) -> bool {
         entry.below > self.lowest_valid_generation(&entry.name)
     }
 
-    /// Adds entries whose signatures have been checked, and returns those that were news.
-    pub(super) fn merge(&mut self, entries: Vec<Revocation>) -> Vec<Revocation> {
-        let mut news = Vec::new();
+    /// Adds entries whose signatures have been checked, and returns the names of those that were news.
+    pub(in crate::links) fn merge(
+        &mut self,
+        entries: Vec<Revocation>,
+        from: Option<LinkId>,
+    ) -> Vec<MachineName> {
+        let mut names = Vec::new();
         for entry in entries {
             if !self.is_news(&entry) {
                 continue;
             }
-            if let Some(former) = self.entries.insert(entry.name.clone(), entry.clone()) {
-                self.digest ^= digest_of(&former);
+            let mut digest = self.digest() ^ digest_of(&entry);
+            if let Some(former) = self.newest.insert(entry.name.clone(), self.history.len()) {
+                digest ^= digest_of(&self.history[former].entry);
             }
-            self.digest ^= digest_of(&entry);
-            news.push(entry);
+            names.push(entry.name.clone());
+            self.history.push(Learnt { entry, from, digest });
         }
-        news
+        names
+    }
+
+    pub(super) fn digest(&self) -> u64 {
+        self.history.last().map_or(0, |learnt| learnt.digest)
+    }
+
+    /// The position of the next entry that this node learns.
+    pub(super) fn end(&self) -> usize {
+        self.history.len()
+    }
+
+    /// Where the list ended when it had this digest, if it ever had.
+    pub(super) fn position_of(&self, digest: u64) -> Option<usize> {
+        let last = self.history.iter().rposition(|learnt| learnt.digest == digest);
+        last.map(|last| last + 1).or((digest == 0).then_some(0))
+    }
+
+    /// The entries from `start` on, without those that are outdated or have come on `link`.
+    pub(super) fn news_for(&self, link: LinkId, start: usize) -> Vec<Revocation> {
+        let is_news = |(position, learnt): &(usize, &Learnt)| {
+            learnt.from != Some(link) && self.newest[&learnt.entry.name] == *position
+        };
+        let later = (start..).zip(&self.history[start..]);
+        later.filter(is_news).map(|(_, learnt)| learnt.entry.clone()).collect()
     }
 
     /// Why the key of `name` with this generation is no longer accepted, if it is not.
-    pub(super) fn key_refusal(
+    pub(in crate::links) fn key_refusal(
         &self,
         name: &MachineName,
         generation: u64,
@@ -75,7 +105,11 @@ impl Revocations {
     /// An applicant is measured by the key that it could be granted. A member that was restored from
     /// a backup may hold its own key but not yet the certificate, so its used invitation must still
     /// get as far as being judged.
-    pub(super) fn connection_refusal(&self, opened: &LinkOpened, state: &State) -> Option<String> {
+    pub(in crate::links) fn connection_refusal(
+        &self,
+        opened: &LinkOpened,
+        state: &State,
+    ) -> Option<String> {
         let generation = if opened.needs_admission {
             own_key_generation(opened.generation)
         } else {
@@ -84,30 +118,23 @@ impl Revocations {
         self.key_refusal(&opened.peer, generation, state)
     }
 
-    /// Starts the comparison of lists. Both ends of a new link do this.
-    pub(super) fn send_digest(&self, link: LinkId, connections: &mut Connections) {
-        connections.send(link, &Frame::RevokedDigest(self.digest));
-    }
-
-    /// Sends the whole list if the peer's differs.
-    pub(super) fn on_digest(&self, link: LinkId, digest: u64, connections: &mut Connections) {
-        if digest != self.digest {
-            let all: Vec<Revocation> = self.entries.values().cloned().collect();
-            send_revocations(link, &all, connections);
-        }
-    }
-
     /// Has the signatures checked of those entries from a peer that would be news.
-    pub(super) fn on_unverified(&self, mut entries: Vec<Revocation>, env: &mut Env) {
+    pub(in crate::links) fn on_unverified(
+        &self,
+        link: LinkId,
+        mut entries: Vec<Revocation>,
+        env: &mut Env,
+    ) {
         entries.retain(|entry| self.is_news(entry));
         if !entries.is_empty() {
-            env.output(Output::CheckRevocations(entries));
+            env.output(Output::CheckRevocations(link, entries));
         }
     }
 
-    pub(super) fn check_invariants(&self) {
-        let digest = self.entries.values().fold(0, |digest, entry| digest ^ digest_of(entry));
-        assert_eq!(digest, self.digest);
+    pub(in crate::links) fn check_invariants(&self) {
+        let digests =
+            self.newest.values().map(|position| digest_of(&self.history[*position].entry));
+        assert_eq!(digests.fold(0, |all, one| all ^ one), self.digest());
     }
 }
 
@@ -115,14 +142,8 @@ fn digest_of(entry: &Revocation) -> u64 {
     xxh3_64_with_seed(entry.name.as_str().as_bytes(), entry.below)
 }
 
-pub(super) fn send_revocations(link: LinkId, entries: &[Revocation], to: &mut Connections) {
-    for chunk in entries.chunks(ENTRIES_PER_FRAME) {
-        to.send(link, &Frame::Revoked(chunk.to_vec()));
-    }
-}
-
 /// What an operator can do about a key of `name` that is no longer accepted.
-pub(super) fn key_remedy(name: &MachineName) -> String {
+pub(in crate::links) fn key_remedy(name: &MachineName) -> String {
     format!(
         "an invitation admits one machine. If this is the real {name}, wiped or restored from a \
          backup older than its own key, run `waypost invite {name} --replace` on the hub and join \
@@ -141,11 +162,25 @@ mod tests {
     #[test]
     fn lists_merge_in_any_order_and_an_old_entry_is_no_news() {
         let mut rising = Revocations::default();
-        rising.merge(vec![entry("shop", 2), entry("ship", 1), entry("shop", 3)]);
+        rising.merge(vec![entry("shop", 2), entry("ship", 1), entry("shop", 3)], None);
         let mut falling = Revocations::default();
-        let news = falling.merge(vec![entry("shop", 3), entry("ship", 1), entry("shop", 2)]);
-        assert_eq!(news, [entry("shop", 3), entry("ship", 1)]);
-        assert_eq!((&rising.entries, rising.digest), (&falling.entries, falling.digest));
+        let news = falling.merge(vec![entry("shop", 3), entry("ship", 1), entry("shop", 2)], None);
+        assert_eq!(news, ["shop".parse().unwrap(), "ship".parse().unwrap()]);
+        assert_eq!(rising.news_for(LinkId(1), 0), [entry("ship", 1), entry("shop", 3)]);
+        assert_eq!(rising.digest(), falling.digest());
         rising.check_invariants();
+    }
+
+    #[test]
+    fn an_earlier_digest_tells_what_a_peer_lacks_and_its_own_entries_are_no_news_to_it() {
+        let (peer, other) = (LinkId(1), LinkId(2));
+        let mut list = Revocations::default();
+        list.merge(vec![entry("shop", 2)], None);
+        let earlier = list.digest();
+        list.merge(vec![entry("ship", 1)], Some(other));
+        list.merge(vec![entry("depot", 1)], Some(peer));
+        assert_eq!(list.news_for(peer, list.position_of(earlier).unwrap()), [entry("ship", 1)]);
+        assert_eq!(list.position_of(0), Some(0));
+        assert_eq!(list.position_of(digest_of(&entry("ship", 1))), None);
     }
 }
