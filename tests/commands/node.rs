@@ -86,6 +86,8 @@ impl Ended {
 
 pub(crate) struct Node {
     process: Option<Process>,
+    /// The variable `WAYPOST` may name another build of the program.
+    pub(crate) program: PathBuf,
     pub(crate) folder: TempDir,
     name: String,
     pub(crate) listen: String,
@@ -99,7 +101,8 @@ impl Node {
     pub(crate) fn new(name: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let (name, listen) = (name.into(), "127.0.0.1:0".into());
-        Self { process: None, folder, name, listen, ready: String::new(), held_port: None }
+        let program = std::env::var_os("WAYPOST").map_or(PROGRAM.into(), PathBuf::from);
+        Self { process: None, program, folder, name, listen, ready: String::new(), held_port: None }
     }
 
     /// `hq`, with the queue `orders`.
@@ -219,9 +222,9 @@ impl Node {
         self.process.as_ref().unwrap().0.id()
     }
 
-    /// `line` is split at spaces. The variable `WAYPOST` may name another build of the program.
+    /// `line` is split at spaces.
     pub(crate) fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(std::env::var_os("WAYPOST").unwrap_or(PROGRAM.into()));
+        let mut command = Command::new(&self.program);
         command.current_dir(self.folder.path()).env("WAYPOST_DATA", self.data());
         command.args(line.split_whitespace());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

@@ -9,14 +9,16 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::net::UdpSocket;
+use std::ops::Range;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use waypost_client::api::{Command, MachineState, NodeCommand, Outgoing, Reply, Steer};
 use waypost_client::{Client, MachineName, Message, ReceiveOptions};
-use waypost_node::{Invitation, Listen, NodeOptions};
+use waypost_node::{Invitation, Listen, NodeOptions, REVOKED_FILE};
 
+use crate::http::Api;
 use crate::node::{Node, ORDERS_AT_HQ};
 
 const MACHINES: usize = 1000;
@@ -98,6 +100,33 @@ async fn start_branch(
     waypost_node::Node::start(options).await.unwrap()
 }
 
+/// Invites and starts the branches with these numbers, and waits for their links.
+async fn enrol(hub: &Node, folder: &Path, numbers: Range<usize>) -> Vec<waypost_node::Node> {
+    let (start, client) = (Instant::now(), Client::connect(hub.data()).await.unwrap());
+    let starts = stream::iter(numbers).map(|number| branch(&client, folder, number));
+    let branches: Vec<_> = starts.buffered(AT_ONCE).collect().await;
+    wait_for_links(hub, branches.len()).await;
+    println!("{} invited, started and linked in {:.1?}", branches.len(), start.elapsed());
+    client.close().await;
+    branches
+}
+
+async fn stop_all(branches: Vec<waypost_node::Node>) {
+    let stop = async |branch: waypost_node::Node| branch.stop().await.unwrap();
+    stream::iter(branches).for_each_concurrent(AT_ONCE, stop).await;
+}
+
+/// The restart frees the memory of the hub's earlier work, which leaves what its links cost.
+async fn restart_and_idle(hub: &mut Node, links: usize) {
+    hub.restart();
+    let start = Instant::now();
+    wait_for_links(hub, links).await;
+    println!("without backlogs, all are linked again after {:.1?}", start.elapsed());
+    percent_of_a_core(hub, 5).await;
+    let cpu = percent_of_a_core(hub, 20).await;
+    println!("{links} idle links: {:.0} MiB, {cpu:.1}% of a core", mebibytes(hub, "VmRSS"));
+}
+
 async fn fill(branch: &waypost_node::Node, count: usize) {
     let (client, to) =
         (Client::connect(branch.data()).await.unwrap(), ORDERS_AT_HQ.parse().unwrap());
@@ -116,11 +145,7 @@ async fn backlogs_arrive(
     folder: &Path,
     count: usize,
 ) -> (Vec<waypost_node::Node>, f64) {
-    let client = Client::connect(hub.data()).await.unwrap();
-    let starts = stream::iter(0..count).map(|number| branch(&client, folder, number));
-    let branches: Vec<_> = starts.buffered(AT_ONCE).collect().await;
-    wait_for_links(hub, count).await;
-    client.close().await;
+    let branches = enrol(hub, folder, 0..count).await;
     hub.kill();
     stream::iter(&branches).for_each_concurrent(AT_ONCE, |it| fill(it, MESSAGES / count)).await;
 
@@ -172,63 +197,94 @@ async fn a_thousand_backlogs_reach_one_restarted_hub() {
     let (_branches, rate) = backlogs_arrive(&mut hub, folder.path(), MACHINES).await;
     println!("together they have {:.0}% of one sender's rate", 100.0 * rate / alone);
 
-    hub.restart();
-    let start = Instant::now();
-    wait_for_links(&hub, MACHINES).await;
-    println!("without backlogs, all are linked again after {:.1?}", start.elapsed());
-    percent_of_a_core(&hub, 5).await;
-    let cpu = percent_of_a_core(&hub, 20).await;
-    println!("{MACHINES} idle links: {:.0} MiB, {cpu:.1}% of a core", mebibytes(&hub, "VmRSS"));
+    restart_and_idle(&mut hub, MACHINES).await;
 }
 
+/// The variable `FLEET_SIZE` makes the fleet smaller. If `WAYPOST_RELEASED` names the program of the
+/// last release, an idle hub of that release is measured too.
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "takes two minutes, 8 GiB of memory and 4 GiB in /dev/shm"]
+#[ignore = "takes five minutes, 8 GiB of memory and 4 GiB in /dev/shm"]
 async fn a_fleet_of_a_thousand_is_seen_and_managed_from_its_hub() {
-    const OFF: usize = 100;
-    const FAULTY: usize = 20;
+    let size = std::env::var("FLEET_SIZE").map_or(MACHINES, |size| size.parse().unwrap());
+    let (off_count, faulty_count) = (size / 10, size / 50);
+    let linked_count = size - off_count;
     waypost_node::platform::raise_descriptor_limit().unwrap();
     make_room_for_threads();
-    let (hub, folder) = (Node::hq(), branch_disks());
-    let client = Client::connect(hub.data()).await.unwrap();
-    let starts = stream::iter(1..=MACHINES).map(|number| branch(&client, folder.path(), number));
-    let mut branches: Vec<_> = starts.buffered(AT_ONCE).collect().await;
+    if let Some(program) = std::env::var_os("WAYPOST_RELEASED") {
+        println!("the released hub:");
+        let (mut hub, folder) = (Node::new("hq"), branch_disks());
+        hub.program = program.into();
+        hub.start(&[]);
+        let branches = enrol(&hub, folder.path(), 1..size + 1).await;
+        restart_and_idle(&mut hub, size).await;
+        stop_all(branches).await;
+        println!("this hub:");
+    }
+
+    let (mut hub, folder) = (Node::hq(), branch_disks());
+    let start = Instant::now();
+    let mut branches = enrol(&hub, folder.path(), 1..size + 1).await;
     let names: Vec<_> = branches.iter().map(waypost_node::Node::name).collect();
+    for branch in &branches {
+        let list = branch.data().join(REVOKED_FILE);
+        let listed = || fs::read_to_string(&list).map_or(0, |text| text.matches("  shop").count());
+        wait_for("each member knows every used invitation", async || listed() == size).await;
+    }
+    let (seconds, cpu) = (start.elapsed().as_secs_f64(), cpu_seconds(&hub));
+    println!("each knows all used invitations after {seconds:.1} s; hub: {cpu:.1} s of CPU");
+    restart_and_idle(&mut hub, size).await;
+
+    let client = Client::connect(hub.data()).await.unwrap();
     client.set_group("all".parse().unwrap(), names.clone()).await.unwrap();
     let those = async |state| -> BTreeSet<MachineName> {
         let machines = client.fleet().await.unwrap().into_iter();
         machines.filter(|it| it.state == state && it.version.is_some()).map(|it| it.name).collect()
     };
-    wait_for("all have reported", async || those(MachineState::Ok).await.len() == MACHINES).await;
-    percent_of_a_core(&hub, 5).await;
-    let cpu = percent_of_a_core(&hub, 20).await;
-    println!("{MACHINES} idle members: {:.0} MiB, {cpu:.1}% of a core", mebibytes(&hub, "VmRSS"));
+    wait_for("all have reported", async || those(MachineState::Ok).await.len() == size).await;
 
-    let stopping = stream::iter(branches.split_off(MACHINES - OFF));
-    stopping.for_each_concurrent(AT_ONCE, async |branch| branch.stop().await.unwrap()).await;
-    for branch in &branches[..FAULTY] {
+    stop_all(branches.split_off(linked_count)).await;
+    for branch in &branches[..faulty_count] {
         let missing = "net.msmq://hq/private/missing".parse().unwrap();
         let program = Client::connect(branch.data()).await.unwrap();
         program.send(&missing, Message::new("stuck")).await.unwrap();
         program.close().await;
     }
-    let faulty = BTreeSet::from_iter(names[..FAULTY].to_vec());
-    let off = BTreeSet::from_iter(names[MACHINES - OFF..].to_vec());
+    let faulty = BTreeSet::from_iter(names[..faulty_count].to_vec());
+    let off = BTreeSet::from_iter(names[linked_count..].to_vec());
     wait_for("the faults show", async || those(MachineState::Faulty).await == faulty).await;
     wait_for("the absences show", async || those(MachineState::Off).await == off).await;
     let start = Instant::now();
     let listing = hub.ok("fleet");
     println!("`waypost fleet` takes {:.0?}", start.elapsed());
-    let summary =
-        ["1000 machines, 900 linked, 20 with", "20 machines report", "100 machines are off"];
-    assert!(listing.lines().zip(summary).all(|(line, start)| line.starts_with(start)), "{listing}");
+    let summary = [
+        format!("{size} machines, {linked_count} linked, {faulty_count} with"),
+        format!("{faulty_count} machines report"),
+        format!("{off_count} machines are off"),
+    ];
+    assert!(
+        listing.lines().zip(summary).all(|(line, start)| line.starts_with(&start)),
+        "{listing}"
+    );
+    // The page asks for its own list, and like every page of the console for the node's status.
+    let api = Api::of(&hub);
+    let [machines, _] = ["/v1/fleet", "/v1/status"].map(|path| {
+        let start = Instant::now();
+        let answer = api.call(&format!("GET {path}"));
+        println!("the Fleet page's request for {path} takes {:.0?}", start.elapsed());
+        answer.ok()
+    });
+    let count =
+        |state| machines.as_array().unwrap().iter().filter(|it| it["state"] == state).count();
+    assert_eq!([count("faulty"), count("off")], [faulty_count, off_count]);
 
     let start = Instant::now();
     let order = hub.run("--at-group all queue create prices").exits(3);
-    println!("an order reaches the {} linked machines in {:.1?}", MACHINES - OFF, start.elapsed());
-    assert!(order.contains("100 waiting, 900 done"), "{order}");
-    let returns = (MACHINES - OFF + 1..=MACHINES).map(|it| start_branch(folder.path(), it, None));
+    println!("an order reaches the {linked_count} linked machines in {:.1?}", start.elapsed());
+    assert!(order.contains(&format!("{off_count} waiting, {linked_count} done")), "{order}");
+    let returns = (linked_count + 1..=size).map(|it| start_branch(folder.path(), it, None));
     branches.extend(stream::iter(returns).buffered(AT_ONCE).collect::<Vec<_>>().await);
-    wait_for("all have answered", async || hub.ok("orders").contains("1000 done")).await;
+    let all_done = format!("{size} done");
+    wait_for("all have answered", async || hub.ok("orders").contains(&all_done)).await;
     for branch in &branches {
         branch.call(Command::ShowQueue("prices".parse().unwrap())).await.unwrap();
     }

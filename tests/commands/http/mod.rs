@@ -18,13 +18,13 @@ use waypost_node::HttpAccess;
 use crate::node::Node;
 
 #[derive(Clone)]
-struct Api {
+pub(crate) struct Api {
     address: String,
     token: String,
 }
 
 #[derive(Debug)]
-struct Answer {
+pub(crate) struct Answer {
     status: u16,
     /// In lower case.
     head: String,
@@ -32,7 +32,7 @@ struct Answer {
 }
 
 impl Api {
-    fn of(node: &Node) -> Self {
+    pub(crate) fn of(node: &Node) -> Self {
         let HttpAccess { url, token } = HttpAccess::of_folder(&node.data()).unwrap().unwrap();
         Self { address: url.replace("http://", ""), token }
     }
@@ -66,7 +66,7 @@ impl Api {
         exchange(&mut self.connect(), &self.request(line, headers, body.as_ref()))
     }
 
-    fn call(&self, line: &str) -> Answer {
+    pub(crate) fn call(&self, line: &str) -> Answer {
         self.send(line, "", "")
     }
 
@@ -116,7 +116,7 @@ impl Answer {
     }
 
     #[track_caller]
-    fn ok(&self) -> Value {
+    pub(crate) fn ok(&self) -> Value {
         assert!([200, 204].contains(&self.status), "{} {}", self.status, self.text());
         assert!(!self.head.contains("application/json\r\n"), "no charset in {}", self.head);
         serde_json::from_slice(&self.body).unwrap_or_default()
