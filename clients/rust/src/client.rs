@@ -48,6 +48,7 @@ impl Client {
             room: Notify::new(),
             generation: AtomicU64::new(0),
             calls_made: AtomicU64::new(0),
+            outages: Mutex::default(),
             closing: CancellationToken::new(),
             closed: CancellationToken::new(),
         });

@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 use waypost_api::{
     Action, Command, FinishCounts, GroupView, KeptView, LaneReport, LaneView, NodeCommand,
-    Outgoing, PeerReport, PeerView, QueueView, Reply, Select, Setting, Sighting, Source,
-    StatusReport, StatusView, Steer, Term, Whereabouts, limits,
+    OutageView, Outgoing, PeerReport, PeerView, QueueView, Reply, Select, Setting, Sighting,
+    Source, StatusReport, StatusView, Steer, Term, Whereabouts, limits,
 };
 
 use crate::{
@@ -55,6 +55,11 @@ impl Client {
     /// Ends the queue's leases, lifts a fault and makes its retries due.
     pub async fn release_queue(&self, name: QueueName) -> Result<u64> {
         expect!(self, Command::ReleaseQueue(name), Count)
+    }
+
+    /// The programs that have paused, because something that they need is down.
+    pub async fn outages(&self) -> Result<Vec<OutageView>> {
+        expect!(self, Command::ListOutages, Outages)
     }
 
     /// Discards all messages of a queue or a subqueue, and returns how many.

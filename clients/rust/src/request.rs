@@ -102,6 +102,7 @@ impl Call {
                 | AwaitDeliveryAt { .. }
                 | AwaitFinished { .. }
                 | ListKept
+                | ListOutages
                 | Locate(_)
                 | ShowOutgoing(_)
                 | ShowQueue(_)

@@ -265,6 +265,17 @@ pub enum Command {
     },
     /// A command about the machines for which this node is the hub.
     Fleet(crate::FleetCommand),
+    /// Shows in the status that the caller has paused, and why. [`Reply::Done`]
+    ReportOutage(crate::OutageReport),
+    /// Withdraws the caller's report, if there is one. [`Reply::Done`]
+    EndOutage {
+        /// The report's number.
+        id: u64,
+        /// Whether the report was detached from its connection.
+        detached: bool,
+    },
+    /// [`Reply::Outages`]
+    ListOutages,
 }
 
 /// Commands that need the node's keys or files.
@@ -411,6 +422,8 @@ pub enum Reply {
     Finished(crate::FinishCounts),
     /// The answer to a command about the fleet.
     Fleet(crate::FleetReply),
+    /// The programs that have paused, because something that they need is down.
+    Outages(Vec<crate::OutageView>),
 }
 
 /// For the log of who did what.

@@ -21,6 +21,7 @@ mod names;
 #[cfg(feature = "openapi")]
 mod openapi;
 mod orders;
+mod outages;
 mod problems;
 mod rate;
 mod remote_json;
@@ -48,6 +49,7 @@ pub use kept::{FinishCounts, KeptView, Whereabouts};
 pub use message::{Class, Message, Priority, Properties, Receipts};
 pub use names::{MachineName, QueueName, Subqueue};
 pub use orders::*;
+pub use outages::{DetachedOutage, OutageReport, OutageView};
 pub use problems::*;
 pub use rate::Rate;
 pub use reports::*;

@@ -52,3 +52,9 @@ pub const SESSION_LIFETIME: Period = Period::seconds(86_400);
 pub const KEEP_BYTES: u64 = 1 << 30;
 /// The messages that one wait until they are finished may name.
 pub const AWAITED_MESSAGES: usize = 10_000;
+/// The reason for an outage is cut here.
+pub const OUTAGE_BYTES: usize = 1024;
+/// The outages that one connection, or the holders of one token, report at a time.
+pub const OUTAGES: usize = 1024;
+/// The longest that an outage is shown for a program that keeps no connection and reports no more.
+pub const LONGEST_OUTAGE_LEASE: Period = Period::seconds(3600);

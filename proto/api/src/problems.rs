@@ -8,9 +8,9 @@ use std::fmt::{self, Display, Formatter};
 
 use bytesize::ByteSize;
 
-use crate::text::argument;
+use crate::text::{argument, escaped, quoted};
 use crate::{Error, Host, MachineName, Period, Priority, QueueName, QueuePath, Rate, Timestamp};
-use crate::{LaneState, ProblemView, limits};
+use crate::{LaneState, OutageView, ProblemView, limits};
 
 /// Something that holds messages up now, or needs a person.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,6 +104,13 @@ pub enum Problem {
         /// For how long they have had a link without progress.
         period: Period,
     },
+    /// A program has paused, because something that it needs is down.
+    Unavailable {
+        /// The program, its queue and its reason.
+        outage: OutageView,
+        /// For how long it has paused.
+        period: Period,
+    },
 }
 
 impl Problem {
@@ -124,6 +131,7 @@ impl Problem {
             Self::Paused(_) => "paused",
             Self::Unprotected { .. } => "unprotected",
             Self::Stalled { .. } => "stalled",
+            Self::Unavailable { .. } => "unavailable",
             Self::Waiting { reason, .. } => reason.kind(),
         }
     }
@@ -142,6 +150,10 @@ impl Problem {
             Self::Waiting { host, messages, .. }
             | Self::Unprotected { host, messages }
             | Self::Stalled { host, messages, .. } => (Some(host.clone()), None, Some(*messages)),
+            Self::Unavailable { outage: OutageView { queue: Some(address), .. }, .. } => {
+                let host = Some(address.host.clone()).filter(|host| !host.is_local());
+                (host, Some(address.queue.name.clone()), None)
+            }
             _ => (None, None, None),
         };
         ProblemView { kind: self.kind().into(), text: self.to_string(), host, queue, messages }
@@ -203,6 +215,17 @@ impl Display for Problem {
                  way with `waypost doctor {}`",
                 argument(&host.to_string())
             ),
+            Self::Unavailable { outage: OutageView { program, queue, reason, .. }, period } => {
+                write!(f, "{} has paused", quoted(&escaped(program)))?;
+                match queue {
+                    Some(here) if here.host.is_local() => write!(f, " reading {}", here.queue)?,
+                    Some(elsewhere) => write!(f, " reading {elsewhere}")?,
+                    None => {}
+                }
+                let reason = reason.as_deref().filter(|reason| !reason.is_empty()).map(escaped);
+                let reason = prefixed(": ", &reason);
+                write!(f, " for {period}, because something that it needs is down{reason}")
+            }
             Self::Waiting { host, messages, oldest, last_delivery, reason } => {
                 let wait = if *messages == 1 { "message waits" } else { "messages wait" };
                 write!(f, "{messages} {wait} for {host} (oldest {oldest}, ")?;

@@ -1,7 +1,7 @@
-//! The status and the outgoing queues, together with the kinds of their problems.
+//! The status, the queues and the outgoing queues, together with what holds them up.
 //!
-//! The layouts of [`StatusView`] and [`LaneView`] are released, so a reply carries the kinds beside
-//! them, as a tuple. In JSON, the members of a tuple are one object.
+//! The layouts of [`StatusView`], [`QueueView`] and [`LaneView`] are released, so what is newer travels
+//! beside them, in a tuple or in a reply of its own. In JSON, the two are one object.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
@@ -9,7 +9,7 @@ use std::fmt::{self, Display, Formatter};
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use crate::{Host, KeptView, LaneView, QueueName, StatusView};
+use crate::{Host, KeptView, LaneView, OutageView, QueueName, QueueView, StatusView};
 
 /// One entry of a status's `problems`, for a program.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +53,34 @@ impl From<Box<(StatusView, ProblemKinds)>> for StatusReport {
     fn from(pair: Box<(StatusView, ProblemKinds)>) -> Self {
         let (status, kinds) = *pair;
         Self { status, kinds }
+    }
+}
+
+/// A queue, with its consumers that have paused.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct QueueReport {
+    /// The queue's settings and counts.
+    #[serde(flatten)]
+    pub queue: QueueView,
+    /// The consumers of the queue and its subqueues that wait for something that is down.
+    pub outages: Vec<OutageView>,
+}
+
+impl QueueReport {
+    /// Joins queues with the reply to [`ListOutages`](crate::Command::ListOutages).
+    pub fn join(queues: Vec<QueueView>, outages: Vec<OutageView>) -> Vec<Self> {
+        let mut by_queue = BTreeMap::<QueueName, Vec<OutageView>>::new();
+        for outage in outages {
+            if let Some(name) = outage.local_queue() {
+                by_queue.entry(name.clone()).or_default().push(outage);
+            }
+        }
+        let reports = queues.into_iter().map(|queue| {
+            let outages = by_queue.remove(&queue.name).unwrap_or_default();
+            Self { queue, outages }
+        });
+        reports.collect()
     }
 }
 

@@ -79,6 +79,11 @@ pub fn trimmed(text: &str) -> &str {
     text.trim_matches(|letter: char| letter.is_whitespace() || letter == '\u{feff}')
 }
 
+/// The start of `text`, in whole characters of at most `bytes` together.
+pub fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
 /// A name as it is typed in a command that a message suggests.
 pub fn argument(name: &str) -> String {
     if name.chars().all(|letter| letter.is_alphanumeric() || "-_./".contains(letter)) {

@@ -176,6 +176,9 @@ impl Token<'_> {
             Command::ShowOutgoing(outgoing) => self.permits(Right::Look, outgoing.queue.as_ref()),
             Command::Take(take) => self.permits(Right::Receive, Some(&take.queue.queue.name)),
             Command::Peek(peek) => self.permits(Right::Receive, queue_of(&peek.source)),
+            Command::ReportOutage(report) => {
+                self.permits(Right::Receive, report.queue.as_ref().map(|from| &from.queue.name))
+            }
             Command::ShowQueue(name) => self.permits(Right::Look, Some(name)),
             Command::ReadContract(address) => self.permits(Right::Look, Some(&address.queue.name)),
             Command::Ping { queue, .. } => self.permits(Right::Look, queue.as_ref()),
@@ -205,6 +208,7 @@ impl Token<'_> {
             | Command::Trace(_)
             | Command::Locate(_)
             | Command::ListKept
+            | Command::ListOutages
             | Command::ReadBody(_)
             | Command::Renew { .. } => Ok(()),
             // These concern only the caller itself.
@@ -212,6 +216,7 @@ impl Token<'_> {
             | Command::AppendUpload { .. }
             | Command::FinishUpload(_)
             | Command::DropUpload(_)
+            | Command::EndOutage { .. }
             | Command::OpenSession
             | Command::CloseSession(_)
             | Command::IsHere(_)

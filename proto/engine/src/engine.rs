@@ -461,6 +461,7 @@ impl Engine {
         self.queues.on_client_disconnected(client, &mut self.cx);
         self.senders.on_client_closed(client);
         self.finish_waits.on_client_closed(client);
+        self.status.outages.on_client_closed(client);
     }
 
     fn serve_client(&mut self, client: ClientId) -> Step<()> {
@@ -571,6 +572,14 @@ impl Engine {
                     Inspector { client_count, queues, senders, receivers, links, status, roster };
                 let findings = orders::inspect(client, by, instruction, &inspector, cx)?;
                 cx.env.reply(asker, Ok(findings));
+            }
+            Command::ReportOutage(report) => {
+                status.outages.report(client, report, cx)?;
+                cx.env.reply(asker, Ok(Reply::Done));
+            }
+            Command::EndOutage { id, detached } => {
+                status.outages.end(client, *id, *detached);
+                cx.env.reply(asker, Ok(Reply::Done));
             }
             Command::OpenSession => sessions::open(asker, &client.caller, cx),
             Command::CloseSession(session) => sessions::close(asker, *session, cx),

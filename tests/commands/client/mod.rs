@@ -2,6 +2,7 @@
 
 mod consumer;
 mod large;
+mod outages;
 mod receiver;
 mod reconnecting;
 mod sending;

@@ -7,6 +7,7 @@ mod limits;
 mod managing;
 mod memory;
 mod messages;
+mod outages;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;

@@ -126,3 +126,34 @@ fn a_run_until_idle_ends_on_a_faulted_queue() {
     ended.exits(1);
     assert!(ended.errors.contains("waypost queue release orders"), "{}", ended.errors);
 }
+
+#[test]
+fn exit_status_75_charges_nothing_and_shows_why_until_the_command_works() {
+    let hq = Node::hq();
+    hq.ok("queue set orders --retries 0 --retry-cycles 0");
+    hq.feed("send orders --lines", numbers(5)).exits(0);
+    let script = r#"[ -e up ] || { printf 'no\ndatabase' >&2; exit 75; }
+        echo "$(cat) $WAYPOST_ATTEMPTS""#;
+    let run = hq.spawn("run orders --until-idle 0 -- sh -c", &[script]);
+    wait_until("it has paused", || hq.ok("queue list").contains("1 consumer paused"));
+    for view in ["status", "queue show orders"] {
+        let shown = String::from_utf8(hq.run(view).output).unwrap();
+        assert!(shown.contains(r"exit status: 75: no\ndatabase"), "{shown}");
+    }
+    let outage = &hq.json("queue show orders")["outages"][0];
+    assert_eq!(outage["reason"], "exit status: 75: no\ndatabase");
+    fs::write(hq.path("up"), "").unwrap();
+    assert_eq!(run.finish().exits(0), numbers(5).replace('\n', " 1\n"));
+    assert_eq!(hq.json("status")["problems"], serde_json::json!([]));
+}
+
+#[test]
+fn a_paused_run_that_is_killed_leaves_no_problem() {
+    let hq = Node::hq();
+    hq.send("orders x");
+    let run = hq.spawn("run orders -- sh -c", &["exit 75"]);
+    let is_paused = || hq.ok("queue list").contains("paused");
+    wait_until("it has paused", is_paused);
+    run.signal(Signal::KILL);
+    wait_until("the outage has gone", || !is_paused());
+}

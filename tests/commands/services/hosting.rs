@@ -5,7 +5,9 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 use waypost_client::api::{Action, OnError, Select, Source};
 use waypost_client::configuration::Retry;
-use waypost_client::{Call, Endpoint, Message, Outcome, Poison, QueueSettings, ServiceHost};
+use waypost_client::{
+    Call, Endpoint, Message, Outcome, Poison, QueueSettings, ServiceHost, Unavailable,
+};
 use waypost_testkit::{Cluster, Result};
 
 use super::{Running, Seen, address, hq, last_error, next_in};
@@ -40,6 +42,9 @@ impl Jobs for Worker {
             "fail twice" if call.attempt() <= 2 => Err("not yet")?,
             "panic" => panic!("jammed"),
             "hopeless" => Err(Poison("no such printer".into()))?,
+            "print" if self.gate.available_permits() == 0 => {
+                Err(anyhow::Error::new(Unavailable("it is off".into())).context("no printer"))?
+            }
             "wait" => self.gate.acquire().await?.forget(),
             _ => {}
         }
@@ -99,6 +104,21 @@ async fn a_host_of_dead_letters_runs_them() -> Result {
         .serve_dead_letters(address("undelivered"), JobsDispatcher(worker.clone()));
     host.run_until(async { drop(next_in(&client, "done").await) }).await?;
     assert_eq!(worker.seen.now(), ["returned 1"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_unavailable_among_an_errors_sources_pauses_the_endpoint_and_charges_nothing() -> Result
+{
+    let (cluster, client) = hq().await?;
+    let (worker, _host) = Worker::start(&cluster, jobs(0, 0)).await?;
+    send(&cluster, "hq", &["print"]).await?;
+    assert_eq!(worker.seen.at_least(2).await[..2], ["print 1"; 2]);
+    assert_eq!(client.outages().await?[0].reason.as_deref(), Some("no printer: it is off"));
+    assert_eq!(client.queue("done".parse()?).await?.messages, 0);
+    worker.gate.add_permits(1);
+    assert_eq!(next_in(&client, "done").await?.message.body, "print");
+    assert_eq!(client.outages().await?, []);
     Ok(())
 }
 

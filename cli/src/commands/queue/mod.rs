@@ -5,7 +5,7 @@ mod settings;
 mod views;
 
 use anyhow::ensure;
-use waypost_client::api::{self, Command, Reply, Select, Source};
+use waypost_client::api::{self, Command, QueueReport, Reply, Select, Source};
 use waypost_client::{Address, Client, QueueName, QueuePath, QueueSettings, Refusal};
 
 use self::settings::Settings;
@@ -77,11 +77,16 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     let client = context.client().await?;
     let format = arguments.format;
     let (count, line) = match arguments.action.unwrap_or(Action::List) {
-        Action::List => return format.print(client.queues().await?.as_slice(), views::list),
+        Action::List => {
+            let reports = QueueReport::join(client.queues().await?, client.outages().await?);
+            return format.print(reports.as_slice(), views::list);
+        }
         Action::Show { name } => {
             // A subqueue is shown with its queue.
             let name = parent_queue(&client, name).await?;
-            return format.print(&client.queue(name).await?, views::show);
+            let reports =
+                QueueReport::join(vec![client.queue(name).await?], client.outages().await?);
+            return format.print(&reports[0], views::show);
         }
         Action::Create { name, if_missing, settings } => {
             let name = own_queue(&client, name).await?;
@@ -126,15 +131,13 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
 
 pub(super) fn errand(arguments: Arguments) -> anyhow::Result<(Errand, Format)> {
     let errand = match arguments.action.unwrap_or(Action::List) {
-        Action::List => Errand::question(Command::ListQueues, |reply| {
-            let Reply::Queues(queues) = reply else { return None };
-            Some(Finding::new(queues.as_slice(), views::list))
+        Action::List => Errand::questions([Command::ListQueues, Command::ListOutages], |replies| {
+            Some(Finding::new(reports(replies)?.as_slice(), views::list))
         }),
         Action::Show { name } => {
             let name = queue_there(Address { queue: name.queue.name.into(), ..name })?;
-            Errand::question(Command::ShowQueue(name), |reply| {
-                let Reply::Queues(queues) = reply else { return None };
-                Some(Finding::new(queues.first()?, views::show))
+            Errand::questions([Command::ShowQueue(name), Command::ListOutages], |replies| {
+                Some(Finding::new(reports(replies)?.first()?, views::show))
             })
         }
         Action::Create { name, if_missing, settings } => {
@@ -158,6 +161,11 @@ pub(super) fn errand(arguments: Arguments) -> anyhow::Result<(Errand, Format)> {
         Action::Release { name } => Errand::order(Command::ReleaseQueue(queue_there(name)?)),
     };
     Ok((errand, arguments.format))
+}
+
+fn reports(replies: [Reply; 2]) -> Option<Vec<QueueReport>> {
+    let [Reply::Queues(queues), Reply::Outages(outages)] = replies else { return None };
+    Some(QueueReport::join(queues, outages))
 }
 
 fn queue_there(Address { host, queue }: Address) -> anyhow::Result<QueueName> {

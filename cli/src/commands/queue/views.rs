@@ -1,14 +1,17 @@
 //! Queues as tables.
 
 use waypost_client::QueueSettings;
-use waypost_client::api::{Blocker, Machines, QueueView};
+use waypost_client::api::{Blocker, Machines, OutageView, QueueReport};
 
 use crate::output::{Table, counted, joined, relative, size, word};
 
-pub(super) fn list(queues: &[QueueView]) -> Table {
+pub(super) fn list(queues: &[QueueReport]) -> Table {
     let mut table = Table::new("QUEUE READY LEASED HELD RETRYING DELAYED POISON SIZE OLDEST NOTE");
-    for queue in queues {
+    for QueueReport { queue, outages } in queues {
         let mut notes: Vec<String> = queue.blockers.iter().map(describe).collect();
+        if !outages.is_empty() {
+            notes.push(format!("{} paused", counted(outages.len() as u64, "consumer")));
+        }
         let others = queue.subqueues.iter();
         let others =
             others.filter(|sub| !["retry", "delayed", "poison"].contains(&sub.name.as_str()));
@@ -29,7 +32,7 @@ pub(super) fn list(queues: &[QueueView]) -> Table {
     table
 }
 
-pub(super) fn show(queue: &QueueView) -> Table {
+pub(super) fn show(QueueReport { queue, outages }: &QueueReport) -> Table {
     let mut table = Table::default();
     table.row(&[&"queue", &queue.name]);
     for (name, count) in [
@@ -53,6 +56,9 @@ pub(super) fn show(queue: &QueueView) -> Table {
     for blocker in &queue.blockers {
         table.row(&[&"held up by", &describe(blocker)]);
     }
+    for outage in outages {
+        table.row(&[&"paused consumer", &describe_outage(outage)]);
+    }
     table.append(&settings(&queue.settings));
     table
 }
@@ -63,6 +69,12 @@ fn describe(blocker: &Blocker) -> String {
     text.extend(blocker.until.map(|until| format!(", ends {}", relative(Some(until)))));
     text.push(')');
     text.extend(blocker.error.as_ref().map(|error| format!(": {error}")));
+    text
+}
+
+fn describe_outage(OutageView { program, reason, since, .. }: &OutageView) -> String {
+    let mut text = format!("{program} (paused {})", relative(Some(*since)));
+    text.extend(reason.as_ref().map(|reason| format!(": {reason}")));
     text
 }
 

@@ -21,6 +21,16 @@ const KEPT_ERROR_BYTES: usize = 1024;
 /// A process that the command left behind may keep standard error open for ever.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
+/// `EX_TEMPFAIL` of sysexits.h, with which a command says that something it needs is down.
+const UNAVAILABLE_STATUS: i32 = 75;
+
+/// How the command ended for one message. The texts have the end of its standard error.
+pub(super) enum Ending {
+    Done,
+    Failed(String),
+    Unavailable(String),
+}
+
 pub(super) struct Trigger {
     pub(super) client: Client,
     pub(super) command: Vec<OsString>,
@@ -34,11 +44,13 @@ pub(super) struct Trigger {
 }
 
 impl Trigger {
-    /// The inner error is the message's failure. The outer one means that the command cannot run.
-    pub(super) async fn handle(&self, delivery: &Delivery) -> anyhow::Result<Result<(), String>> {
+    /// An error means that the command cannot run, whatever the message.
+    pub(super) async fn handle(&self, delivery: &Delivery) -> anyhow::Result<Ending> {
         let mut running = match self.command_for(delivery).spawn() {
             Err(cause) if cause.kind() == io::ErrorKind::ArgumentListTooLong => {
-                return Ok(Err("its properties are too large for the environment".into()));
+                return Ok(Ending::Failed(
+                    "its properties are too large for the environment".into(),
+                ));
             }
             spawned => Running(
                 spawned.with_context(|| format!("cannot run {}", self.command[0].display()))?,
@@ -63,17 +75,20 @@ impl Trigger {
         drop(running);
         drop(input);
         let _ = time::timeout(LAST_WORDS, copying).await;
-        let end = match ended {
+        let (ending, end): (fn(String) -> Ending, _) = match ended {
             Ok(status) => match status.context("cannot wait for the command")? {
-                status if status.success() => return Ok(Ok(())),
+                status if status.success() => return Ok(Ending::Done),
                 _ if self.reader.as_ref().is_some_and(Reader::has_gone) => {
                     bail!("nobody reads standard output any more")
                 }
-                status => status.to_string(),
+                status if status.code() == Some(UNAVAILABLE_STATUS) => {
+                    (Ending::Unavailable, status.to_string())
+                }
+                status => (Ending::Failed, status.to_string()),
             },
-            Err(killed) => killed,
+            Err(killed) => (Ending::Failed, killed),
         };
-        Ok(Err(match String::from_utf8_lossy(&last_words.borrow()).trim() {
+        Ok(ending(match String::from_utf8_lossy(&last_words.borrow()).trim() {
             "" => end,
             words => format!("{end}: {words}"),
         }))

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use tracing::Level;
 use waypost_client::{Address, ConsumeOptions, Delivery, Handled, Period, ReceiveOptions, Verdict};
 
-use self::child::Trigger;
+use self::child::{Ending, Trigger};
 use crate::choosing::Matching;
 use crate::context::Context;
 use crate::outcome::{Outcome, WrongCall, notice};
@@ -18,8 +18,9 @@ use crate::{logging, signals};
 
 #[derive(clap::Args)]
 #[command(after_help = "The command gets the body on standard input, and the properties in \
-    WAYPOST_MESSAGE_ID, WAYPOST_FROM, WAYPOST_LABEL and more. Exit status 0 settles the message; \
-    any other counts as a failed attempt. No shell is involved.")]
+    WAYPOST_MESSAGE_ID, WAYPOST_FROM, WAYPOST_LABEL and more. Exit status 0 settles the message. \
+    Status 75 says that something the command needs is down: the message goes back uncharged, and \
+    is tried again after a pause. Any other status is a failed attempt. No shell is involved.")]
 pub(crate) struct Arguments {
     /// A queue's name or address
     queue: Address,
@@ -72,8 +73,9 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
         let (trigger, cannot_run, stop) = shared.clone();
         async move {
             match trigger.handle(&delivery).await {
-                Ok(Ok(())) => Handled::complete(),
-                Ok(Err(failure)) => {
+                Ok(Ending::Done) => Handled::complete(),
+                Ok(Ending::Unavailable(reason)) => Handled::unavailable(reason),
+                Ok(Ending::Failed(failure)) => {
                     notice(format!(
                         "attempt {} at {} failed: {failure}",
                         delivery.attempts, delivery.id

@@ -9,6 +9,9 @@ pub struct Handled {
     pub verdict: Verdict,
     /// Messages to send in the same transaction.
     pub sends: Vec<(Destination, Message)>,
+    /// Why the handler could not do its work; see [`Self::unavailable`]. If this is set, the verdict
+    /// and the sends do not count.
+    pub unavailable: Option<String>,
 }
 
 impl Handled {
@@ -22,6 +25,14 @@ impl Handled {
         Verdict::Fail { error: error.to_string() }.into()
     }
 
+    /// The message is not to blame: something that the handler needs is down.
+    ///
+    /// The message goes back to its place uncharged, and the node's status shows `reason`. The
+    /// consumer pauses, and tries one message after each back-off until that has another result.
+    pub fn unavailable(reason: impl ToString) -> Self {
+        Self { unavailable: Some(reason.to_string()), ..Verdict::Release.into() }
+    }
+
     /// Adds a message that is sent only if the verdict is stored too.
     #[must_use]
     pub fn and_send(mut self, to: Destination, message: Message) -> Self {
@@ -32,6 +43,6 @@ impl Handled {
 
 impl From<Verdict> for Handled {
     fn from(verdict: Verdict) -> Self {
-        Self { verdict, sends: Vec::new() }
+        Self { verdict, sends: Vec::new(), unavailable: None }
     }
 }

@@ -3,6 +3,7 @@
 //! A fixed number of workers share the fetched messages. The worker that finds none left fetches
 //! more, so nothing is taken while there is no one to handle it.
 
+mod breaker;
 mod handled;
 mod options;
 mod supply;
@@ -24,7 +25,8 @@ impl Client {
     /// releases what was only fetched, and waits until the node has every verdict.
     ///
     /// It waits out a node that is down and a queue that has faulted, and says so through
-    /// `tracing`. It fails if the queue is missing or forbidden. A panic fails its message.
+    /// `tracing`. It fails if the queue is missing or forbidden. A panic fails its message, and
+    /// [`Handled::unavailable`] pauses the consumer.
     pub async fn consume<H, F>(
         &self,
         queue: Address,

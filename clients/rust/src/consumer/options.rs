@@ -13,7 +13,8 @@ pub struct ConsumeOptions {
     /// With `ordered`, or on an ordered queue, a group's messages are handled one after another
     /// and groups side by side; `prefetch` then counts for each handler.
     pub receive: ReceiveOptions,
-    /// Stop once the queue has had nothing to deliver for this long.
+    /// Stop once the queue has had nothing to deliver for this long. A pause for an outage does not
+    /// count, since messages wait.
     pub until_idle: Option<Duration>,
 }
 

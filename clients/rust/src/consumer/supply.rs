@@ -5,13 +5,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+use super::breaker::Breaker;
 use crate::prefetch::Prefetcher;
 use crate::{Address, Client, ConsumeOptions, Error, MachineName, Period, Received, Result, lock};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// An outage ends if no message comes for a trial in this time, since it then holds nothing up.
+const TRIAL_WAIT: Period = Period::seconds(5);
 /// Transactions that may await their sync after their worker has gone on.
 const COMMITTING: u32 = 1024;
 
@@ -20,6 +23,8 @@ pub(super) enum Job {
     One(Received),
     /// Each must have succeeded before the next begins.
     Sequence(Vec<Received>),
+    /// Shows whether an outage is over. Nothing is fetched for as long as the guard lives.
+    Trial(Received, OwnedMutexGuard<Fetching>),
 }
 
 /// The steps by which a consumer with `until_idle` makes sure that its queue is empty. A take that
@@ -32,6 +37,8 @@ enum Look {
     WhileBusy,
     /// Asks once more without waiting, now that the node has every verdict.
     Last,
+    /// Outside of those steps, asks for a message with which to try whether an outage is over.
+    Trial,
 }
 
 /// A share of `Supply::activity`. `None` only if the semaphore were closed, which it never is.
@@ -39,7 +46,7 @@ pub(super) type Permit = Option<OwnedSemaphorePermit>;
 
 /// What only the fetching worker needs.
 #[derive(Default)]
-struct Fetching {
+pub(super) struct Fetching {
     /// The connection that brought the last messages.
     generation: Option<u64>,
     ordered: bool,
@@ -51,10 +58,11 @@ struct Fetching {
 pub(super) struct Supply {
     pub(super) client: Client,
     pub(super) prefetcher: Prefetcher,
+    pub(super) breaker: Breaker,
     queue: Address,
     options: ConsumeOptions,
     jobs: Mutex<VecDeque<Job>>,
-    fetching: tokio::sync::Mutex<Fetching>,
+    fetching: Arc<tokio::sync::Mutex<Fetching>>,
     /// Each busy worker and each transaction in flight holds one permit. Acquiring all of them
     /// therefore waits until nothing else runs, and keeps anything else from starting.
     activity: Arc<Semaphore>,
@@ -67,10 +75,11 @@ impl Supply {
     pub(super) fn new(client: Client, queue: Address, options: ConsumeOptions) -> Self {
         Self {
             prefetcher: Prefetcher::new(client.clone(), queue.clone(), &options.receive, 1),
+            breaker: Breaker::new(client.outage(Some(queue.clone()))),
             client,
             queue,
             jobs: Mutex::default(),
-            fetching: tokio::sync::Mutex::default(),
+            fetching: Arc::default(),
             activity: Arc::new(Semaphore::new(permits(&options) as usize)),
             options,
             stopped: CancellationToken::new(),
@@ -95,9 +104,13 @@ impl Supply {
     pub(super) async fn finish(&self) {
         lock(&self.jobs).clear();
         self.wait_until_idle().await;
+        self.breaker.close();
     }
 
     pub(super) fn next_job(&self) -> Option<Job> {
+        if self.breaker.is_open() {
+            lock(&self.jobs).clear();
+        }
         if self.is_stopping() { None } else { lock(&self.jobs).pop_front() }
     }
 
@@ -107,7 +120,7 @@ impl Supply {
 
     /// Waits until there is a job, and lets the caller work. `None` once the consumer stops.
     pub(super) async fn await_job(&self) -> Result<Option<(Job, Permit)>> {
-        let mut fetching = self.fetching.lock().await;
+        let mut fetching = self.fetching.clone().lock_owned().await;
         let mut look = Look::Usual;
         // Nothing is fetched while a message is handled alone.
         let mut permit = self.activity.clone().acquire_owned().await.ok();
@@ -116,6 +129,14 @@ impl Supply {
                 return Ok(Some((job, permit)));
             }
             drop(permit);
+            if self.breaker.is_open() {
+                look = Look::Trial;
+                lock(&self.jobs).clear();
+                if self.stopped.run_until_cancelled(self.breaker.back_off()).await.is_none() {
+                    break;
+                }
+                self.prefetcher.reset_batch_size();
+            }
             let mut messages = match self.fetch(&mut fetching, look).await {
                 Ok(messages) => messages,
                 Err(error) => {
@@ -135,11 +156,26 @@ impl Supply {
             }
             // An earlier consumer died holding this message. It runs with no other beside it, so that
             // a second death is blamed on the right message.
-            if messages.iter().any(|message| message.alone) {
+            let is_alone = messages.iter().any(|message| message.alone);
+            if (is_alone || look == Look::Trial) && !messages.is_empty() {
                 messages.truncate(1);
-                return Ok(Some((Job::Sequence(messages), self.wait_until_idle().await)));
+                let permit = match is_alone {
+                    true => self.wait_until_idle().await,
+                    false => self.activity.clone().acquire_owned().await.ok(),
+                };
+                let job = match look {
+                    Look::Trial => Job::Trial(messages.remove(0), fetching),
+                    _ => Job::Sequence(messages),
+                };
+                return Ok(Some((job, permit)));
             }
             match look {
+                Look::Trial => {
+                    self.breaker.close();
+                    look = Look::Usual;
+                }
+                // The take was cut short, so it does not show that the queue is empty.
+                _ if self.breaker.is_open() => {}
                 _ if !messages.is_empty() || self.options.until_idle.is_none() => {
                     look = Look::Usual
                 }
@@ -164,12 +200,14 @@ impl Supply {
             Look::Usual => self.options.until_idle.map_or(Period::MAX, Period::from),
             Look::WhileBusy => Period::MAX,
             Look::Last => Period::ZERO,
+            Look::Trial => TRIAL_WAIT,
         };
         let mut taking = self.prefetcher.take_batch(wait);
         tokio::select! {
             biased;
             answer = &mut taking => return answer,
             () = self.stopped.cancelled() => {}
+            () = self.breaker.opened(), if look != Look::Trial => {}
             _ = self.wait_until_idle(), if look == Look::WhileBusy => {}
         }
         taking.cancel();

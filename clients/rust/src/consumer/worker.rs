@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::supply::{Job, Supply};
 use crate::lease::returns_to_queue;
-use crate::{Delivery, Error, Handled, Lease, Received, Result, Transaction};
+use crate::{Delivery, Error, Handled, Lease, Received, Result, Transaction, Verdict};
 
 pub(super) async fn work<H, F>(supply: Arc<Supply>, handler: Arc<H>) -> Result<()>
 where
@@ -24,7 +24,10 @@ where
         while let Some(current) = job {
             match current {
                 Job::One(message) => worker.handle_one(message).await,
-                Job::Sequence(messages) => worker.handle_in_turn(messages).await,
+                Job::Sequence(messages) => worker.handle_in_turn(messages, Role::Usual).await,
+                Job::Trial(message, _fetching) => {
+                    worker.handle_in_turn(vec![message], Role::Trial).await;
+                }
             }
             job = supply.next_job();
         }
@@ -38,6 +41,13 @@ where
     Ok(())
 }
 
+/// What a run of the handler means for the consumer's breaker.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Usual,
+    Trial,
+}
+
 struct Worker<'a, H> {
     supply: &'a Arc<Supply>,
     handler: &'a H,
@@ -47,7 +57,7 @@ struct Worker<'a, H> {
 
 impl<H: Fn(Delivery) -> F, F: Future<Output = Handled>> Worker<'_, H> {
     async fn handle_one(&mut self, message: Received) {
-        let Some((lease, handled)) = self.run_handler(message).await else { return };
+        let Some((lease, handled)) = self.run_handler(message, Role::Usual).await else { return };
         if handled.sends.is_empty() {
             lease.settle(handled.verdict);
             return;
@@ -60,10 +70,10 @@ impl<H: Fn(Delivery) -> F, F: Future<Output = Handled>> Worker<'_, H> {
     }
 
     /// Once a message goes back to its queue, those behind it are released uncharged.
-    async fn handle_in_turn(&mut self, messages: Vec<Received>) {
+    async fn handle_in_turn(&mut self, messages: Vec<Received>, role: Role) {
         let mut messages = messages.into_iter();
         for message in &mut messages {
-            let Some((lease, handled)) = self.run_handler(message).await else { break };
+            let Some((lease, handled)) = self.run_handler(message, role).await else { break };
             let mut went_back = returns_to_queue(&handled.verdict);
             if handled.sends.is_empty() {
                 lease.settle(handled.verdict);
@@ -80,10 +90,12 @@ impl<H: Fn(Delivery) -> F, F: Future<Output = Handled>> Worker<'_, H> {
     }
 
     /// `None` if the message must not be handled any more.
-    async fn run_handler(&mut self, mut message: Received) -> Option<(Lease, Handled)> {
+    async fn run_handler(&mut self, mut message: Received, role: Role) -> Option<(Lease, Handled)> {
         // A handler that never waits must not keep settles and renewals from going out.
         coop::consume_budget().await;
-        if self.supply.is_stopping() || !message.lease.is_held() {
+        let breaker = &self.supply.breaker;
+        let is_paused = role == Role::Usual && breaker.is_open();
+        if is_paused || self.supply.is_stopping() || !message.lease.is_held() {
             return None;
         }
         message.hand_out();
@@ -96,6 +108,13 @@ impl<H: Fn(Delivery) -> F, F: Future<Output = Handled>> Worker<'_, H> {
             let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
             Handled::fail(format!("the handler panicked: {}", text.unwrap_or("no message")))
         });
+        if let Some(reason) = &handled.unavailable {
+            breaker.open(reason);
+            return Some((lease, Verdict::Release.into()));
+        }
+        if role == Role::Trial {
+            breaker.close();
+        }
         Some((lease, handled))
     }
 

@@ -8,13 +8,23 @@ use crate::{
     TraceContext,
 };
 
-/// A handler's result. An error counts as a failed attempt, unless it is a [`Poison`].
+/// A handler's result. An error counts as a failed attempt, unless it is a [`Poison`] or an
+/// [`Unavailable`], or has one among its sources.
 pub type Outcome = std::result::Result<(), Box<dyn StdError + Send + Sync>>;
 
 /// The error of a call that can never succeed: it goes to `;poison` without further attempts.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Poison(pub String);
+
+/// The error of a call that is not to blame, because something that the service needs is down.
+///
+/// The call goes back uncharged, and the endpoint pauses as for [`Handled::unavailable`].
+///
+/// [`Handled::unavailable`]: crate::Handled::unavailable
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(pub String);
 
 /// What an operation may return.
 #[diagnostic::on_unimplemented(

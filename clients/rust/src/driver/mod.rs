@@ -92,6 +92,10 @@ impl Driver {
         if self.in_flight.is_empty() {
             self.down_since = None;
         }
+        let outages = lock(&shared.outages).clone();
+        for report in outages.into_values() {
+            self.ask(Command::ReportOutage(report), Asker::Nobody, &mut frames);
+        }
 
         let tick =
             (shared.options.patience / SILENT_TICKS).clamp(SHORTEST_TICK, Period::MAX.into());
@@ -302,11 +306,12 @@ impl Driver {
         loop {
             if !self.has_work() {
                 self.down_since = None;
+                let has_news = !self.lost.is_empty() || !lock(&shared.outages).is_empty();
                 tokio::select! {
                     biased;
                     () = shared.work.notified() => continue,
                     () = shared.closing.cancelled() => return None,
-                    () = time::sleep(REPORT_EVERY), if !self.lost.is_empty() => {}
+                    () = time::sleep(REPORT_EVERY), if has_news => {}
                 }
                 // No request waits, so these tries do not use up the client's patience.
                 match Connection::open(&shared.data, &shared.options, self.in_flight.session).await

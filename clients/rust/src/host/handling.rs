@@ -6,7 +6,8 @@ use std::iter;
 use tracing::{Instrument, Span};
 
 use crate::{
-    Call, Class, Delivery, Endpoint, Handled, Poison, QueuePath, Service, TraceContext, Verdict,
+    Call, Class, Delivery, Endpoint, Handled, Poison, QueuePath, Service, TraceContext,
+    Unavailable, Verdict,
 };
 
 /// Which messages a service is run for.
@@ -44,7 +45,10 @@ impl<S: Service> Handling<S> {
             TraceContext::within(trace, self.service.handle(&call)).instrument(span).await
         };
         match outcome {
-            Ok(()) => Handled { verdict: Verdict::Complete, sends: call.sends.take() },
+            Ok(()) => Handled { sends: call.sends.take(), ..Handled::complete() },
+            Err(cause) if causes(&*cause).any(<dyn StdError>::is::<Unavailable>) => {
+                Handled::unavailable(describe(&*cause))
+            }
             Err(cause) => self.verdict_on(&call, &*cause).into(),
         }
     }
@@ -76,12 +80,11 @@ impl<S: Service> Handling<S> {
     }
 
     fn verdict_on(&self, call: &Call, cause: &(dyn StdError + 'static)) -> Verdict {
-        let causes = || iter::successors(Some(cause), |&cause| cause.source());
-        let error = causes().map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        let error = describe(cause);
         let id = call.id();
         let queue = &self.queue;
         // A system queue has no subqueues.
-        if !causes().any(<dyn StdError>::is::<Poison>) || queue.name.is_system() {
+        if !causes(cause).any(<dyn StdError>::is::<Poison>) || queue.name.is_system() {
             tracing::warn!(?error, "attempt {} at call {id} on {queue} failed", call.attempt());
             return Verdict::Fail { error };
         }
@@ -93,6 +96,17 @@ impl<S: Service> Handling<S> {
             Some(_) => Verdict::Move { subqueue: UNREADABLE.parse().ok() },
         }
     }
+}
+
+/// `error` and its sources.
+fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    iter::successors(Some(error), |&cause| cause.source())
+}
+
+fn describe(error: &(dyn StdError + 'static)) -> String {
+    causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 const UNREADABLE: &str = "unreadable";

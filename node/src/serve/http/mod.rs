@@ -21,6 +21,7 @@ mod mistakes;
 mod monitoring;
 mod network;
 mod orders;
+mod outages;
 mod problem;
 mod queues;
 mod receiving;

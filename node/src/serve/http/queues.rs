@@ -7,7 +7,8 @@ use serde_json::{Map, Value, json};
 use utoipa::{IntoParams, ToSchema};
 use waypost_api::contract::Contract;
 use waypost_api::{
-    Action, Address, Command, Host, MessageId, QueueName, QueueSettings, QueueView, Select, Setting,
+    Action, Address, Command, Host, MessageId, QueueName, QueueReport, QueueSettings, Select,
+    Setting,
 };
 
 use super::asker::{Asker, ask, wrong_reply};
@@ -18,9 +19,14 @@ use crate::files::without_byte_order_mark;
 
 /// List the queues that the token may see
 #[utoipa::path(get, path = "/v1/queues", tag = "queues",
-    responses((status = OK, description = "`system$` among them", body = Vec<QueueView>)))]
+    responses((status = OK, description = "`system$` among them", body = Vec<QueueReport>)))]
 pub(super) async fn list_queues(asker: Asker) -> Answer {
-    json(&ask!(asker, Command::ListQueues, Queues))
+    json(&reports(&asker, Command::ListQueues).await?)
+}
+
+async fn reports(asker: &Asker, command: Command) -> Answer<Vec<QueueReport>> {
+    let queues = ask!(asker, command, Queues);
+    Ok(QueueReport::join(queues, ask!(asker, Command::ListOutages, Outages)))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -57,9 +63,9 @@ pub(super) async fn create_queue(asker: Asker, Json(new): Json<NewQueue>) -> Ans
 
 /// Show a queue, and what it waits for
 #[utoipa::path(get, path = "/v1/queues/{name}", tag = "queues", params(("name" = QueueName, Path)),
-    responses((status = OK, description = "The queue", body = QueueView)))]
+    responses((status = OK, description = "The queue", body = QueueReport)))]
 pub(super) async fn show_queue(asker: Asker, Path(name): Path<QueueName>) -> Answer {
-    json(&ask!(asker, Command::ShowQueue(name), Queues).pop().ok_or_else(wrong_reply)?)
+    json(&reports(&asker, Command::ShowQueue(name)).await?.pop().ok_or_else(wrong_reply)?)
 }
 
 /// Change a queue's settings

@@ -24,8 +24,8 @@ use super::draft::VerdictKind;
 use super::problem::{Answer, PROBLEM_JSON, Problem, json, no_such_path};
 use super::server::Server;
 use super::{
-    console, download, fleet, members, monitoring, network, orders, queues, receiving, sending,
-    tokens,
+    console, download, fleet, members, monitoring, network, orders, outages, queues, receiving,
+    sending, tokens,
 };
 
 /// The largest commit, with its bodies in Base64.
@@ -45,6 +45,8 @@ fn api() -> OpenApiRouter<Arc<Server>> {
         .routes(routes!(receiving::settle))
         .routes(routes!(receiving::renew))
         .routes(routes!(receiving::trace))
+        .routes(routes!(outages::list_outages))
+        .routes(routes!(outages::report_outage, outages::end_outage))
         .routes(routes!(download::download))
         .routes(routes!(queues::list_queues, queues::create_queue))
         .routes(routes!(queues::show_queue, queues::change_queue, queues::delete_queue))

@@ -70,6 +70,7 @@ impl Inspector<'_> {
                 Reply::Located(trace::trace(caller, *id, queues, senders, links, cx)?)
             }
             Command::ListKept => Reply::Kept(outgoing::list_kept(caller, cx)),
+            Command::ListOutages => Reply::Outages(status.outages.list(caller, cx)),
             Command::ListPeers => Reply::Peers(peers::list(links, cx)),
             Command::PeerReport => Reply::PeerReport(peers::report(links, cx)),
             Command::Fleet(FleetCommand::List) => {
@@ -83,10 +84,12 @@ impl Inspector<'_> {
                 Reply::Tokens(access::token_of(caller, cx.state()).into_iter().cloned().collect())
             }
             Command::Status => {
-                let (view, _) = status.report(client_count, queues, senders, receivers, links, cx);
+                let (view, _) =
+                    status.report(caller, client_count, queues, senders, receivers, links, cx);
                 Reply::Status(Box::new(view))
             }
             Command::StatusReport => Reply::StatusReport(Box::new(status.report(
+                caller,
                 client_count,
                 queues,
                 senders,

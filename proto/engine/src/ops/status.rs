@@ -4,12 +4,14 @@
 use std::collections::BTreeMap;
 
 use waypost_api::{
-    Health, Period, Problem, ProblemKinds, QueuePath, Reply, StatusView, Subqueue, Timestamp,
+    Caller, Health, Period, Problem, ProblemKinds, QueuePath, Reply, StatusView, Subqueue,
+    Timestamp,
 };
 use waypost_storage::SteadyTime;
 use waypost_storage::record::Change;
 use waypost_storage::state::State;
 
+use super::outages::Outages;
 use super::outgoing::Stalls;
 use super::{outgoing, peers};
 use crate::cx::{Cx, Task};
@@ -29,6 +31,7 @@ const HEALTH_INTERVAL: Period = Period::seconds(5);
 pub(crate) struct Status {
     /// The problems that the node around the engine has reported, by topic.
     reported: BTreeMap<&'static str, String>,
+    pub(crate) outages: Outages,
     free_disk_bytes: Option<u64>,
     stalls: Stalls,
     /// When the stalls are next sampled.
@@ -79,16 +82,19 @@ impl Status {
         cx: &Cx,
     ) -> Health {
         let state = cx.state();
-        let mut problems = count_by_kind(&self.problems(queues, senders, receivers, links, cx));
+        let mut problems =
+            count_by_kind(&self.problems(None, queues, senders, receivers, links, cx));
         if !state.incidents.is_empty() {
             problems.insert("incident".into(), state.incidents.len() as u64);
         }
         Health { free_disk_bytes: self.free_disk_bytes, problems, ..count_messages(state) }
     }
 
-    /// The status, and its problems by kind.
+    /// The status as `caller` may see it, and its problems by kind.
+    #[expect(clippy::too_many_arguments, reason = "the status is made from every part")]
     pub(crate) fn report(
         &self,
+        caller: &Caller,
         client_count: usize,
         queues: &Queues,
         senders: &Senders,
@@ -99,7 +105,8 @@ impl Status {
         let state = cx.state();
         let Health { version, queued, outgoing, dead_letters, message_bytes, .. } =
             count_messages(state);
-        let (problems, kinds) = summarize(&self.problems(queues, senders, receivers, links, cx));
+        let (problems, kinds) =
+            summarize(&self.problems(Some(caller), queues, senders, receivers, links, cx));
         let status = StatusView {
             name: state.name().clone(),
             aliases: directory::aliases_of(state.name(), state),
@@ -125,6 +132,7 @@ impl Status {
     /// Every problem, with those of the whole node first.
     fn problems(
         &self,
+        reader: Option<&Caller>,
         queues: &Queues,
         senders: &Senders,
         receivers: &Receivers,
@@ -135,6 +143,7 @@ impl Status {
         let reported = self.reported.iter();
         problems.extend(reported.map(|(topic, text)| Problem::Node { topic, text: text.clone() }));
         problems.extend(peers::problems(links, cx));
+        problems.extend(self.outages.problems(reader, cx));
         problems.extend(queues.problems(cx));
         problems.extend(outgoing::problems(senders, links, cx));
         problems.extend(receivers.problems());

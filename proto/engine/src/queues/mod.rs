@@ -39,6 +39,7 @@ use fences::{FencedGroup, Fences};
 use grant_log::GrantLog;
 use leases::Leases;
 pub(crate) use manage::{Deletion, IfExists, contract, publish_contract};
+pub(crate) use privacy::may_read_errors;
 use serve::Server;
 pub(crate) use settle_cost::SettleCost;
 use settlement::Settlement;

@@ -6,7 +6,7 @@ use waypost_api::{Caller, Delivery, QueueName};
 use crate::access;
 use crate::cx::Cx;
 
-pub(super) fn may_read_errors(caller: &Caller, queue: &QueueName, cx: &Cx) -> bool {
+pub(crate) fn may_read_errors(caller: &Caller, queue: &QueueName, cx: &Cx) -> bool {
     !matches!(caller, Caller::Machine(_)) && access::may_receive(caller, queue, cx).is_ok()
 }
 

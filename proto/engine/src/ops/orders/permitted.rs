@@ -14,6 +14,7 @@ pub(super) fn describe_question(command: &Command) -> Result<String, Error> {
         Command::StatusReport => "show the status".into(),
         Command::ListQueues => "list the queues".into(),
         Command::ShowQueue(name) => format!("show queue {name}"),
+        Command::ListOutages => "list the paused programs".into(),
         Command::PeerReport => "list the peers".into(),
         Command::OutgoingReport => "list the outgoing queues".into(),
         Command::ListKept => "count the kept copies".into(),
