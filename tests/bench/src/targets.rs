@@ -32,20 +32,29 @@ const fn rate(workload: &'static str, times: f64, rival: System) -> Target {
     Target { rival: Some(rival), ..limit(workload, Rate, AtLeast(times)) }
 }
 
+/// A part of the rate that the Rust client reaches with plain messages.
+const fn share(workload: &'static str, part: f64) -> Target {
+    Target { rivals_workload: PLAIN.name, ..rate(workload, part, Waypost) }
+}
+
 const ALL: &[Target] = &[
-    rate("256b", 4.0, NatsFastest),
+    rate("256b", 5.0, NatsFastest),
     rate("256b", 25.0, RabbitmqQuorum),
-    Target { system: WaypostCli, ..rate("256b", 4.0, NatsFastest) },
+    Target { system: WaypostCli, ..rate("256b", 5.0, NatsFastest) },
     Target { system: WaypostCli, ..rate("256b", 25.0, RabbitmqQuorum) },
-    rate("4kib", 2.0, Nats),
+    Target { system: WaypostAmqp, ..share("256b", 0.333) },
+    Target { system: WaypostDotnet, ..share("256b", 0.5) },
+    Target { system: WaypostCalls, ..share("256b", 0.667) },
+    rate("4kib", 4.0, Nats),
     Target { system: WaypostCli, ..rate("4kib", 2.0, Nats) },
-    rate("256kib", 2.0, RabbitmqQuorum),
+    rate("256kib", 2.5, RabbitmqQuorum),
     rate("256kib", 1.0, Nats),
-    rate("64-senders", 3.0, Nats),
+    rate("64-senders", 3.3, Nats),
     rate("1-sender", 2.0, NatsSynced),
-    Target { rivals_workload: PLAIN.name, ..rate("queues", 0.25, Waypost) },
-    Target { rivals_workload: PLAIN.name, ..rate("consumers", 0.25, Waypost) },
-    Target { rivals_workload: PLAIN.name, ..rate("keys", 1.0, Nats) },
+    Target { rival: Some(Floor), ..limit("latency", MedianMicroseconds, AtMost(1.25)) },
+    share("queues", 0.5),
+    share("consumers", 0.25),
+    share("keys", 0.333),
     rate("drain", 10.0, RabbitmqQuorum),
     limit("queued-batches", PeakMebibytes, AtMost(64.0)),
     limit("queued-batches", ReadySeconds, AtMost(1.0)),

@@ -29,6 +29,6 @@ fn a_saved_run_gives_shares_verdicts_and_a_chart() {
     let arguments = ["--from", saved.to_str().unwrap(), "--chart", chart.to_str().unwrap()];
     let tables = bench(&arguments).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(tables.contains("4kib waypost yes 1 300 - 1.00x 25.0%"), "{tables}");
-    assert!(tables.contains("≥ 2 × nats 1.50 NO"), "{tables}");
+    assert!(tables.contains("≥ 4 × nats 1.50 NO"), "{tables}");
     assert!(fs::read_to_string(chart).unwrap().contains("4kib through waypost"));
 }

@@ -4,7 +4,6 @@
 use std::path::Path;
 
 use anyhow::Context as _;
-use async_nats::jetstream::Context;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
@@ -13,7 +12,7 @@ use super::backlog::Forwarder;
 use super::nodes::SENDS_AT_ONCE;
 use crate::server::Server;
 use crate::shaper::{HUB, Shape, ShapedLink};
-use crate::systems::nats::{Mode, SUBJECT, request, serve, source};
+use crate::systems::nats::{Client, Mode, SUBJECT, publish, serve, source};
 
 /// Each server has a namespace to itself, so no port is taken.
 const CLIENT_PORT: u16 = 4222;
@@ -23,8 +22,8 @@ const CONNECT_SECONDS: u32 = 20;
 
 pub struct Servers {
     _servers: [Server; 2],
-    sender: Context,
-    hub: Context,
+    sender: Client,
+    hub: Client,
     link: ShapedLink,
 }
 
@@ -49,9 +48,8 @@ impl Servers {
         let (a, sender) = serve("a", json!({"remotes": [remote]})).await?;
         b.await_output("JetStream using domains").await.context("the leaf did not connect")?;
         // An answer from the leaf shows that the hub has learned its subscriptions.
-        let leaf = async_nats::jetstream::with_domain(hub.client(), "a");
         for _ in 0..CONNECT_SECONDS {
-            if leaf.query_account().await.is_ok() {
+            if hub.call("$JS.a.API.INFO", &Value::Null).await.is_ok() {
                 return Ok(Self { _servers: [a, b], sender, hub, link });
             }
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
@@ -66,12 +64,12 @@ impl Forwarder for Servers {
     }
 
     async fn hold(&mut self, bodies: &[Bytes]) -> anyhow::Result<()> {
-        let stream = json!({"name": "OUT", "storage": "file", "subjects": [SUBJECT.as_str()]});
-        request(&self.sender, "STREAM.CREATE.OUT", &stream).await?;
+        let stream = json!({"name": "OUT", "storage": "file", "subjects": [SUBJECT]});
+        self.sender.call("$JS.API.STREAM.CREATE.OUT", &stream).await?;
         for bodies in bodies.chunks(SENDS_AT_ONCE) {
             let mut confirmations = Vec::new();
             for body in bodies {
-                confirmations.push(self.sender.publish(SUBJECT, body.clone()).await?.into_future());
+                confirmations.push(publish(&self.sender, body).await?);
             }
             try_join_all(confirmations).await?;
         }
@@ -80,11 +78,11 @@ impl Forwarder for Servers {
 
     async fn release(&mut self) -> anyhow::Result<()> {
         let stream = json!({"name": "IN", "storage": "file", "sources": [source()]});
-        request(&self.hub, "STREAM.CREATE.IN", &stream).await.map(drop)
+        self.hub.call("$JS.API.STREAM.CREATE.IN", &stream).await.map(drop)
     }
 
     async fn arrived(&mut self) -> anyhow::Result<u64> {
-        let info: Value = request(&self.hub, "STREAM.INFO.IN", &json!({})).await?;
+        let info = self.hub.call("$JS.API.STREAM.INFO.IN", &Value::Null).await?;
         Ok(serde_json::from_value(info["state"]["messages"].clone())?)
     }
 }

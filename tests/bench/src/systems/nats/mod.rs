@@ -1,24 +1,28 @@
 //! NATS JetStream: a leaf node whose stream is sourced by a stream on the hub. Without TLS.
 
+mod client;
+mod protocol;
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow, ensure};
-use async_nats::Subject;
-use async_nats::jetstream::consumer::{PullConsumer, pull};
-use async_nats::jetstream::{self, Context, Message};
+use anyhow::{Context, ensure};
 use bytes::Bytes;
+use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 
+pub use self::client::Client;
+use self::client::Deliveries;
+use self::protocol::Message;
 use crate::route::{Consumer, Producer, Route};
 use crate::server::{Server, free_ports};
 use crate::workload::Workload;
 
-pub const SUBJECT: Subject = Subject::from_static("out.b");
+pub const SUBJECT: &str = "out.b";
+const PULL_SUBJECT: &str = "$JS.API.CONSUMER.MSG.NEXT.IN.app";
 /// Well below the 64 MiB at which the server drops a consumer as slow.
 const PULL_BYTES: usize = 16 << 20;
 const PULL_MESSAGES: usize = 4096;
@@ -40,7 +44,7 @@ pub async fn serve(
     name: &str,
     port: u16,
     leaves: Value,
-) -> anyhow::Result<(Server, Context)> {
+) -> anyhow::Result<(Server, Client)> {
     let settings = json!({
         "server_name": name,
         "listen": format!("127.0.0.1:{port}"),
@@ -57,20 +61,21 @@ pub async fn serve(
     let mut command = Command::new(program);
     command.arg("-c").arg(&file);
     let server = Server::start(command, &file.with_extension("log"), "Server is ready").await?;
-    let mut context = jetstream::new(async_nats::connect(format!("127.0.0.1:{port}")).await?);
-    context.set_timeout(Duration::from_secs(60));
-    Ok((server, context))
+    Ok((server, Client::connect(port).await?.0))
 }
 
-/// Calls JetStream's API, and fails if the reply is an error.
-pub async fn request(
-    server: &Context,
-    subject: &'static str,
-    body: &Value,
-) -> anyhow::Result<Value> {
-    let reply: Value = server.request(subject, body).await?;
-    ensure!(reply["error"].is_null(), "{subject}: {}", reply["error"]);
-    Ok(reply)
+/// Publishes a message to the leaf's stream. The future ends when the stream has it.
+pub async fn publish(
+    leaf: &Client,
+    body: &[u8],
+) -> anyhow::Result<impl Future<Output = anyhow::Result<()>> + use<>> {
+    let reply = leaf.request(SUBJECT, body).await?;
+    Ok(async {
+        let reply = reply.await?;
+        // A refusal begins with its error.
+        ensure!(reply.starts_with(br#"{"stream":"#), "{}", String::from_utf8_lossy(&reply));
+        Ok(())
+    })
 }
 
 /// The leaf's stream, as a source of the hub's.
@@ -94,12 +99,12 @@ pub async fn start(
     server_b.await_output("JetStream using domains").await?;
     create_streams(&a, &b, mode).await?;
 
-    let consumer: PullConsumer = b.get_consumer_from_stream("app", "IN").await?;
-    let batch = (PULL_BYTES / workload.body_bytes).min(PULL_MESSAGES);
-    let messages = consumer.stream().max_messages_per_batch(batch).messages().await?;
+    let (client, deliveries) = Client::connect(port_b).await?;
+    let window = (PULL_BYTES / workload.body_bytes).min(PULL_MESSAGES);
     let acks_all = mode == Mode::Fastest;
-    let mut consumer = Receiving { consumer, messages, acks_all, count: 0, last: None };
-    a.publish(SUBJECT, "first".into()).await?.await?;
+    let mut consumer =
+        Receiving { client, deliveries, window, pulled: 0, acks_all, count: 0, last: None };
+    publish(&a, b"first").await?.await?;
     let first = tokio::time::timeout(Duration::from_secs(60), consumer.next(|_| Ok(())));
     first.await.context("the servers did not connect")??;
     Ok(Route {
@@ -109,7 +114,7 @@ pub async fn start(
     })
 }
 
-async fn create_streams(a: &Context, b: &Context, mode: Mode) -> anyhow::Result<()> {
+async fn create_streams(a: &Client, b: &Client, mode: Mode) -> anyhow::Result<()> {
     let (retention, persist, ack) = match mode {
         Mode::Fastest => ("limits", "async", "all"),
         Mode::WorkQueue | Mode::Synced => ("workqueue", "default", "explicit"),
@@ -117,30 +122,32 @@ async fn create_streams(a: &Context, b: &Context, mode: Mode) -> anyhow::Result<
     let stream = |name: &str, origin: &str, from: Value| json!({"name": name, "storage": "file", "retention": retention, "persist_mode": persist, origin: [from]});
     let consumer = json!({"durable_name": "app", "ack_policy": ack, "max_ack_pending": 20_000});
     for (server, subject, body) in [
-        (a, "STREAM.CREATE.OUT", stream("OUT", "subjects", SUBJECT.as_str().into())),
+        (a, "STREAM.CREATE.OUT", stream("OUT", "subjects", SUBJECT.into())),
         (b, "STREAM.CREATE.IN", stream("IN", "sources", source())),
         (b, "CONSUMER.CREATE.IN.app", json!({"stream_name": "IN", "config": consumer})),
     ] {
-        request(server, subject, &body).await?;
+        server.call(&format!("$JS.API.{subject}"), &body).await?;
     }
     Ok(())
 }
 
 #[derive(Clone)]
-pub struct Sending(Context);
+pub struct Sending(Client);
 
 impl Producer for Sending {
     type Confirmation = LocalBoxFuture<'static, anyhow::Result<()>>;
 
     async fn send(&mut self, body: Bytes) -> anyhow::Result<Self::Confirmation> {
-        let confirmation = self.0.publish(SUBJECT, body).await?;
-        Ok(async { Ok(confirmation.await.map(drop)?) }.boxed_local())
+        Ok(publish(&self.0, &body).await?.boxed_local())
     }
 }
 
 pub struct Receiving {
-    consumer: PullConsumer,
-    messages: pull::Stream,
+    client: Client,
+    deliveries: Deliveries,
+    /// The most messages that are asked for and not yet taken.
+    window: usize,
+    pulled: usize,
     acks_all: bool,
     count: u64,
     last: Option<Message>,
@@ -151,11 +158,18 @@ impl Consumer for Receiving {
         &mut self,
         check: impl FnOnce(&[u8]) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let message = self.messages.next().await.context("the consumer has ended")??;
-        check(&message.payload)?;
+        if self.pulled <= self.window / 2 {
+            self.client.pull(PULL_SUBJECT, self.window - self.pulled)?;
+            self.pulled = self.window;
+        }
+        // Yielding every 128 messages would cut the acknowledgments into small writes.
+        let message = tokio::task::unconstrained(self.deliveries.recv()).await;
+        let message = message.context("the consumer has ended")?;
+        check(message.body()?)?;
+        self.pulled -= 1;
         self.count += 1;
         if !self.acks_all || self.count.is_multiple_of(MESSAGES_PER_ACK) {
-            message.ack().await.map_err(|cause| anyhow!(cause))?;
+            self.client.acknowledge(&message)?;
         }
         self.last = Some(message);
         Ok(())
@@ -163,11 +177,12 @@ impl Consumer for Receiving {
 
     async fn finish(&mut self) -> anyhow::Result<()> {
         let last = self.last.take().context("nothing was received")?;
-        last.double_ack().await.map_err(|cause| anyhow!(cause))
+        self.client.request(last.reply_subject()?, b"").await?.await.map(drop)
     }
 
     async fn left_over(&mut self) -> anyhow::Result<u64> {
-        let info = self.consumer.info().await?;
-        Ok(info.num_pending + info.num_ack_pending as u64)
+        let info = self.client.call("$JS.API.CONSUMER.INFO.IN.app", &Value::Null).await?;
+        let count = |name: &str| info[name].as_u64().context("the consumer's state lacks a count");
+        Ok(count("num_pending")? + count("num_ack_pending")?)
     }
 }
