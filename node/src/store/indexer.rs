@@ -1,30 +1,33 @@
 //! Keeps the look-up tables level with the log.
 //!
-//! Invariant: a look-up is answered only from tables that hold every row of their stamp. They are
-//! never synced, so a digest is stored with the stamp, and in any doubt they are emptied and built
-//! again.
+//! Invariant: a look-up is answered only from tables that hold every row and record of their stamp.
+//! The rows are never synced, so a digest is stored with the stamp, and in any doubt the tables are
+//! emptied and built again. The records do not outlast the process, so its first job adds them all.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
+use waypost_api::Error;
 use waypost_storage::LogOffset;
 use waypost_storage::io::{
-    IndexJob, Query, ReadFailure, Row, RowSource, Stamp, StoreEvent, TablesJob,
+    Answers, IndexJob, Queries, ReadFailure, Row, RowSource, Stamp, StoreEvent, TablesJob,
 };
 
 use super::Segments;
-use super::key_filter::KeyFilter;
+use super::records::{RecordIndex, ScratchFiles};
 
 /// Rows read at a time.
 const SCAN_ROWS: usize = 256;
 /// Rows checked for staleness for each one added. Above 1, stale rows cannot pile up.
 const SWEPT_PER_ROW: usize = 2;
 const SOURCES_PER_FLUSH: u32 = 16;
-const SEAL_KEY: &[u8] = b"";
+/// Below every row's key. Tables without it are emptied, so a new layout needs only a new key.
+const SEAL_KEY: &[u8] = b"2";
 
-/// An ordered map on disk, which may lose or damage anything at a crash.
-pub trait Tables: Send {
+/// An ordered map on disk, which may lose or damage anything at a crash, and temporary files
+/// beside it.
+pub trait Tables: ScratchFiles + Send {
     /// Up to `limit` rows, from the key `from` on.
     fn scan(&mut self, from: &[u8], limit: usize) -> Result<Vec<Row>, String>;
     /// The value under `key`.
@@ -85,7 +88,9 @@ pub struct Indexer {
     segments: Arc<Segments>,
     state: State,
     digest: Digest,
-    keys: KeyFilter,
+    records: RecordIndex,
+    /// `records` has the blocks that were first written below this offset.
+    records_end: LogOffset,
     /// The sweep goes on after this key.
     swept_to: Vec<u8>,
     stopping: Arc<AtomicBool>,
@@ -98,38 +103,39 @@ impl Indexer {
         segments: Arc<Segments>,
         stopping: Arc<AtomicBool>,
     ) -> Self {
-        let (digest, keys, swept_to) = Default::default();
-        Self { tables, segments, state: State::Unchecked, digest, keys, swept_to, stopping }
+        Self {
+            tables,
+            segments,
+            state: State::Unchecked,
+            digest: Digest::default(),
+            records: RecordIndex::default(),
+            records_end: LogOffset::MIN,
+            swept_to: SEAL_KEY.to_vec(),
+            stopping,
+        }
     }
 
     /// Does one job. A failure is part of the answer.
     pub fn run(&mut self, job: TablesJob) -> StoreEvent {
         match job {
             TablesJob::Index(job) => StoreEvent::Indexed(self.index(&job)),
-            TablesJob::LookUp(queries) => {
-                let answer = |query| self.look_up(&query).map(|rows| (query, rows));
-                StoreEvent::Found(queries.into_iter().map(answer).collect())
-            }
+            TablesJob::LookUp(queries) => StoreEvent::Found(self.look_up(queries)),
         }
     }
 
-    fn look_up(&mut self, query: &Query) -> Result<Vec<Row>, String> {
+    fn look_up(&mut self, Queries { keys, prefixes }: Queries) -> Result<Answers, String> {
         if !matches!(self.state, State::At(_)) {
             return Err("the look-up tables have to be built again".to_owned());
         }
-        let prefix = match query {
-            Query::Prefix(prefix) => prefix,
-            Query::Exact(key) if !self.keys.may_have(key) => return Ok(Vec::new()),
-            Query::Exact(key) => {
-                let value = self.on_tables(|tables| tables.get(key))?;
-                return Ok(value
-                    .map(|value| Row { key: key.clone(), value })
-                    .into_iter()
-                    .collect());
-            }
-        };
+        let records = self.records.find(keys).inspect_err(|_| self.state = State::Doubtful)?;
+        let rows =
+            prefixes.into_iter().map(|prefix| self.find_rows(&prefix).map(|it| (prefix, it)));
+        Ok(Answers { records, rows: rows.collect::<Result<_, _>>()? })
+    }
+
+    fn find_rows(&mut self, prefix: &[u8]) -> Result<Vec<Row>, String> {
         // Most prefixes have a row or two, so the steps start small.
-        let (mut found, mut from, mut limit) = (Vec::new(), prefix.clone(), 4);
+        let (mut found, mut from, mut limit) = (Vec::new(), prefix.to_vec(), 4);
         loop {
             let rows = self.on_tables(|tables| tables.scan(&from, limit))?;
             let before = found.len();
@@ -150,9 +156,7 @@ impl Indexer {
             self.state = State::At(target);
             return Ok(());
         }
-        if self.state == State::Unchecked
-            || self.state != State::Doubtful && self.keys.needs_rebuild(self.digest.rows)
-        {
+        if self.state == State::Unchecked {
             self.state = self.check(job).unwrap_or_else(|cause| {
                 tracing::warn!("building the look-up tables again: {cause}");
                 State::Doubtful
@@ -160,18 +164,20 @@ impl Indexer {
         }
         self.check_running()?;
         let since = match self.state {
-            State::At(stamp) if stamp == target => return Ok(()),
+            State::At(stamp) if stamp == target => return self.add_records(job),
             State::At(stamp) if job.lineage.contains(&stamp) => stamp.position,
             _ => self.clear().map(|()| LogOffset::MIN)?,
         };
-        let mut sources = job.sources.iter().filter(|source| source.since >= since).peekable();
+        self.add_records(job)?;
+        let is_new_page = |source: &&RowSource| source.page.is_some() && source.since >= since;
+        let mut sources = job.sources.iter().filter(is_new_page).peekable();
         if let Err(cause) = self.tables.check_room() {
             if sources.peek().is_some() {
                 return Err(cause);
             }
         } else {
             for (source, count) in sources.zip(1..) {
-                self.add(job, source)?;
+                self.add_rows(job, source)?;
                 // sled keeps in memory what it has not written.
                 if count % SOURCES_PER_FLUSH == 0 {
                     self.on_tables(|tables| tables.flush())?;
@@ -196,11 +202,10 @@ impl Indexer {
         }
         let mut from = after(SEAL_KEY);
         self.digest = Digest::default();
-        self.keys = KeyFilter::default();
         loop {
             self.check_running()?;
             let rows = self.tables.scan(&from, SCAN_ROWS)?;
-            rows.iter().for_each(|row| self.count(row));
+            rows.iter().for_each(|row| self.digest.add(&row.key, &row.value));
             match rows.last() {
                 Some(last) if self.digest.rows <= seal.digest.rows => from = after(&last.key),
                 _ if self.digest == seal.digest => return Ok(State::At(seal.stamp)),
@@ -209,24 +214,31 @@ impl Indexer {
         }
     }
 
-    fn add(&mut self, job: &IndexJob, source: &RowSource) -> Result<(), String> {
+    /// Adds the blocks of look-up records that are new to this process.
+    fn add_records(&mut self, job: &IndexJob) -> Result<(), String> {
+        self.records.drop_expired(job.clock);
+        let since = self.records_end;
+        for block in job.sources.iter().filter(|it| it.page.is_none() && it.since >= since) {
+            self.check_running()?;
+            self.tables.check_room()?;
+            let records = read(&self.segments, block, RowSource::records)?;
+            let added = self.records.add(records, job.clock, &mut *self.tables);
+            added.inspect_err(|_| self.state = State::Doubtful)?;
+            self.records_end = block.since + 1;
+        }
+        Ok(())
+    }
+
+    fn add_rows(&mut self, job: &IndexJob, page: &RowSource) -> Result<(), String> {
         self.check_running()?;
-        let rows = read_rows(&self.segments, source)?;
+        let rows = read(&self.segments, page, RowSource::rows)?;
         for row in rows.iter().filter(|row| job.keeps(row)) {
             if let Some(old) = self.on_tables(|tables| tables.insert(row))? {
                 self.digest.subtract(&row.key, &old);
             }
-            self.count(row);
-        }
-        if source.page.is_none() && !self.keys.may_have_expired(job.clock) {
-            return Ok(());
+            self.digest.add(&row.key, &row.value);
         }
         self.sweep(job, rows.len() * SWEPT_PER_ROW)
-    }
-
-    fn count(&mut self, row: &Row) {
-        self.digest.add(&row.key, &row.value);
-        self.keys.add(row);
     }
 
     /// Checks the next `count` rows, and removes those that nothing needs.
@@ -238,7 +250,7 @@ impl Indexer {
             self.digest.subtract(&row.key, &row.value);
         }
         if rows.len() < count {
-            self.swept_to.clear();
+            self.swept_to = SEAL_KEY.to_vec();
         } else if let Some(last) = rows.last() {
             self.swept_to.clone_from(&last.key);
         }
@@ -248,7 +260,7 @@ impl Indexer {
     fn clear(&mut self) -> Result<(), String> {
         self.state = State::Doubtful;
         self.digest = Digest::default();
-        self.keys = KeyFilter::default();
+        (self.records, self.records_end) = (RecordIndex::default(), LogOffset::MIN);
         self.tables.clear()
     }
 
@@ -267,13 +279,17 @@ impl Indexer {
     }
 }
 
-/// The rows that `source` gives the tables.
-pub(super) fn read_rows(segments: &Segments, source: &RowSource) -> Result<Vec<Row>, String> {
+/// Reads `source` from the log, and returns what `decode` makes of it.
+pub(super) fn read<T>(
+    segments: &Segments,
+    source: &RowSource,
+    decode: fn(&RowSource, &[u8]) -> Result<T, Error>,
+) -> Result<T, String> {
     let bytes = segments.read(source.span);
     let bytes = bytes.map_err(
         |(ReadFailure::Missing(text) | ReadFailure::Corrupt(text) | ReadFailure::Io(text))| text,
     )?;
-    source.rows(&bytes).map_err(|error| {
+    decode(source, &bytes).map_err(|error| {
         let path = segments.path(source.span.at.0 / segments.segment_bytes);
         format!("{}: {error}", path.display())
     })

@@ -1,28 +1,37 @@
 //! Answers look-ups straight from the log while the look-up tables are checked or rebuilt, or
 //! have failed.
 //!
-//! Reading the tables' sources takes a small fraction of the time that inserting their rows into
-//! sled does. The first search for a key also fills a Bloom filter, so that later new keys, which
-//! are nearly all keys, need no read at all.
+//! Reading the tables' sources takes a fraction of the time that building the tables does. The
+//! first search for a key also fills a Bloom filter, so that later new keys, which are nearly all
+//! keys, need no read at all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use waypost_storage::io::{IndexJob, Query, Row, RowSource, SearchJob, StoreEvent};
+use fastbloom::BloomFilter;
+use waypost_api::Error;
+use waypost_storage::Map;
+use waypost_storage::io::{
+    Answers, IndexJob, Queries, RecordAnswer, Row, RowSource, SearchJob, StoreEvent,
+};
+use waypost_storage::state::LookupKey;
 
 use super::Segments;
-use super::indexer::read_rows;
-use super::key_filter::KeyFilter;
+use super::indexer::read;
 
-/// The rows found so far, by the key or prefix that was asked for.
+/// 4 MiB. Beyond a million records, ever more new keys get through the filter.
+const FILTER_BITS: usize = 32 << 20;
+const FILTER_HASHES: u32 = 4;
+
+/// The rows found so far, by the prefix that was asked for.
 type Matches = BTreeMap<Vec<u8>, Vec<Row>>;
 
 /// Answers look-ups by reading the log, while the tables cannot.
 pub struct LogSearch {
     segments: Arc<Segments>,
     /// Has every record that the engine does not hold in memory.
-    keys: Option<KeyFilter>,
+    keys: Option<BloomFilter>,
     stopping: Arc<AtomicBool>,
 }
 
@@ -45,62 +54,53 @@ impl LogSearch {
         }
     }
 
-    fn look_up(
-        &mut self,
-        index: &IndexJob,
-        queries: Vec<Query>,
-    ) -> Result<Vec<(Query, Vec<Row>)>, String> {
-        let (mut records, mut pages) = (Matches::new(), Matches::new());
-        for query in &queries {
-            match query {
-                Query::Exact(key) if self.keys.as_ref().is_some_and(|keys| !keys.may_have(key)) => {
-                }
-                Query::Exact(key) => drop(records.insert(key.clone(), Vec::new())),
-                Query::Prefix(prefix) => drop(pages.insert(prefix.clone(), Vec::new())),
-            }
+    fn look_up(&mut self, index: &IndexJob, queries: Queries) -> Result<Answers, String> {
+        let records = self.find_records(index, queries.keys)?;
+        let mut rows: Matches = queries.prefixes.into_iter().map(|it| (it, Vec::new())).collect();
+        if !rows.is_empty() {
+            self.find_pages(index, &mut rows)?;
         }
-        if !records.is_empty() {
-            self.find_records(index, &mut records)?;
-        }
-        if !pages.is_empty() {
-            self.find_pages(index, &mut pages)?;
-        }
-        let answer = |query: Query| {
-            let rows = match &query {
-                Query::Exact(key) => records.remove(key),
-                Query::Prefix(prefix) => pages.remove(prefix),
-            };
-            (query, rows.unwrap_or_default())
-        };
-        Ok(queries.into_iter().map(answer).collect())
+        Ok(Answers { records, rows: rows.into_iter().collect() })
     }
 
     /// Reads the newest block first, because a later record replaces an earlier one of the same key.
-    fn find_records(&mut self, index: &IndexJob, matches: &mut Matches) -> Result<(), String> {
-        let mut new_filter = self.keys.is_none().then(KeyFilter::default);
-        let mut missing = matches.len();
+    fn find_records(
+        &mut self,
+        index: &IndexJob,
+        keys: Vec<LookupKey>,
+    ) -> Result<Vec<RecordAnswer>, String> {
+        let empty_filter =
+            || BloomFilter::with_num_bits(FILTER_BITS).seed(&0).hashes(FILTER_HASHES);
+        let mut new_filter = (self.keys.is_none() && !keys.is_empty()).then(empty_filter);
+        let may_exist =
+            |key: &LookupKey| self.keys.as_ref().is_none_or(|it| it.contains_hash(key.prefix()));
+        let mut missing = keys.iter().filter(|key| may_exist(key)).count();
+        let mut answers: Map<_, _> = keys.into_iter().map(|key| (key, None)).collect();
         for block in index.sources.iter().rev().filter(|source| source.page.is_none()) {
             if missing == 0 && new_filter.is_none() {
                 break;
             }
-            for row in self.read(block)? {
+            for record in self.read(block, RowSource::records)? {
+                let key = record.key();
                 if let Some(filter) = &mut new_filter {
-                    filter.add(&row);
+                    filter.insert_hash(key.prefix());
                 }
-                if let Some(found) = matches.get_mut(&row.key).filter(|found| found.is_empty()) {
-                    found.push(row);
+                if let Some(answer @ None) = answers.get_mut(&key)
+                    && may_exist(&key)
+                {
+                    *answer = Some(record);
                     missing -= 1;
                 }
             }
         }
         self.keys = self.keys.take().or(new_filter);
-        Ok(())
+        Ok(answers.into_iter().collect())
     }
 
     fn find_pages(&self, index: &IndexJob, matches: &mut Matches) -> Result<(), String> {
-        let lengths: std::collections::BTreeSet<usize> = matches.keys().map(Vec::len).collect();
+        let lengths: BTreeSet<usize> = matches.keys().map(Vec::len).collect();
         for page in index.sources.iter().filter(|source| source.page.is_some()) {
-            for row in self.read(page)? {
+            for row in self.read(page, RowSource::rows)? {
                 for prefix in lengths.iter().filter_map(|length| row.key.get(..*length)) {
                     if let Some(found) = matches.get_mut(prefix) {
                         found.push(row.clone());
@@ -111,10 +111,14 @@ impl LogSearch {
         Ok(())
     }
 
-    fn read(&self, source: &RowSource) -> Result<Vec<Row>, String> {
+    fn read<T>(
+        &self,
+        source: &RowSource,
+        decode: fn(&RowSource, &[u8]) -> Result<T, Error>,
+    ) -> Result<T, String> {
         if self.stopping.load(Ordering::Relaxed) {
             return Err("the node is stopping".to_owned());
         }
-        read_rows(&self.segments, source)
+        read(&self.segments, source, decode)
     }
 }

@@ -1,12 +1,13 @@
 //! The look-up tables in sled. It is opened at the first use, and has no files while it is empty.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use waypost_storage::io::Row;
 
-use super::Tables;
+use super::{ScratchFile, ScratchFiles, Tables};
+use crate::platform;
 
 /// sled takes several times this much memory.
 const CACHE_BYTES: u64 = 2 << 20;
@@ -28,12 +29,12 @@ impl SledTables {
     }
 
     fn open(&self) -> sled::Result<sled::Db> {
-        crate::platform::create_folder(&self.path)?;
+        platform::create_folder(&self.path)?;
         let opening = self.path.join(OPENING);
         fs::File::create_new(&opening)?;
         let config = sled::Config::new().path(&self.path).cache_capacity(CACHE_BYTES);
         let db = config.flush_every_ms(None).open()?;
-        crate::platform::patiently(|| fs::remove_file(&opening))?;
+        platform::patiently(|| fs::remove_file(&opening))?;
         Ok(db)
     }
 
@@ -60,7 +61,36 @@ impl SledTables {
     }
 
     fn describe(&self, cause: impl std::fmt::Display) -> String {
-        format!("cannot use {}: {cause}", self.path.display())
+        describe(&self.path, cause)
+    }
+}
+
+fn describe(folder: &Path, cause: impl std::fmt::Display) -> String {
+    format!("cannot use {}: {cause}", folder.display())
+}
+
+/// The system removes it when it is closed, also if the process is killed.
+struct TemporaryFile {
+    file: fs::File,
+    folder: PathBuf,
+}
+
+impl ScratchFile for TemporaryFile {
+    fn write_at(&mut self, bytes: &[u8], offset: u64) -> Result<(), String> {
+        platform::write_at(&self.file, bytes, offset).map_err(|cause| describe(&self.folder, cause))
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<(), String> {
+        platform::read_at(&self.file, buffer, offset).map_err(|cause| describe(&self.folder, cause))
+    }
+}
+
+impl ScratchFiles for SledTables {
+    fn create_scratch_file(&mut self) -> Result<Box<dyn ScratchFile>, String> {
+        let file =
+            platform::create_folder(&self.path).and_then(|()| tempfile::tempfile_in(&self.path));
+        let file = file.map_err(|cause| self.describe(cause))?;
+        Ok(Box::new(TemporaryFile { file, folder: self.path.clone() }))
     }
 }
 
@@ -97,7 +127,7 @@ impl Tables for SledTables {
 
     fn clear(&mut self) -> Result<(), String> {
         self.close();
-        match crate::platform::patiently(|| fs::remove_dir_all(&self.path)) {
+        match platform::patiently(|| fs::remove_dir_all(&self.path)) {
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(self.describe(cause)),
             _ => Ok(()),
         }

@@ -1,5 +1,6 @@
 //! The identifiers that stored values use to refer to each other.
 
+use std::cmp::Ordering;
 use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
@@ -53,7 +54,7 @@ impl Origin {
 }
 
 /// The hash under which a look-up record is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LookupKey(pub [u8; 16]);
 
 impl LookupKey {
@@ -62,5 +63,26 @@ impl LookupKey {
         let mut bytes = Vec::with_capacity(128);
         wire::put(&mut bytes, subject);
         Self(xxh3_128(&bytes).to_be_bytes())
+    }
+
+    /// The first eight bytes, which sort as the keys do and serve as a hash.
+    #[inline]
+    pub fn prefix(&self) -> u64 {
+        (u128::from_be_bytes(self.0) >> 64) as u64
+    }
+}
+
+/// The order of the bytes. Comparing them as one number spares a call of `memcmp`.
+impl Ord for LookupKey {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        u128::from_be_bytes(self.0).cmp(&u128::from_be_bytes(other.0))
+    }
+}
+
+impl PartialOrd for LookupKey {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use waypost_api::{Error, ErrorCode};
 
 use crate::body::{BodyId, BodyRef, Content};
-use crate::ids::PageId;
+use crate::ids::{LookupKey, PageId};
 use crate::units::{LogOffset, TimerTime};
 
 /// The store puts a header of this size before each frame's payload.
@@ -183,7 +183,7 @@ pub enum TablesJob {
     /// Bring the tables up to a checkpoint. Answered by [`StoreEvent::Indexed`].
     Index(Arc<IndexJob>),
     /// Answered by [`StoreEvent::Found`]. Only asked after an index job has succeeded.
-    LookUp(Vec<Query>),
+    LookUp(Queries),
 }
 
 /// Look-ups that do not wait for an index job that checks or rebuilds the tables.
@@ -194,7 +194,7 @@ pub enum SearchJob {
         /// The job whose sources are searched.
         index: Arc<IndexJob>,
         /// What to search for.
-        queries: Vec<Query>,
+        queries: Queries,
     },
     /// What was learned about the sources is outdated, or no longer needed. Not answered.
     End,
@@ -224,7 +224,8 @@ pub struct IndexJob {
     pub clock: TimerTime,
 }
 
-/// A stretch of the log from which [`RowSource::rows`] makes rows.
+/// A stretch of the log that gives the tables [rows](RowSource::rows) or
+/// [records](RowSource::records).
 #[derive(Clone, Copy, Debug)]
 pub struct RowSource {
     /// Where the page or block lies.
@@ -238,19 +239,58 @@ pub struct RowSource {
 /// One row of the look-up tables.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row {
-    /// Never empty, so the tables can keep their stamp under the empty key.
+    /// Begins with a letter, so the tables can keep their stamp under a lower key.
     pub key: Vec<u8>,
-    /// A look-up record, or nothing in a row about a page.
+    /// Empty, except in the row of that stamp.
     pub value: Vec<u8>,
 }
 
-/// A question to the look-up tables.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Query {
-    /// The row with this key.
-    Exact(Vec<u8>),
-    /// All rows whose keys begin with these bytes.
-    Prefix(Vec<u8>),
+/// A look-up record and its key at a fixed size: the key, the expiry, and the rest of the record.
+/// It never outlasts the process, so its layout may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PackedRecord(pub [u8; PackedRecord::BYTES]);
+
+impl PackedRecord {
+    /// The size of every packed record.
+    pub const BYTES: usize = 49;
+
+    /// The key that the record is found by.
+    #[inline]
+    pub fn key(&self) -> LookupKey {
+        LookupKey(self.field(0))
+    }
+
+    /// When the record stops counting.
+    #[inline]
+    pub fn expires(&self) -> TimerTime {
+        TimerTime(u64::from_le_bytes(self.field(size_of::<LookupKey>())))
+    }
+
+    #[inline]
+    pub(crate) fn field<const N: usize>(&self, offset: usize) -> [u8; N] {
+        *self.0[offset..].first_chunk().expect("the field lies within the record")
+    }
+}
+
+/// Questions to the look-up tables.
+#[derive(Clone, Debug)]
+pub struct Queries {
+    /// Each asks for the newest record with this key. No two are equal.
+    pub keys: Vec<LookupKey>,
+    /// Each asks for all rows whose keys begin with these bytes. No two are equal.
+    pub prefixes: Vec<Vec<u8>>,
+}
+
+/// A key, and its record if it has one.
+pub type RecordAnswer = (LookupKey, Option<PackedRecord>);
+
+/// One answer for each of the [`Queries`].
+#[derive(Clone, Debug)]
+pub struct Answers {
+    /// For the keys.
+    pub records: Vec<RecordAnswer>,
+    /// Each prefix, with its rows.
+    pub rows: Vec<(Vec<u8>, Vec<Row>)>,
 }
 
 /// The store's answer to a job.
@@ -280,9 +320,9 @@ pub enum StoreEvent {
     Read(Vec<(Span, Result<Bytes, ReadFailure>)>),
     /// An index job has ended. After a failure, another one follows.
     Indexed(Result<(), String>),
-    /// The rows for each query. After a failure the tables count as damaged, and an index job
+    /// A look-up has ended. After a failure the tables count as damaged, and an index job
     /// follows.
-    Found(Result<Vec<(Query, Vec<Row>)>, String>),
+    Found(Result<Answers, String>),
     /// A job on a body file has ended.
     Body(BodyEvent),
 }

@@ -1,25 +1,29 @@
-//! The rows of the look-up tables.
+//! What the look-up tables hold: packed look-up records, and rows that lead to pages.
 //!
-//! | key | value |
+//! | a row's key begins with | and goes on with |
 //! |---|---|
-//! | `f`, a look-up key | its record |
-//! | `i`, a block of ids, a backlog, a page | empty |
-//! | `c`, a correlation id's hash, a backlog, a page | empty |
+//! | `i`, a block of ids | a backlog, a page |
+//! | `c`, a correlation id's hash | a backlog, a page |
 //!
-//! Rows are made only from what a checkpoint stores, so a message that passes through between two
-//! checkpoints costs none, and a backlog of plain messages one or two for each page.
+//! Both are made only from what a checkpoint stores, so a message that passes through between two
+//! checkpoints costs no row, and a backlog of plain messages one or two for each page.
 
 use std::collections::BTreeSet;
 
-use waypost_api::{Error, wire};
+use bytes::BufMut;
+use waypost_api::{Error, MessageId};
 
-use crate::format::{self, Frozen};
-use crate::ids::{BacklogId, LookupKey, PageId};
-use crate::io::{IndexJob, Query, Row, RowSource};
+use crate::ids::{BacklogId, Epoch, LookupKey, PageId};
+use crate::io::{IndexJob, PackedRecord, Row, RowSource};
 use crate::record::blob::{self, LookupRecords};
 use crate::record::page;
-use crate::units::{Position, TimerTime};
-use crate::values::LookupRecord;
+use crate::units::Position;
+use crate::values::{LookupRecord, Mark};
+
+/// The byte after a packed record's key and expiry says which kind of record follows.
+const KIND_OFFSET: usize = 24;
+const KEY_KIND: u8 = 0;
+const MARK_KIND: u8 = 1;
 
 /// What a message can be found by.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,35 +44,54 @@ impl Probe {
         std::iter::once(kind).chain(numbers).collect()
     }
 
-    pub(crate) fn query(self, backlog: Option<BacklogId>) -> Query {
-        Query::Prefix(self.prefix(backlog.map(|id| id.0)))
+    /// What the rows of this probe begin with, in one backlog or in all.
+    pub(crate) fn query(self, backlog: Option<BacklogId>) -> Vec<u8> {
+        self.prefix(backlog.map(|id| id.0))
     }
 }
 
-fn record_row_key(key: &LookupKey) -> Vec<u8> {
-    [b"f", &key.0[..]].concat()
-}
+impl PackedRecord {
+    /// Packs `record`, which is found by `key`.
+    pub fn new(key: LookupKey, record: &LookupRecord) -> Self {
+        let mut bytes = [0; Self::BYTES];
+        let mut rest = &mut bytes[..];
+        rest.put_slice(&key.0);
+        rest.put_u64_le(record.expires().0);
+        match record {
+            LookupRecord::Key { id, content, .. } => {
+                rest.put_u8(KEY_KIND);
+                rest.put_slice(&id.0);
+                rest.put_u64_le(*content);
+            }
+            LookupRecord::Mark(mark) => {
+                rest.put_u8(MARK_KIND);
+                rest.put_u64_le(mark.epoch.0);
+                rest.put_u64_le(mark.position.0);
+                rest.put_u32_le(mark.id_digest);
+            }
+        }
+        Self(bytes)
+    }
 
-pub(crate) fn record_query(key: &LookupKey) -> Query {
-    Query::Exact(record_row_key(key))
+    pub(crate) fn unpack(&self) -> LookupRecord {
+        let start = KIND_OFFSET + 1;
+        let number = |offset| u64::from_le_bytes(self.field(start + offset));
+        if self.0[KIND_OFFSET] == KEY_KIND {
+            let id = MessageId(self.field(start));
+            return LookupRecord::Key { id, content: number(16), expires: self.expires() };
+        }
+        let id_digest = u32::from_le_bytes(self.field(start + 16));
+        LookupRecord::Mark(Mark {
+            epoch: Epoch(number(0)),
+            position: Position(number(8)),
+            id_digest,
+        })
+    }
 }
 
 impl Row {
-    pub(crate) fn record(&self) -> Option<LookupRecord> {
-        self.key
-            .starts_with(b"f")
-            .then(|| wire::decode::<format::LookupRecord>(&self.value).ok())?
-            .thaw()
-    }
-
-    /// When the row expires, if it holds a look-up record.
-    pub fn expires(&self) -> Option<TimerTime> {
-        Some(self.record()?.expires())
-    }
-
     pub(crate) fn page(&self) -> Option<PageId> {
-        let (backlog, key) =
-            self.key.get(5..)?.split_first_chunk().filter(|_| !self.key.starts_with(b"f"))?;
+        let (backlog, key) = self.key.get(5..)?.split_first_chunk()?;
         Some((
             BacklogId(u32::from_be_bytes(*backlog)),
             Position(u64::from_be_bytes(key.try_into().ok()?)),
@@ -77,17 +100,15 @@ impl Row {
 }
 
 impl RowSource {
-    /// `bytes` are those of `span`. Rows of a later source replace those of an earlier one.
+    /// The records of a block. `bytes` are those of `span`.
+    pub fn records(&self, bytes: &[u8]) -> Result<Vec<PackedRecord>, Error> {
+        let records: LookupRecords = blob::open("a block of keys", self.span.at, bytes)?;
+        Ok(records.iter().map(|(key, record)| PackedRecord::new(*key, record)).collect())
+    }
+
+    /// The rows of a page; a block has none. `bytes` are those of `span`.
     pub fn rows(&self, bytes: &[u8]) -> Result<Vec<Row>, Error> {
-        let Some((backlog, key)) = self.page else {
-            let records: LookupRecords = blob::open("a block of keys", self.span.at, bytes)?;
-            let rows = records.iter().map(|(key, record)| {
-                let mut value = Vec::with_capacity(40);
-                wire::put(&mut value, &format::LookupRecord::freeze(record));
-                Row { key: record_row_key(key), value }
-            });
-            return Ok(rows.collect());
-        };
+        let Some((backlog, key)) = self.page else { return Ok(Vec::new()) };
         let mut probes = BTreeSet::new();
         for entry in page::decode(self.span, bytes)? {
             probes.insert(Probe::IdBlock(entry.id_block));
@@ -104,9 +125,24 @@ impl RowSource {
 impl IndexJob {
     /// False for a row that nothing will ask for again.
     pub fn keeps(&self, row: &Row) -> bool {
-        match row.page() {
-            Some(page) => self.live_pages.contains(&page),
-            None => row.expires().is_some_and(|expires| expires > self.clock),
+        row.page().is_some_and(|page| self.live_pages.contains(&page))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::units::TimerTime;
+
+    #[test]
+    fn both_kinds_of_record_unpack_as_they_were() {
+        let (key, id) = (LookupKey::of(&"key"), MessageId::new(1, 2, 3));
+        let mark = Mark { epoch: Epoch(u64::MAX), position: Position(5), id_digest: 6 };
+        let used = LookupRecord::Key { id, content: u64::MAX - 1, expires: TimerTime(4) };
+        for record in [used, LookupRecord::Mark(mark)] {
+            let packed = PackedRecord::new(key, &record);
+            assert_eq!(packed.unpack(), record);
+            assert_eq!((packed.key(), packed.expires()), (key, record.expires()));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use waypost_node::store::Tables;
+use waypost_node::store::{ScratchFile, ScratchFiles, Tables};
 use waypost_storage::io::Row;
 
 use crate::{lock, one_in};
@@ -20,6 +20,8 @@ struct State {
     /// Calls left until one fails.
     countdown: Option<u32>,
     is_full: bool,
+    /// The temporary files that are open.
+    files: usize,
 }
 
 /// A handle: its clones are the same tables.
@@ -28,11 +30,15 @@ pub struct SimTables(Arc<Mutex<State>>);
 
 impl SimTables {
     pub fn copy(&self) -> Self {
-        Self(Arc::new(Mutex::new(lock(&self.0).clone())))
+        Self(Arc::new(Mutex::new(State { files: 0, ..lock(&self.0).clone() })))
     }
 
     pub fn rows(&self) -> usize {
         lock(&self.0).rows.len()
+    }
+
+    pub fn temporary_files(&self) -> usize {
+        lock(&self.0).files
     }
 
     /// As if their folder had been deleted. For a node that is not running.
@@ -70,6 +76,39 @@ impl SimTables {
         let fails = state.countdown == Some(0);
         state.countdown = state.countdown.and_then(|left| left.checked_sub(1));
         if fails { Err("tables: input/output error".to_owned()) } else { Ok(work(&mut state.rows)) }
+    }
+}
+
+/// Its reads and writes count among the calls that can fail.
+struct TemporaryFile {
+    tables: SimTables,
+    bytes: Vec<u8>,
+}
+
+impl ScratchFile for TemporaryFile {
+    fn write_at(&mut self, bytes: &[u8], offset: u64) -> Result<(), String> {
+        let end = offset as usize + bytes.len();
+        self.bytes.resize(end.max(self.bytes.len()), 0);
+        self.tables.with_rows(|_| self.bytes[offset as usize..end].copy_from_slice(bytes))
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<(), String> {
+        let bytes = &self.bytes[offset as usize..][..buffer.len()];
+        self.tables.with_rows(|_| buffer.copy_from_slice(bytes))
+    }
+}
+
+impl Drop for TemporaryFile {
+    fn drop(&mut self) {
+        lock(&self.tables.0).files -= 1;
+    }
+}
+
+impl ScratchFiles for SimTables {
+    fn create_scratch_file(&mut self) -> Result<Box<dyn ScratchFile>, String> {
+        self.with_rows(|_| ())?;
+        lock(&self.0).files += 1;
+        Ok(Box::new(TemporaryFile { tables: self.clone(), bytes: Vec::new() }))
     }
 }
 

@@ -82,7 +82,8 @@ impl State {
             .iter()
             .map(|(key, record)| (*key, *record))
             .partition(|(_, record)| record.expires() == TimerTime::MAX);
-        for records in [lasting, expiring] {
+        for mut records in [lasting, expiring] {
+            records.sort_unstable_by_key(|(key, _)| *key);
             let Some(expires) = records.iter().map(|(_, record)| record.expires()).max() else {
                 continue;
             };

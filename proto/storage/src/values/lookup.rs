@@ -4,11 +4,10 @@
 //! Each checkpoint writes the new records into the log as a block. The look-up tables are made from
 //! the blocks, so nothing is lost with the tables.
 
-use std::collections::BTreeMap;
-
 use waypost_api::MessageId;
 
 use super::lanes::Mark;
+use crate::Map;
 use crate::ids::LookupKey;
 use crate::io::Span;
 use crate::units::{LogOffset, TimerTime};
@@ -54,7 +53,7 @@ pub struct LookupBlock {
 #[derive(Debug)]
 pub(crate) struct UnindexedRecords {
     pub(crate) written_at: LogOffset,
-    pub(crate) records: BTreeMap<LookupKey, LookupRecord>,
+    pub(crate) records: Map<LookupKey, LookupRecord>,
 }
 
 /// All look-up records, wherever they are.
@@ -63,7 +62,7 @@ pub(crate) struct LookupStore {
     /// Oldest first.
     pub(crate) blocks: Vec<LookupBlock>,
     /// The records made since the last checkpoint.
-    pub(crate) recent: BTreeMap<LookupKey, LookupRecord>,
+    pub(crate) recent: Map<LookupKey, LookupRecord>,
     /// Oldest first.
     pub(crate) unindexed: Vec<UnindexedRecords>,
 }

@@ -77,9 +77,10 @@ fn a_key_outlasts_its_message_its_segment_and_the_tables_until_its_window_ends()
     let repeat = world.try_send(hq, "orders", keyed("the first order")).unwrap();
     assert_eq!((repeat.id, repeat.duplicate), (first.id, true));
     assert_eq!(world.drain(hq, "orders"), [""; 0]);
+    assert_eq!(world.tables(hq).temporary_files(), 1);
 
     world.run_for(hours(2));
-    assert_eq!(world.tables(hq).rows(), 0);
+    assert_eq!((world.tables(hq).rows(), world.tables(hq).temporary_files()), (0, 0));
     assert!(!world.try_send(hq, "orders", keyed("the first order")).unwrap().duplicate);
 }
 

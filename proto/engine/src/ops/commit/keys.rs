@@ -1,6 +1,6 @@
 //! Idempotency keys: one message for each key and destination, within the key window.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use waypost_api::text::quoted;
 use waypost_api::{
@@ -8,7 +8,7 @@ use waypost_api::{
 };
 use waypost_storage::record::Change;
 use waypost_storage::state::{LookupKey, LookupRecord};
-use waypost_storage::{Stall, Step, TimerTime};
+use waypost_storage::{Map, Stall, Step, TimerTime};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
 
 use crate::clients::UploadedBody;
@@ -19,9 +19,9 @@ use crate::directory;
 #[derive(Default)]
 pub(super) struct Keys {
     /// By the message's index in the commit.
-    of_message: BTreeMap<u32, LookupKey>,
+    of_message: Map<u32, LookupKey>,
     /// The keys that have been used, by earlier commits or by earlier messages of this one.
-    used: BTreeMap<LookupKey, LookupRecord>,
+    used: Map<LookupKey, LookupRecord>,
     /// The keys that this commit uses first, which are stored with it.
     new: Vec<(LookupKey, LookupRecord)>,
 }
@@ -41,9 +41,10 @@ impl Keys {
                 };
                 let scope = *scope.get_or_insert_with(|| Scope::of(&sending.to, cx));
                 let key = LookupKey::of(&("key", scope.current, text));
-                let former_key = LookupKey::of(&("key", scope.before_aliases, text));
                 let found = match cx.storage.look_up(&key) {
-                    Ok(None) if former_key != key => cx.storage.look_up(&former_key),
+                    Ok(None) if scope.before_aliases != scope.current => {
+                        cx.storage.look_up(&LookupKey::of(&("key", scope.before_aliases, text)))
+                    }
                     found => found,
                 };
                 match found {

@@ -16,12 +16,13 @@ use super::checkpoints::Checkpoints;
 use super::env::{Chore, Env};
 use super::log::Log;
 use crate::ids::{BacklogId, LookupKey, PageId};
-use crate::io::{IndexJob, Query, Row, SearchJob, StoreJob, TablesJob};
-use crate::rows::{Probe, record_query};
+use crate::io::{Answers, IndexJob, Queries, Row, SearchJob, StoreJob, TablesJob};
+use crate::rows::Probe;
 use crate::schedule::{Stall, Step};
 use crate::state::State;
 use crate::units::Position;
 use crate::values::LookupRecord;
+use crate::{Map, Set};
 
 /// Answers beyond this many are dropped as soon as no work is stalled.
 const KEPT_ANSWERS: usize = 1024;
@@ -35,10 +36,13 @@ const UNINDEXED_CHECKPOINTS: usize = 16;
 pub(crate) struct Lookups {
     indexing: Indexing,
     /// The queries for the next batch.
-    wanted: BTreeSet<Query>,
+    wanted_keys: Set<LookupKey>,
+    wanted_prefixes: BTreeSet<Vec<u8>>,
     /// Where the batch in flight was sent.
     in_flight: Option<Asked>,
-    answers: BTreeMap<Query, Vec<Row>>,
+    /// The kept answers.
+    records: Map<LookupKey, Option<LookupRecord>>,
+    rows: BTreeMap<Vec<u8>, Vec<Row>>,
     /// Searches of the log that have failed in a row since the last index job.
     failed_searches: u32,
 }
@@ -53,9 +57,11 @@ impl Lookups {
     pub(crate) fn new(state: &State) -> Self {
         Self {
             indexing: Indexing::new(state),
-            wanted: BTreeSet::new(),
+            wanted_keys: Set::default(),
+            wanted_prefixes: BTreeSet::new(),
             in_flight: None,
-            answers: BTreeMap::new(),
+            records: Map::default(),
+            rows: BTreeMap::new(),
             failed_searches: 0,
         }
     }
@@ -73,40 +79,52 @@ impl Lookups {
         self.indexing.note_checkpoint();
     }
 
-    fn rows(&mut self, query: Query) -> Step<&[Row]> {
+    /// Whether the tables have anything to find. Fails if neither they nor the log can be read.
+    fn is_worth_asking(&self) -> Step<bool> {
         if self.indexing.are_tables_empty() {
-            return Ok(&[]);
+            return Ok(false);
         }
         if self.failed_searches >= PATIENCE
             && let Some(problem) = self.problem()
         {
             return Err(problem.into());
         }
-        match self.answers.get(&query) {
-            Some(rows) => Ok(rows),
-            None => {
-                self.wanted.insert(query);
-                Err(Stall::Wait)
-            }
+        Ok(true)
+    }
+
+    fn rows(&mut self, prefix: Vec<u8>) -> Step<&[Row]> {
+        if !self.is_worth_asking()? {
+            return Ok(&[]);
         }
+        let Some(rows) = self.rows.get(&prefix) else {
+            self.wanted_prefixes.insert(prefix);
+            return Err(Stall::Wait);
+        };
+        Ok(rows)
+    }
+
+    fn record(&mut self, key: &LookupKey) -> Step<Option<LookupRecord>> {
+        if !self.is_worth_asking()? {
+            return Ok(None);
+        }
+        let Some(record) = self.records.get(key) else {
+            self.wanted_keys.insert(*key);
+            return Err(Stall::Wait);
+        };
+        Ok(*record)
     }
 
     pub(crate) fn look_up(&mut self, key: &LookupKey, log: &Log) -> Step<Option<LookupRecord>> {
         let records = &log.state().lookup_records;
         let record = match records.in_memory(key) {
-            None if !records.blocks.is_empty() => {
-                self.rows(record_query(key))?.first().and_then(Row::record)
-            }
+            None if !records.blocks.is_empty() => self.record(key)?,
             known => known,
         };
         Ok(record.filter(|record| record.expires() > log.time().clock()))
     }
 
     pub(crate) fn forget(&mut self, key: &LookupKey) {
-        // Making the query allocates, and most sends find no answer kept.
-        if !self.answers.is_empty() {
-            self.answers.remove(&record_query(key));
-        }
+        self.records.swap_remove(key);
     }
 
     pub(crate) fn pages_with(
@@ -142,8 +160,16 @@ impl Lookups {
 
     /// Drops the answers if there are many. No work may be stalled, or it would lose its answer.
     pub(crate) fn trim_answers(&mut self) {
-        if self.in_flight.is_none() && self.answers.len() > KEPT_ANSWERS {
-            self.answers.clear();
+        if self.in_flight.is_none() {
+            self.drop_answers_beyond(KEPT_ANSWERS);
+        }
+    }
+
+    /// Drops all answers if there are more than `most`.
+    fn drop_answers_beyond(&mut self, most: usize) {
+        if self.records.len() + self.rows.len() > most {
+            self.records = Map::default();
+            self.rows.clear();
         }
     }
 
@@ -174,12 +200,16 @@ impl Lookups {
     }
 
     fn has_batch(&self) -> bool {
-        !self.wanted.is_empty() && self.in_flight.is_none()
+        self.in_flight.is_none()
+            && !(self.wanted_keys.is_empty() && self.wanted_prefixes.is_empty())
     }
 
-    fn take_batch(&mut self, asked: Asked) -> Vec<Query> {
+    fn take_batch(&mut self, asked: Asked) -> Queries {
         self.in_flight = Some(asked);
-        std::mem::take(&mut self.wanted).into_iter().collect()
+        Queries {
+            keys: std::mem::take(&mut self.wanted_keys).into_iter().collect(),
+            prefixes: std::mem::take(&mut self.wanted_prefixes).into_iter().collect(),
+        }
     }
 
     /// What the store is to search in place of the tables, if anything. While failed tables wait
@@ -214,17 +244,11 @@ impl Lookups {
         }
         // An earlier answer is stale wherever memory has stopped covering for it: for all pages,
         // and for the dropped keys.
-        self.answers.retain(|query, _| matches!(query, Query::Exact(_)));
-        for key in dropped.iter().flat_map(|batch| batch.records.keys()) {
-            self.forget(key);
-        }
+        self.rows.clear();
+        self.records.retain(|key, _| !dropped.iter().any(|batch| batch.records.contains_key(key)));
     }
 
-    pub(crate) fn on_found(
-        &mut self,
-        result: Result<Vec<(Query, Vec<Row>)>, String>,
-        env: &mut Env,
-    ) {
+    pub(crate) fn on_found(&mut self, result: Result<Answers, String>, env: &mut Env) {
         let asked = self.in_flight.take().expect("a batch of queries was in flight");
         if asked == Asked::Log {
             self.failed_searches =
@@ -234,10 +258,10 @@ impl Lookups {
             Ok(answers) if asked == Asked::Log || self.indexing.are_tables_sound() => {
                 // Under steady load some work is always stalled, so `trim_answers` is never called.
                 // Work whose answer is dropped here asks again.
-                if self.answers.len() > 2 * limits::COMMIT_MESSAGES {
-                    self.answers.clear();
-                }
-                self.answers.extend(answers);
+                self.drop_answers_beyond(2 * limits::COMMIT_MESSAGES);
+                let records = answers.records.into_iter();
+                self.records.extend(records.map(|(key, found)| (key, found.map(|it| it.unpack()))));
+                self.rows.extend(answers.rows);
             }
             Ok(_) => {}
             Err(cause) => self.on_tables_failed(cause, env),
@@ -245,7 +269,7 @@ impl Lookups {
     }
 
     fn on_tables_failed(&mut self, cause: String, env: &mut Env) {
-        self.answers.clear();
+        self.drop_answers_beyond(0);
         let retry_at = self.indexing.fail(cause, env.now.steady);
         env.schedule.at(retry_at, Chore::RetryTables);
     }
