@@ -73,6 +73,7 @@ struct State {
     /// Changes left until the machine stops.
     countdown: Option<u32>,
     halted: bool,
+    bytes_read: u64,
 }
 
 /// A handle: its clones are the same disk.
@@ -93,6 +94,7 @@ impl SimDisk {
             failing: Vec::new(),
             countdown: None,
             halted: false,
+            bytes_read: 0,
         })))
     }
 
@@ -165,6 +167,11 @@ impl SimDisk {
 
     pub fn used_bytes(&self) -> u64 {
         lock(&self.0).used_bytes()
+    }
+
+    /// All that has been read from the disk so far.
+    pub fn bytes_read(&self) -> u64 {
+        lock(&self.0).bytes_read
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -359,6 +366,7 @@ impl DiskFile for SimFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let state = &mut *lock(&self.disk.0);
         state.begin(Operation::Read)?;
+        state.bytes_read += buffer.len() as u64;
         let bytes = state.content(self.file).cached.get(offset as usize..);
         let bytes = bytes.and_then(|bytes| bytes.get(..buffer.len()));
         buffer.copy_from_slice(bytes.ok_or(io::ErrorKind::UnexpectedEof)?);

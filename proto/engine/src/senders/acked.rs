@@ -95,9 +95,12 @@ impl Acked {
         cx: &mut Cx,
     ) -> Step<Option<Position>> {
         let lane = self.lane;
-        let first = *range.start();
-        let Some(key) = cx.storage.load_from(lane, first)? else { return Ok(None) };
-        let entries = cx.state().backlogs[&lane].pages[&key].entries_from(first);
+        // The range of a mark reaches back over all kept copies of its epoch. A change that began
+        // there would need every page of those in memory, so it begins at the lane's own entry.
+        let Some(entry) = cx.storage.entry_from(lane, *range.start())? else { return Ok(None) };
+        let first = entry.position;
+        let (_, page) = cx.state().backlogs[&lane].pages_from(first).next().expect("it was loaded");
+        let entries = page.entries_from(first);
         let mut count = 0;
         let mut last = None;
         let mut to_journal = Vec::new();

@@ -43,6 +43,30 @@ fn leftovers_that_are_too_scattered_to_list_are_all_kept_and_all_finished_in_the
 }
 
 #[test]
+fn an_ack_that_a_crash_has_swallowed_does_not_load_the_index_of_all_copies() {
+    let read_on_linking = |kept| {
+        let (mut world, ship, shore) = ship_and_shore(World::new(1));
+        world.send_all(ship, "orders@shore", &orders(0..kept));
+        world.run_until_delivered();
+        world.cut_one_way(shore, ship);
+        world.send(ship, "orders@shore", "stored without an ack");
+        world.run_until("it has arrived", |world| {
+            world.queue(shore, "orders").messages > kept as u64
+        });
+        world.cut_link(ship, shore);
+        world.power_cycle(ship);
+        world.run_for(minutes(1));
+        let before = world.disk(ship).bytes_read();
+        world.heal_link(ship, shore);
+        world.run_until_delivered();
+        assert_eq!(world.unfinished(ship), kept as u64 + 1);
+        world.disk(ship).bytes_read() - before
+    };
+    let (few, many) = (read_on_linking(100), read_on_linking(3000));
+    assert!(many < few + 2000, "{few} bytes with few copies, and {many} with many");
+}
+
+#[test]
 fn no_report_is_sent_while_nothing_is_finished() {
     let (mut world, ship, shore) = ship_and_shore(World::seeded());
     world.send_all(ship, "orders@shore", &orders(0..10));
