@@ -78,3 +78,10 @@ function copy(to, from) {
   if (to instanceof HTMLInputElement) to.checked = from.hasAttribute("checked");
   update(to, [...from.childNodes]);
 }
+
+/** Has the browser save a file. @param {string} name @param {Blob} content */
+export function saveAs(name, content) {
+  const href = URL.createObjectURL(content);
+  h("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}

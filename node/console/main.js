@@ -29,7 +29,7 @@ function namedPage() {
   if (path === "#/outgoing" && host) return outgoingPage(host, queue);
   if (path === "#/queue" && queue) return queuePage(queue);
   if (path === "#/fleet") return fleetPage(named.get("search") ?? "");
-  if (path === "#/machine" && host) return machinePage(host);
+  if (path === "#/machine" && host) return machinePage(host.trim().toLowerCase());
   if (path === "#/send") return sendPage(named.get("to") ?? "");
   return path === "#/peers" ? peersPage() : overviewPage();
 }

@@ -16,7 +16,7 @@ import {
   sees,
   settleNext,
 } from "./browser.js";
-import { scratchFolder } from "./lab.js";
+import { scratchFolder, startProgram } from "./lab.js";
 
 const names = (page) => page.locator("[data-column=Machine]");
 
@@ -77,6 +77,27 @@ test("the overview of a large fleet fits one screen, and an outage is no alarm u
   assert.ok(y + height <= page.viewportSize().height, `the figures end at ${y + height}`);
 });
 
+test("a machine that is invited on the page takes orders, and a name is invited once", async (t) => {
+  const page = await consoleOf(lab.hq);
+  await follow(page, "Fleet");
+  const inviteDepot = async () => {
+    await press(page, "Invite a machine");
+    await question(page).getByLabel("Name").first().fill("depot");
+    await question(page).getByLabel("It takes orders").check();
+    await press(page, "Save the invitation");
+  };
+  const [download] = await Promise.all([page.waitForEvent("download"), inviteDepot()]);
+  assert.equal(download.suggestedFilename(), "depot.invitation");
+  const serve = ["serve", "--data", scratchFolder(), "--listen", "127.0.0.1:0", "--http", "off"];
+  const depot = [process.env.WAYPOST, ...serve, "--invite", await download.path()];
+  await startProgram(t, depot, /linked to hq/);
+  await sees(page.getByRole("row", { name: /depot/ }), "linked");
+  assert.match(lab.hq.run(["--at", "depot", "queue", "create", "prices"]), /done/);
+
+  await inviteDepot();
+  await sees(question(page).getByRole("alert"), "depot");
+});
+
 test("a machine's page mends its poison, and keeps orders while the machine is off", async () => {
   await poisonAtShop();
   const page = await consoleOf(lab.hq);
@@ -95,6 +116,8 @@ test("a machine's page mends its poison, and keeps orders while the machine is o
   await question(page).getByLabel("To").fill("missing");
   await press(question(page), "Move");
   await sees(orders, "failed");
+  const overflow = (table) => table.parentElement.scrollWidth - table.parentElement.clientWidth;
+  assert.equal(await orders.getByRole("table").evaluate(overflow), 0);
   assert.equal((await lab.shop.call("GET", "/v1/peers"))[0].own_terms.compress, true);
   await press(page, "Purge");
   await press(question(page), "Delete");

@@ -6,8 +6,20 @@ import { search } from "../api.js";
 import { h, update } from "../dom.js";
 import { counted, duration, number, size, words } from "../format.js";
 import { live, secondsSince } from "../live.js";
-import { badge, card, heading, linkButton, nothing, notice, table, tiles, when } from "../parts.js";
+import {
+  badge,
+  button,
+  card,
+  heading,
+  linkButton,
+  nothing,
+  notice,
+  table,
+  tiles,
+  when,
+} from "../parts.js";
 import { may, refusal } from "../rights.js";
+import { invite } from "./invite.js";
 
 /** Of a longer list, the search finds the rest. */
 const SHOWN = 200;
@@ -116,7 +128,7 @@ export function fleetPage(searched) {
   const element = h(
     "div",
     { class: "page fleet" },
-    heading("Network", "Fleet", ""),
+    heading("Network", "Fleet", "", may("manage") && button("Invite a machine", invite)),
     summary,
     machines,
   );

@@ -202,7 +202,7 @@ function orderTable(orders) {
     may("manage") && isOpen(order) && button("Take back", () => cancel(order));
   return table(orders.slice(0, SHOWN), ({ id }) => String(id), [
     ["Order", ({ id, action }) => `${id}: ${action}`, "text"],
-    ["Answer", answer],
+    ["Answer", answer, "prose"],
     ["Given", ({ given_at }) => when(given_at), "wide"],
     ["By", ({ by }) => by, "wide"],
     ["Actions", actions, "number"],

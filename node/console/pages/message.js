@@ -4,7 +4,7 @@
 /** @import {Message, Place, Sighting} from "../types.js" */
 import { call, partsOf, reasonOf, request, sourceOf } from "../api.js";
 import { act, openDialog } from "../dialogs.js";
-import { h, update } from "../dom.js";
+import { h, saveAs, update } from "../dom.js";
 import { capitalized, localTime, size, words } from "../format.js";
 import { button, facts, linkTo, nameOf, nothing, notice, prose } from "../parts.js";
 import { bodyOf, likelyView, VIEWS } from "./body.js";
@@ -64,9 +64,7 @@ async function download(place, { id, size: bytes }) {
     );
   }
   const response = await request("GET", `/v1/messages/${id}/body`, { query: sourceOf(place) });
-  const href = URL.createObjectURL(await response.blob());
-  h("a", { href, download: `${id}.bin` }).click();
-  URL.revokeObjectURL(href);
+  saveAs(`${id}.bin`, await response.blob());
   return "";
 }
 

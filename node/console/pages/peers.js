@@ -21,6 +21,7 @@ import {
   when,
 } from "../parts.js";
 import { may, refusal } from "../rights.js";
+import { invite } from "./invite.js";
 import { editTerms, readLinks, traffic } from "./terms.js";
 
 /** @param {string} name */
@@ -136,7 +137,10 @@ export function peersPage() {
   ];
   if (may("manage")) columns.push(["Actions", actions, "number"]);
   const draw = () => {
-    const add = may("manage") && button("Set an address", () => setAddress());
+    const add = may("manage") && [
+      button("Invite a machine", invite),
+      button("Set an address", () => setAddress()),
+    ];
     const peers = live.status
       ? card("Known machines", peerTable(live.status.peers, columns))
       : notice("plain", refusal("see", "peers"));
