@@ -127,7 +127,7 @@ impl Engine {
             Input::Enrolment(event) => self.links.on_enrolment(event, cx),
             Input::Incident { kind, text } => cx.storage.report_incident(kind, text),
             Input::Problem { topic, text } => self.status.set_problem(topic, text),
-            Input::Invited(machines) => self.fleet.roster.on_invited(machines),
+            Input::Invited(machines) => self.fleet.on_invited(machines),
             Input::FreeDisk(bytes) => self.status.set_free_disk(bytes),
             Input::Memory(memory) => {
                 cx.env.memory = memory;
@@ -196,7 +196,7 @@ impl Engine {
         self.senders.check_invariants(state);
         self.receivers.check_invariants(state);
         self.links.check_invariants(state);
-        self.fleet.dispatcher.check_invariants(&self.cx);
+        self.fleet.check_invariants(&self.cx);
         self.remote_calls.check_invariants(&self.links);
     }
 
@@ -233,18 +233,13 @@ impl Engine {
             Task::Journal(journal) => messages::trim_journal(*journal, cx)?,
             Task::Timers => self.timers.fire(queues, senders, links, cx)?,
             Task::BulkJob(number) => self.bulk_jobs.advance(*number, queues, senders, cx)?,
-            Task::Health => self.status.check_health(
-                &mut self.fleet.reporter,
-                queues,
-                senders,
-                receivers,
-                links,
-                cx,
-            ),
-            Task::RollCall => self.fleet.roster.call_roll(cx),
+            Task::Health => {
+                self.status.check_health(&mut self.fleet, queues, senders, receivers, links, cx)
+            }
+            Task::RollCall => self.fleet.call_roll(cx),
             Task::Orders => {
                 let (clients, bulk_jobs) = (&mut self.clients, &mut self.bulk_jobs);
-                let Fleet { executor, roster, .. } = &mut self.fleet;
+                let (executor, roster) = self.fleet.orders_and_roster();
                 let manager = Manager { clients, queues, senders, links, bulk_jobs, roster };
                 orders::obey(executor, manager, cx)?;
             }
@@ -442,7 +437,7 @@ impl Engine {
     fn send_reply(&mut self, asker: Asker, result: Result<Reply, Error>) {
         let Asker { client, id } = asker;
         if client == Asker::ORDERS {
-            return self.fleet.executor.on_job_ended(result, &mut self.cx);
+            return self.fleet.on_order_job_ended(result, &mut self.cx);
         }
         match self.clients.route_reply(asker) {
             Some(ReplyRoute::Local) => self.cx.env.output(Output::Reply { client, id, result }),
@@ -567,7 +562,7 @@ impl Engine {
                 OrderDesk { fleet, links, remote_calls }.carry_out(asker, client, command, cx)?;
             }
             Command::Fleet(FleetCommand::Inspect { by, instruction }) => {
-                let (client_count, roster) = (clients.count(), &fleet.roster);
+                let (client_count, roster) = (clients.count(), fleet.roster());
                 let inspector =
                     Inspector { client_count, queues, senders, receivers, links, status, roster };
                 let findings = orders::inspect(client, by, instruction, &inspector, cx)?;
@@ -587,7 +582,7 @@ impl Engine {
                 outgoing::watch(asker, awaited, senders, cx)?
             }
             _ => {
-                let (client_count, roster) = (clients.count(), &fleet.roster);
+                let (client_count, roster) = (clients.count(), fleet.roster());
                 let inspector =
                     Inspector { client_count, queues, senders, receivers, links, status, roster };
                 match inspector.answer(&client.caller, command, files, cx)? {

@@ -20,7 +20,7 @@ const CAUSE_CHARS: usize = 300;
 ///
 /// Invariant: a link is [`Phase::Idle`] only while no order awaits its machine.
 #[derive(Default)]
-pub(crate) struct Dispatcher(BTreeMap<MachineName, (LinkId, Phase)>);
+pub(super) struct Dispatcher(BTreeMap<MachineName, (LinkId, Phase)>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -45,12 +45,12 @@ impl Dispatcher {
     }
 
     /// Whether `machine` has a link, and a version that knows orders.
-    pub(crate) fn can_reach(&self, machine: &MachineName) -> bool {
+    pub(super) fn can_reach(&self, machine: &MachineName) -> bool {
         self.0.contains_key(machine)
     }
 
     /// Tells `machine` if an order waits for it, unless it is busy with one or cannot be reached.
-    pub(crate) fn announce(&mut self, machine: &MachineName, cx: &mut Cx) {
+    pub(super) fn announce(&mut self, machine: &MachineName, cx: &mut Cx) {
         if let Some((link, phase @ Phase::Idle)) = self.0.get_mut(machine)
             && next_order(machine, cx).is_some()
         {
@@ -108,7 +108,7 @@ impl Dispatcher {
         Ok(())
     }
 
-    pub(crate) fn check_invariants(&self, cx: &Cx) {
+    pub(super) fn check_invariants(&self, cx: &Cx) {
         for (machine, _) in self.0.iter().filter(|(_, (_, phase))| *phase == Phase::Idle) {
             assert!(next_order(machine, cx).is_none(), "an order for {machine} is not announced");
         }

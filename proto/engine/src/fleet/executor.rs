@@ -124,7 +124,7 @@ impl Executor {
     }
 
     /// Stores the result of the bulk job that has carried out an order.
-    pub(crate) fn on_job_ended(&mut self, result: Result<Reply, Error>, cx: &mut Cx) {
+    pub(super) fn on_job_ended(&mut self, result: Result<Reply, Error>, cx: &mut Cx) {
         let (hub, token) = self.running.take().expect("only a running order has a job");
         // The last checkpoint has been written, and the next run answers that it was interrupted.
         if cx.storage.is_stopping() {

@@ -26,11 +26,11 @@ mod executor;
 mod reporter;
 mod roster;
 
-use waypost_api::{Error, MachineName};
+use waypost_api::{Error, Health, MachineName, Reply};
 
-pub(crate) use self::dispatcher::Dispatcher;
+use self::dispatcher::Dispatcher;
 pub(crate) use self::executor::{DueOrder, Executor};
-pub(crate) use self::reporter::Reporter;
+use self::reporter::Reporter;
 pub(crate) use self::roster::Roster;
 use crate::cx::{Cx, Task};
 use crate::io::{Capabilities, Capability, LinkId};
@@ -39,10 +39,10 @@ use crate::wire::fleet::FleetFrame;
 /// Both sides of the fleet, since a node can be a member of one hub and the hub of other members.
 #[derive(Default)]
 pub(crate) struct Fleet {
-    pub(crate) reporter: Reporter,
-    pub(crate) roster: Roster,
-    pub(crate) dispatcher: Dispatcher,
-    pub(crate) executor: Executor,
+    reporter: Reporter,
+    roster: Roster,
+    dispatcher: Dispatcher,
+    executor: Executor,
 }
 
 impl Fleet {
@@ -90,5 +90,54 @@ impl Fleet {
                 self.dispatcher.on_answer(peer, token, outcome, cx)
             }
         }
+    }
+
+    // As a hub.
+
+    pub(crate) fn roster(&self) -> &Roster {
+        &self.roster
+    }
+
+    /// Lists machines that have been invited, each with the generation of its key.
+    pub(crate) fn on_invited(&mut self, machines: Vec<(MachineName, u64)>) {
+        self.roster.on_invited(machines);
+    }
+
+    /// Records that the linked members are still there.
+    pub(crate) fn call_roll(&mut self, cx: &mut Cx) {
+        self.roster.call_roll(cx);
+    }
+
+    /// Whether `machine` has a link that can carry orders.
+    pub(crate) fn can_reach(&self, machine: &MachineName) -> bool {
+        self.dispatcher.can_reach(machine)
+    }
+
+    /// Tells `machine`, if it is linked, that an order waits for it.
+    pub(crate) fn announce_order(&mut self, machine: &MachineName, cx: &mut Cx) {
+        self.dispatcher.announce(machine, cx);
+    }
+
+    // As a member.
+
+    /// Reports to the hubs. `health` is called only if one is linked, since it walks all queues.
+    pub(crate) fn report(&mut self, health: impl FnOnce(&Cx) -> Health, cx: &mut Cx) {
+        if self.reporter.has_hub(cx) {
+            self.reporter.report(&health(cx), cx);
+        }
+    }
+
+    /// The orders to carry out, and the roster, which management commands consult.
+    pub(crate) fn orders_and_roster(&mut self) -> (&mut Executor, &Roster) {
+        (&mut self.executor, &self.roster)
+    }
+
+    /// The bulk job that an order has started has ended.
+    pub(crate) fn on_order_job_ended(&mut self, result: Result<Reply, Error>, cx: &mut Cx) {
+        self.executor.on_job_ended(result, cx);
+    }
+
+    pub(crate) fn check_invariants(&self, cx: &Cx) {
+        self.dispatcher.check_invariants(cx);
     }
 }

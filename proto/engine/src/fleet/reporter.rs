@@ -25,7 +25,7 @@ const FREE_DISK_STEP: u64 = 16;
 
 /// The links that can carry reports. New settings can make any of their peers a hub of this node.
 #[derive(Default)]
-pub(crate) struct Reporter(BTreeMap<LinkId, Peer>);
+pub(super) struct Reporter(BTreeMap<LinkId, Peer>);
 
 struct Peer {
     name: MachineName,
@@ -55,12 +55,12 @@ impl Reporter {
     }
 
     /// Whether there is a hub to report to now.
-    pub(crate) fn has_hub(&self, cx: &Cx) -> bool {
+    pub(super) fn has_hub(&self, cx: &Cx) -> bool {
         self.0.values().any(|peer| peer.is_hub(&cx.env.config))
     }
 
     /// Sends `health` to each hub for which it is news, as far as the allowance goes.
-    pub(crate) fn report(&mut self, health: &Health, cx: &mut Cx) {
+    pub(super) fn report(&mut self, health: &Health, cx: &mut Cx) {
         let now = cx.env.now;
         for (link, hub) in &mut self.0 {
             if !hub.is_hub(&cx.env.config) {

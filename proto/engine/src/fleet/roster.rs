@@ -30,7 +30,7 @@ pub(crate) struct Roster {
 }
 
 impl Roster {
-    pub(crate) fn on_invited(&mut self, machines: Vec<(MachineName, u64)>) {
+    pub(super) fn on_invited(&mut self, machines: Vec<(MachineName, u64)>) {
         self.invited.extend(machines);
     }
 
@@ -80,7 +80,7 @@ impl Roster {
     }
 
     /// Records that the linked members are still there, for as long as there are any.
-    pub(crate) fn call_roll(&self, cx: &mut Cx) {
+    pub(super) fn call_roll(&self, cx: &mut Cx) {
         if cx.state().fleet.members.values().any(|member| member.linked) {
             store(FleetChange::RollCall(cx.env.now.wall), cx);
         }

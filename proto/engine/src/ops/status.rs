@@ -16,7 +16,7 @@ use super::outgoing::Stalls;
 use super::{outgoing, peers};
 use crate::cx::{Cx, Task};
 use crate::directory;
-use crate::fleet::Reporter;
+use crate::fleet::Fleet;
 use crate::links::Links;
 use crate::queues::Queues;
 use crate::receivers::Receivers;
@@ -54,7 +54,7 @@ impl Status {
     /// Looks for stalled transfers and reports to the hubs, now and for as long as there is a link.
     pub(crate) fn check_health(
         &mut self,
-        reporter: &mut Reporter,
+        fleet: &mut Fleet,
         queues: &Queues,
         senders: &Senders,
         receivers: &Receivers,
@@ -65,9 +65,7 @@ impl Status {
             self.next_sample = cx.env.now.steady + HEALTH_INTERVAL;
             self.stalls.sample(HEALTH_INTERVAL, senders, links, cx);
         }
-        if reporter.has_hub(cx) {
-            reporter.report(&self.health(queues, senders, receivers, links, cx), cx);
-        }
+        fleet.report(|cx| self.health(queues, senders, receivers, links, cx), cx);
         if links.has_any() {
             cx.env.schedule.at(self.next_sample, Task::Health);
         }

@@ -69,9 +69,10 @@ impl OrderDesk<'_> {
     ) -> Step<OrderId> {
         let action = describe_order(&read(instruction)?)?;
         if expires_in == Period::ZERO || expires_in > LONGEST_LIFETIME {
-            return Err(
-                Error::invalid("an order runs out after more than 0 and up to 90 days").into()
-            );
+            return Err(Error::invalid(
+                "an order must wait for more than 0 s, and at most 90 days",
+            )
+            .into());
         }
         let (group, machines) = self.machines_of(target, cx)?;
         let now = cx.storage.clock();
@@ -95,7 +96,7 @@ impl OrderDesk<'_> {
         tracing::info!(by = %order.by, "order {id} for {target}: {}", order.action);
         cx.storage.record(Change::Orders(OrderChange::Given { id, order: Box::new(order) }));
         for machine in &machines {
-            self.fleet.dispatcher.announce(machine, cx);
+            self.fleet.announce_order(machine, cx);
         }
         Ok(id)
     }
@@ -108,7 +109,7 @@ impl OrderDesk<'_> {
     ) -> Result<(Option<MachineName>, Vec<MachineName>), Error> {
         match target {
             FleetTarget::Machine(name) => {
-                check_known(name, &self.fleet.roster, cx)?;
+                check_known(name, self.fleet.roster(), cx)?;
                 Ok((None, vec![name.clone()]))
             }
             FleetTarget::Group(group) => {
@@ -131,12 +132,12 @@ impl OrderDesk<'_> {
         cx: &mut Cx,
     ) -> Result<(), Error> {
         let question = describe_question(&read(instruction)?)?;
-        check_known(machine, &self.fleet.roster, cx)?;
+        check_known(machine, self.fleet.roster(), cx)?;
         if self.links.link_to(machine).is_none() {
             let text = format!("{machine} is off; `waypost fleet` has its latest report");
             return Err(Error::new(ErrorCode::Unreachable, text));
         }
-        if !self.fleet.dispatcher.can_reach(machine) {
+        if !self.fleet.can_reach(machine) {
             let text = format!("the version of Waypost on {machine} takes no orders; upgrade it");
             return Err(Error::invalid(text));
         }
@@ -199,7 +200,7 @@ impl OrderDesk<'_> {
         };
         let answered_at =
             if let OrderStage::Answered { at, .. } = stage { Some(*at) } else { None };
-        let reachable = self.fleet.dispatcher.can_reach(name);
+        let reachable = self.fleet.can_reach(name);
         OrderProgress { name: name.clone(), state, reachable, answered_at, count, error }
     }
 }
