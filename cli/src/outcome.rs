@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use tracing::Level;
 use waypost_api::text::escaped;
 
@@ -48,9 +48,16 @@ pub(crate) fn report(result: anyhow::Result<Outcome>) -> ExitCode {
 
 /// Help and the version are printed whole, and a bad value as one line.
 pub(crate) fn report_wrong_call(error: &clap::Error) -> ExitCode {
+    let argument = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+    // The parser would suggest `--data`, which names a folder on this machine.
+    if error.kind() == ErrorKind::UnknownArgument
+        && let Some(option @ ("--at" | "--at-group" | "--expires-in")) = argument.as_deref()
+    {
+        notice(format!("error: put {option} before the command, as in `waypost --at NAME status`"));
+        return WRONG_CALL.into();
+    }
     match std::error::Error::source(error) {
         Some(cause) if error.kind() == ErrorKind::ValueValidation => {
-            let argument = error.get(clap::error::ContextKind::InvalidArg);
             let argument = argument.map(|name| format!("{name}: ")).unwrap_or_default();
             notice(format!("error: {argument}{cause}"));
             WRONG_CALL.into()

@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 use waypost_api::toml_text::{self, BACKSLASH_HINT};
 use waypost_api::{
@@ -111,6 +112,7 @@ struct DeclaredQueue {
     retries: Option<u32>,
     retry_cycles: Option<u32>,
     retry_delay: Option<Period>,
+    #[serde(default, deserialize_with = "on_error_in_any_case")]
     on_error: Option<OnError>,
     quota: Option<Limit<ByteSize>>,
     journal: Option<bool>,
@@ -119,6 +121,11 @@ struct DeclaredQueue {
     ordered: Option<bool>,
     allow_send: Option<Spanned<Vec<String>>>,
     allow_read: Option<Spanned<Vec<String>>>,
+}
+
+fn on_error_in_any_case<'de, D: Deserializer<'de>>(file: D) -> Result<Option<OnError>, D::Error> {
+    let word = String::deserialize(file)?.trim().to_lowercase();
+    OnError::deserialize(word.into_deserializer()).map(Some)
 }
 
 /// What is wrong, and at which bytes of the file.

@@ -62,6 +62,11 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
 
 async fn list(arguments: &Arguments, client: &Client) -> anyhow::Result<Outcome> {
     let mut machines = client.fleet().await?;
+    let if_empty = if machines.is_empty() {
+        "no machines; a hub lists those that it has invited"
+    } else {
+        "no machine matches"
+    };
     if let Some(name) = &arguments.group {
         group::existing(client, name).await?;
         machines.retain(|machine| machine.groups.contains(name));
@@ -74,7 +79,9 @@ async fn list(arguments: &Arguments, client: &Client) -> anyhow::Result<Outcome>
             texts.iter().chain(&machine.problems).any(|it| it.replace('_', " ").contains(&wanted))
         });
     }
-    arguments.format.print(machines.as_slice(), describe)?;
+    arguments.format.print(machines.as_slice(), |machines| {
+        if machines.is_empty() { Table::line(if_empty) } else { describe(machines) }
+    })?;
     if arguments.check && machines.iter().any(needs_attention) {
         bail!("the fleet has {}", headline(&machines));
     }
@@ -94,9 +101,6 @@ pub(super) fn headline(machines: &[MachineView]) -> String {
 }
 
 fn describe(machines: &[MachineView]) -> Table {
-    if machines.is_empty() {
-        return Table::line("no machines; a hub lists those that it has invited");
-    }
     let mut whole = Table::line(headline(machines));
     summarize(machines, &mut whole);
     let mut table = Table::new(

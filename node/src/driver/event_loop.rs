@@ -15,6 +15,7 @@ use waypost_engine::io::{
     ClientId, DialId, Input, LinkId, LinkOpened, Memory, Now, Output, TunnelPiece,
 };
 use waypost_storage::SteadyTime;
+use waypost_storage::io::StoreEvent;
 
 use super::open_store::OpenStore;
 use super::parts::NodeParts;
@@ -181,6 +182,10 @@ impl<'a> EventLoop<'a> {
         }
     }
 
+    fn read_meters(&mut self) {
+        self.meters.read_all().into_iter().for_each(|news| self.input(news));
+    }
+
     fn check_memory(&mut self) {
         let is_short = self.parts.node.budget().usage().holds_back_answers();
         let memory = if is_short { Memory::Short } else { Memory::Ample };
@@ -219,7 +224,7 @@ impl<'a> EventLoop<'a> {
                         request.command,
                         Command::PeerReport | Command::Fleet(FleetCommand::List)
                     ) {
-                        self.meters.read_all().into_iter().for_each(|news| self.input(news));
+                        self.read_meters();
                     }
                     self.input(Input::Request { client, id: request.id, command: request.command });
                 }
@@ -253,7 +258,17 @@ impl<'a> EventLoop<'a> {
 
     fn handle_report(&mut self, report: Report) -> Result<(), StoreError> {
         match report {
-            Report::Store(event) => self.input(Input::Store(event?)),
+            Report::Store(event) => {
+                // The report of a full disk must not show the space that was free a while ago.
+                if matches!(event, Ok(StoreEvent::Space { failure: Some(_), .. })) {
+                    surroundings::measure_free_disk(self.parts, self.reports.clone());
+                }
+                self.input(Input::Store(event?));
+            }
+            Report::MeasurementsDue => {
+                surroundings::measure_free_disk(self.parts, self.reports.clone());
+                self.read_meters();
+            }
             Report::Input(input) => self.input(input),
             Report::Dialled(dial, Ok(link))
                 if !Arc::ptr_eq(&link.tls, &self.parts.node.standing.tls()) =>

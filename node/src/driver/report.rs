@@ -23,6 +23,8 @@ pub(super) enum Report {
     Tunnel(TunnelId, TunnelPiece),
     Revoked(Vec<Revocation>, RevocationSource),
     Input(Input),
+    /// It is time to measure the free disk space and the links' traffic again.
+    MeasurementsDue,
     /// The settings have been read again, for this request.
     SettingsRead(ClientId, u64, Result<Box<Checked>, NodeError>),
     Answer(ClientId, u64, Result<Reply, Error>),

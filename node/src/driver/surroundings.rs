@@ -10,7 +10,7 @@ use super::report::{Report, Reports};
 use crate::tasks::blocking;
 use crate::trust;
 
-const FREE_DISK_INTERVAL: Duration = Duration::from_secs(30);
+const MEASURING_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Completes the next engine's settings, and returns its first inputs. Later ones come as reports.
 pub(super) async fn prepare(parts: &mut NodeParts, reports: Reports) -> Vec<Input> {
@@ -33,17 +33,23 @@ pub(super) async fn prepare(parts: &mut NodeParts, reports: Reports) -> Vec<Inpu
     config.is_hub = config.inviter.as_ref().is_none_or(|(hub, _)| *hub == config.name);
     config.invited_managers = managers.unwrap_or_default();
 
-    let path = parts.folder.path().to_owned();
     parts.node.tasks.spawn(async move {
         while !reports.is_closed() {
-            tokio::time::sleep(FREE_DISK_INTERVAL).await;
-            let path = path.clone();
-            if let Some(input) = blocking(move || free_disk(&path)).await {
-                let _ = reports.send(Report::Input(input));
-            }
+            tokio::time::sleep(MEASURING_INTERVAL).await;
+            let _ = reports.send(Report::MeasurementsDue);
         }
     });
     invited.ok().map(Input::Invited).into_iter().chain(free).collect()
+}
+
+/// Has the free space on the folder's disk reported.
+pub(super) fn measure_free_disk(parts: &NodeParts, reports: Reports) {
+    let path = parts.folder.path().to_owned();
+    parts.node.tasks.spawn(async move {
+        if let Some(input) = blocking(move || free_disk(&path)).await {
+            let _ = reports.send(Report::Input(input));
+        }
+    });
 }
 
 fn free_disk(folder: &Path) -> Option<Input> {

@@ -1,5 +1,5 @@
-//! Tells the engine what its links have cost. Meters are read only when a link closes or a client
-//! asks, so counting wakes nothing on an idle node.
+//! Tells the engine what its links have cost. Meters are read when a link closes, when a local client
+//! asks, and twice a minute for the questions of a hub, which only the engine sees.
 
 use std::collections::HashMap;
 

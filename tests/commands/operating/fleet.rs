@@ -27,6 +27,7 @@ fn the_hub_lists_every_invited_machine_and_checks_them_by_their_expected_time() 
     assert!(hq.ok("fleet").contains("1 machine reports queue missing"));
     assert!(hq.ok("status").contains("1 with problems"));
     assert_eq!(hq.json("fleet --search MISSING").as_array().unwrap().len(), 1);
+    assert_eq!(hq.ok("fleet --search nothing"), "no machine matches\n");
     shop.ok("outgoing purge hq --discard");
     shop.restart();
     wait_until("the hub knows", || listed(&hq, "shop")["state"] == "ok");
@@ -89,6 +90,7 @@ fn the_hub_manages_the_machines_that_allow_it_and_both_log_who_asked() {
     }
     hq.run("--at shop peek prices").says(2, &["cannot be run on another machine"]);
     hq.run("--at shop queue set prices --add-reader hq").says(1, &["let more machines read"]);
+    hq.run("queue list --at shop").says(2, &["put --at before the command"]);
     hq.run("--at shpo status").says(1, &["knows no machine shpo"]);
     hq.run("--at-group shops queue create stock").says(1, &["depot", "managed_by"]);
 

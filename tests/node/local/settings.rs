@@ -41,6 +41,14 @@ fn all_and_none_mean_what_they_do_on_the_command_line() {
 }
 
 #[test]
+fn on_error_is_read_in_any_case() {
+    assert_eq!(
+        read("[queues.a]\non_error = ' Fault'").unwrap(),
+        read("[queues.a]\non_error = 'fault'").unwrap()
+    );
+}
+
+#[test]
 fn a_keep_size_of_none_keeps_nothing() {
     let keep_bytes = |line: &str| read(line).unwrap().keep_bytes;
     assert_eq!(keep_bytes(""), None);
@@ -67,6 +75,7 @@ fn a_mistake_is_refused_with_file_line_and_cause() {
         ("[queues.\"system$\"]", 1, "node's own"),
         ("[groups.a]\nmembers = []", 2, "from 1 to 10000 members"),
         ("[groups.a]\nmembers = [\"b c\"]", 2, "not a machine name"),
+        ("[queues.a]\non_error = \"skip\"", 2, "expected one of `move`"),
         ("[groups.a]", 1, "missing field `members`"),
         ("[peers.HQ]\n[peers.hq]", 2, "the peer hq is declared twice"),
         ("[peers.hq]\naddress = \"hq:port\"", 2, "port"),
