@@ -5,6 +5,7 @@ mod dead_letters;
 mod finding;
 mod flow;
 mod ordering;
+mod paused_consumers;
 mod privacy;
 mod rebuilding;
 mod receipts;
