@@ -9,3 +9,4 @@ mod receiving;
 mod sending;
 mod terminal;
 mod triggers;
+mod tutorial;
