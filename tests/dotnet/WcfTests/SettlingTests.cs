@@ -43,6 +43,20 @@ public sealed class SettlingTests : WcfFixture
         Equal(new[] { "Ring", "FaultException: no price" }, new[] { poison.Label, poison.LastError });
     }
 
+    public void An_unavailable_database_charges_no_call_and_shows_in_the_status()
+    {
+        var shop = Shop();
+        using var isUp = new ManualResetEventSlim();
+        using var host = Host<Till>(_ => Record(isUp.IsSet ? $"failed {Delivery.AbortCount} times" : throw new Waypost.ServiceModel.UnavailableException("no database")));
+        Client().Ring("tea");
+        Expect("tea", "tea");
+        Eventually(() => shop.Run("queue", "show", "till").Contains("no database"));
+        isUp.Set();
+        Eventually(() => NextCall() == "failed 0 times");
+        AwaitCount("till", 0);
+        Eventually(() => !shop.Run("queue", "show", "till").Contains("no database"));
+    }
+
     public void Only_the_successful_attempts_sends_commit_but_an_error_handlers_always_do()
     {
         var shop = Shop();

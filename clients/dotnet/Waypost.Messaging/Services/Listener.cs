@@ -4,7 +4,10 @@ using Waypost.Messaging.Wire;
 
 namespace Waypost.ServiceModel;
 
-/// <summary>Runs one call. An exception fails it, and a <see cref="PoisonException"/> sets it aside.</summary>
+/// <summary>
+/// Runs one call. An exception fails it, a <see cref="PoisonException"/> sets it aside, and an
+/// <see cref="UnavailableException"/> returns it uncharged and pauses the endpoint.
+/// </summary>
 internal delegate Task CallHandler(OperationContext context, CancellationToken stop);
 
 /// <summary>
@@ -23,21 +26,36 @@ internal sealed class Listener(NodeConnection node, Action<string> log, Endpoint
     private static readonly TimeSpan BatchTime = TimeSpan.FromMilliseconds(20);
     private static readonly TimeSpan RetryPause = TimeSpan.FromMilliseconds(500);
 
+    /// <summary>An outage ends if no call comes for a trial in this time, since it then holds nothing up.</summary>
+    private static readonly TimeSpan TrialWait = TimeSpan.FromSeconds(5);
+
     private readonly SemaphoreSlim _taking = new(1);
+
+    /// <summary>While it is open, no handler starts except for one trial after each back-off. Only a trial closes it.</summary>
+    private readonly Breaker _breaker = new(node, log, endpoint.Address);
+    private int _workers;
     private volatile int _batch = 1;
     private string? _trouble;
 
     /// <summary>One worker. It runs until it is stopped, or the queue cannot be read any more.</summary>
     public async Task WorkAsync(CallHandler handler, CancellationToken stop)
     {
-        while (!stop.IsCancellationRequested)
+        Interlocked.Increment(ref _workers);
+        try
         {
-            try
+            while (!stop.IsCancellationRequested)
             {
-                await HandleBatchAsync(handler, await TakeAsync(handler, stop).ConfigureAwait(false), stop).ConfigureAwait(false);
+                await HandleBatchAsync(handler, await TakeAsync(handler, stop).ConfigureAwait(false), isTrial: false, stop).ConfigureAwait(false);
             }
-            catch (OperationCanceledException) when (stop.IsCancellationRequested)
+        }
+        catch (OperationCanceledException) when (stop.IsCancellationRequested)
+        {
+        }
+        finally
+        {
+            if (Interlocked.Decrement(ref _workers) == 0)
             {
+                await _breaker.CloseAsync().ConfigureAwait(false);
             }
         }
     }
@@ -49,15 +67,21 @@ internal sealed class Listener(NodeConnection node, Action<string> log, Endpoint
         await _taking.WaitAsync(stop).ConfigureAwait(false);
         try
         {
-            var taken = await TakeWithBodiesIfPossibleAsync(stop).ConfigureAwait(false);
-            _trouble = null;
+            if (_breaker.IsOpen)
+            {
+                await TryAgainAsync(handler, stop).ConfigureAwait(false);
+                return [];
+            }
+
+            // The wait has an end, so that a pause which begins meanwhile gets its trial.
+            var taken = await TakeWithBodiesIfPossibleAsync(_batch, Reading.LongestWait, stop).ConfigureAwait(false);
             if (taken.Count == 0 || !taken[0].Alone)
             {
                 return taken;
             }
 
             // A host may have died of this call. If that happens again, no other is to blame.
-            await HandleBatchAsync(handler, taken, stop).ConfigureAwait(false);
+            await HandleBatchAsync(handler, taken, isTrial: false, stop).ConfigureAwait(false);
         }
         catch (MessageQueueException error) when (error.MayPass || error.NodeCode is "unreachable" or "queue_faulted" or "disk_full")
         {
@@ -76,13 +100,26 @@ internal sealed class Listener(NodeConnection node, Action<string> log, Endpoint
         return [];
     }
 
+    /// <summary>Waits out the back-off, and tries with one call whether the outage is over.</summary>
+    private async Task TryAgainAsync(CallHandler handler, CancellationToken stop)
+    {
+        await _breaker.BackOffAsync(stop).ConfigureAwait(false);
+        var taken = await TakeWithBodiesIfPossibleAsync(1, TrialWait, stop).ConfigureAwait(false);
+        if (await HandleBatchAsync(handler, taken, isTrial: true, stop).ConfigureAwait(false))
+        {
+            await _breaker.CloseAsync().ConfigureAwait(false);
+        }
+    }
+
     /// <summary>A message over <see cref="LargestWholeBody"/> would block the queue, so it is taken without its body, to be set aside.</summary>
-    private async Task<List<Delivery>> TakeWithBodiesIfPossibleAsync(CancellationToken stop)
+    private async Task<List<Delivery>> TakeWithBodiesIfPossibleAsync(int max, TimeSpan wait, CancellationToken stop)
     {
         var filter = endpoint.Ordered ? "&ordered=true" : "";
         try
         {
-            return await node.TakeAsync(endpoint.Address, filter, _batch, Timeout.InfiniteTimeSpan, stop).ConfigureAwait(false);
+            var taken = await node.TakeAsync(endpoint.Address, filter, max, wait, stop).ConfigureAwait(false);
+            _trouble = null;
+            return taken;
         }
         catch (MessageQueueException error) when (error.NodeCode == "too_large" && place.IsHere)
         {
@@ -90,21 +127,22 @@ internal sealed class Listener(NodeConnection node, Action<string> log, Endpoint
         }
     }
 
-    private async Task HandleBatchAsync(CallHandler handler, List<Delivery> taken, CancellationToken stop)
+    /// <summary>Returns false if a call has gone back uncharged.</summary>
+    private async Task<bool> HandleBatchAsync(CallHandler handler, List<Delivery> taken, bool isTrial, CancellationToken stop)
     {
         if (taken.Count == 0)
         {
-            return;
+            return true;
         }
 
+        var (clock, settles, goesOn) = (Stopwatch.StartNew(), new List<Settle>(), true);
         node.Leases.Keep(taken);
         try
         {
-            var (clock, settles, goesOn) = (Stopwatch.StartNew(), new List<Settle>(), true);
             foreach (var delivery in taken)
             {
                 // No call overtakes one that has failed.
-                goesOn = goesOn && !stop.IsCancellationRequested;
+                goesOn = goesOn && !stop.IsCancellationRequested && (isTrial || !_breaker.IsOpen);
                 var settle = goesOn ? await HandleAsync(handler, delivery, stop).ConfigureAwait(false) : new(delivery.Lease!, Settle.Release);
                 goesOn &= settle?.Verdict is not (Settle.Fail or Settle.Release);
                 if (settle is not null)
@@ -127,6 +165,8 @@ internal sealed class Listener(NodeConnection node, Action<string> log, Endpoint
         {
             node.Leases.Drop(taken);
         }
+
+        return !settles.Exists(settle => settle.Verdict == Settle.Release);
     }
 
     /// <summary>Returns the verdict, or null if it is committed already with what the handler sent.</summary>
@@ -175,6 +215,12 @@ internal sealed class Listener(NodeConnection node, Action<string> log, Endpoint
 
     private Settle VerdictOn(Delivery delivery, Exception error)
     {
+        if (UnavailableException.In(error) is { } outage)
+        {
+            _breaker.Open(outage.Message);
+            return new(delivery.Lease!, Settle.Release);
+        }
+
         var text = error is PoisonException ? error.Message : $"{error.GetType().Name}: {error.Message}";
 
         // A system queue has no subqueues, and the reader of a subqueue would get again what is moved into it.
