@@ -28,6 +28,7 @@
  *
  * @typedef {{name: string, messages: number, bytes: number, oldest_at: ?string}} Subqueue
  * @typedef {{id: string, kind: string, error: ?string, consumer: ?string, until: ?string}} Blocker
+ * @typedef {{program: string, reason: ?string, since: string}} Outage
  *
  * @typedef {object} Queue
  * @property {string} name
@@ -44,6 +45,7 @@
  * @property {Subqueue[]} subqueues
  * @property {number} waiting_consumers
  * @property {Blocker[]} blockers
+ * @property {Outage[]} outages
  * @property {boolean} has_contract
  * @property {number} arrived_total
  * @property {number} settled_total

@@ -54,11 +54,14 @@ const NAMED_HOSTS = 3;
 function queueConcerns() {
   /** @type {(queue: string, title: string, text: string) => Concern} */
   const about = (queue, title, text) => ({ tone: "bad", title, text, href: linkTo({ queue }) });
-  const concerns = live.queues.flatMap(({ name, faulted, poison }) => {
+  const concerns = live.queues.flatMap(({ name, faulted, poison, outages }) => {
     const stopped = about(name, `${name} is stopped`, "A message failed every attempt.");
     const title = `${counted(poison, "poison message")} in ${name}`;
     const poisoned = about(`${name};poison`, title, "See the error, then resend or delete.");
-    return [faulted ? stopped : [], poison ? poisoned : []].flat();
+    const paused = outages.map(({ program, reason }) =>
+      about(name, `${program} has paused reading ${name}`, reason ?? "Something it needs is down."),
+    );
+    return [faulted ? stopped : [], paused, poison ? poisoned : []].flat();
   });
   const dead = depthOf(DEAD_LETTERS);
   const text = "They were given up. See why, then resend or delete.";
@@ -116,6 +119,7 @@ function isCovered(problem) {
   if (!problem) return false;
   const { kind, host, queue, messages } = problem;
   const isAboutQueue = ["queue_faulted", "poison"].includes(kind) && queue !== "system$";
+  if (kind === "unavailable") return Boolean(queue) && !host;
   const isAboutWaiting = Boolean(host && messages) && !["stalled", "unprotected"].includes(kind);
   return isAboutQueue || kind === "dead_letters" || isAboutWaiting;
 }
@@ -126,14 +130,19 @@ function concerns() {
   const { problems = [], problem_details = [], incidents = [] } = live.status ?? {};
   /** @type {(title: string, text: Child) => Concern} */
   const grave = (title, text) => ({ tone: "bad", title, text });
-  const others = problems.filter((_, index) => !isCovered(problem_details[index]));
+  const others = problems
+    .map((line, index) => ({ line, problem: problem_details[index] }))
+    .filter(({ problem }) => !isCovered(problem));
   // The last line only says that the list is cut short, which the concerns above make up for.
   if (problems.length > problem_details.length && others.length === 1) others.pop();
   return [
     ...incidents.map(({ kind, at, text }) =>
       grave(`Incident: ${words(kind)}`, [when(at), ": ", prose(text)]),
     ),
-    ...others.map((line) => grave("The node reports", prose(capitalized(line)))),
+    // A program's reason is its own text, in which a backtick marks no command.
+    ...others.map(({ line, problem }) =>
+      grave("The node reports", problem?.kind === "unavailable" ? line : prose(capitalized(line))),
+    ),
     ...known,
   ];
 }

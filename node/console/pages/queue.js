@@ -1,6 +1,6 @@
 // A private queue, one of its subqueues, or a system queue.
 
-/** @import {Blocker, Page, Queue} from "../types.js" */
+/** @import {Blocker, Outage, Page, Queue} from "../types.js" */
 import { addressOf, call, countOf, queuePath, search } from "../api.js";
 import { charts } from "../charts.js";
 import { act, ask } from "../dialogs.js";
@@ -84,6 +84,17 @@ function blocker({ id, kind, error, consumer, until }, mayOpen) {
   );
 }
 
+/** @param {Outage} outage */
+const pausedConsumer = ({ program, reason, since }) =>
+  h(
+    "li",
+    { class: "bad" },
+    `${program} paused `,
+    when(since),
+    ", because something that it needs is down",
+    reason && h("p", { class: "verbatim" }, reason),
+  );
+
 /** @param {Queue} queue */
 const isHeldUp = ({ faulted, leased, retrying }) => faulted || leased + retrying > 0;
 
@@ -117,12 +128,13 @@ function summary(queue, blockers) {
       ["Size", [size(queue.bytes), quota]],
     ]),
     charts({ queue: name }),
-    blockers.length > 0 &&
+    queue.outages.length + blockers.length > 0 &&
       card(
         "It waits for",
         h(
           "ul",
           { class: "concerns" },
+          queue.outages.map(pausedConsumer),
           blockers.map((it) => blocker(it, may("receive", name))),
         ),
       ),
