@@ -110,7 +110,7 @@ public sealed class BadInputTests : WcfFixture
         string[] attributes =
         [
             "useActiveDirectory", "queueTransferProtocol", "useMsmqTracing", "receiveRetryCount", "customDeadLetterQueue",
-            "mode", "msmqAuthenticationMode", "serializationFormat",
+            "mode", "msmqAuthenticationMode", "serializationFormat", "durable", "validityDuration",
         ];
 
         // App.config has a client endpoint for each, of the same name.

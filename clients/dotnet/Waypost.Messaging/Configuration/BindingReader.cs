@@ -10,13 +10,6 @@ internal static class BindingReader
     public const string NetMsmq = "netMsmqBinding";
     public const string Integration = "msmqIntegrationBinding";
 
-    private static readonly string[] Idle =
-    [
-        "name", "customDeadLetterQueue", "durable", "useMsmqTracing", "queueTransferProtocol",
-        "useActiveDirectory", "receiveContextEnabled", "validityDuration", "openTimeout", "closeTimeout", "sendTimeout",
-        "receiveTimeout", "maxBufferPoolSize",
-    ];
-
     private static readonly Regex PrivateQueue = new(@"^net\.msmq://[^/]+/private\$?/([^;]+)$", RegexOptions.IgnoreCase | RegexOptions.CultureInvariant);
 
     /// <summary>WCF's name for a queued binding, also where the file has the name of its Waypost.Wcf equal. Null for other bindings.</summary>
@@ -38,7 +31,7 @@ internal static class BindingReader
     public static Endpoint Read(XElement binding)
     {
         var endpoint = Defaults(binding.Parent!.Name.LocalName);
-        foreach (var attribute in binding.OwnAttributes().Where(attribute => !attribute.Name.Is(Idle)))
+        foreach (var attribute in binding.OwnAttributes())
         {
             object? _ = attribute.Name.LocalName.ToLowerInvariant() switch
             {
@@ -54,6 +47,13 @@ internal static class BindingReader
                 "serializationformat" => endpoint.SerializationFormat = endpoint.SerializationFormat is null
                     ? null
                     : (MsmqMessageSerializationFormat)Choice(attribute, Enum.GetNames(typeof(MsmqMessageSerializationFormat))),
+                "name" or "customdeadletterqueue" => null,
+
+                // The rest have no effect, but a value that WCF would refuse is a mistake all the same.
+                "durable" or "usemsmqtracing" or "useactivedirectory" or "receivecontextenabled" => IsEmpty(attribute) ? null : Choice(attribute, "true", "false"),
+                "queuetransferprotocol" => IsEmpty(attribute) ? null : Choice(attribute, "Native", "Srmp", "SrmpSecure"),
+                "validityduration" or "opentimeout" or "closetimeout" or "sendtimeout" or "receivetimeout" => IsEmpty(attribute) ? null : Length(attribute),
+                "maxbufferpoolsize" => IsEmpty(attribute) ? null : Number(attribute, 0, long.MaxValue),
                 _ => throw attribute.Unknown(),
             };
         }
@@ -87,7 +87,9 @@ internal static class BindingReader
             (false, null) => null,
         };
 
-    private static bool IsCustom(XAttribute kind) => kind.Value.Trim().Length > 0 && Choice(kind, "None", "System", "Custom") == 2;
+    private static bool IsEmpty(XAttribute attribute) => attribute.Value.Trim().Length == 0;
+
+    private static bool IsCustom(XAttribute kind) => !IsEmpty(kind) && Choice(kind, "None", "System", "Custom") == 2;
 
     private static long Number(XAttribute attribute, long least, long most) =>
         long.TryParse(attribute.Value, NumberStyles.Integer, CultureInfo.InvariantCulture, out var number) && number >= least && number <= most

@@ -75,7 +75,23 @@ impl<'a> Binding<'a> {
                 }
                 "exactlyonce" => exactly_once = attribute.read(boolean)?,
                 "name" | "customdeadletterqueue" => {}
-                _ if why_without_effect(attribute).is_some() => {}
+                // The rest have no effect, but a value that WCF would refuse is still a mistake.
+                _ if attribute.value.is_empty() && why_without_effect(attribute).is_some() => {}
+                "durable" | "usemsmqtracing" | "useactivedirectory" | "receivecontextenabled" => {
+                    attribute.read(boolean)?;
+                }
+                "validityduration" | "opentimeout" | "closetimeout" | "sendtimeout"
+                | "receivetimeout" => {
+                    attribute.read(time_span::read)?;
+                }
+                "maxbufferpoolsize" => attribute.read(pool_size)?,
+                "queuetransferprotocol" => {
+                    attribute.read(|text| choice(text, &["Native", "Srmp", "SrmpSecure"]))?;
+                }
+                "serializationformat" => {
+                    let formats = ["Xml", "Binary", "ActiveX", "ByteArray", "Stream"];
+                    attribute.read(|text| choice(text, &formats))?;
+                }
                 _ => return Err(attribute.unknown()),
             }
         }
@@ -193,6 +209,15 @@ fn count(text: &str) -> Result<u32, String> {
 
 fn size(text: &str) -> Result<u64, String> {
     text.parse().ok().filter(|size| *size > 0).ok_or_else(|| "write a number of bytes".into())
+}
+
+fn pool_size(text: &str) -> Result<(), String> {
+    if text.parse() == Ok(0_u64) { Ok(()) } else { size(text).map(drop) }
+}
+
+fn choice(text: &str, names: &[&str]) -> Result<(), String> {
+    let is_known = names.iter().any(|name| name.eq_ignore_ascii_case(text));
+    is_known.then_some(()).ok_or_else(|| format!("write one of {}", names.join(", ")))
 }
 
 fn boolean(text: &str) -> Result<bool, String> {
