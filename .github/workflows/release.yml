@@ -1,4 +1,5 @@
-# A tag such as v0.1.0 makes a draft release with the Debian packages and the Windows program.
+# A tag such as v0.1.0 makes a draft release with the Debian packages, the Windows program and
+# the Python wheels.
 name: release
 
 on:
@@ -59,8 +60,35 @@ jobs:
           name: windows
           path: target/release/waypost.exe
 
+  # One wheel for each platform serves every Python from 3.11 on.
+  wheels:
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, windows-2025]
+    runs-on: ${{ matrix.runner }}
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: PyO3/maturin-action@v1
+        with:
+          args: --release --manifest-path clients/python/Cargo.toml --out wheels
+          manylinux: "2_28"
+          rust-toolchain: 1.95.0
+      - run: python -m pip install --no-index wheels/*.whl
+      - name: The tag is the package's version
+        run: python -c 'import sys, waypost; sys.exit(waypost.__version__ != sys.argv[1])' "${GITHUB_REF_NAME#v}"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ matrix.runner }}
+          path: wheels/*.whl
+
   draft:
-    needs: [debian, windows]
+    needs: [debian, windows, wheels]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

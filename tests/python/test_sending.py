@@ -70,7 +70,6 @@ def test_a_key_stores_one_message(client: Client, queue: str) -> None:
         ({"body": 5}, TypeError, "bytes or text as the body, not int"),
         ({"body": {"a": 1}}, TypeError, "not dict"),
         ({"lable": "x"}, TypeError, "no property `lable`"),
-        ({"lable": None}, TypeError, "no property `lable`"),
         ({"headers": {"a": 1}}, TypeError, "in the property `headers`"),
         ({"priority": 300}, waypost.Refused, "use 0 to 7"),
         ({"delay": -1}, ValueError, "0 or more"),

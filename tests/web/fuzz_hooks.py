@@ -4,7 +4,9 @@ import schemathesis
 
 
 @schemathesis.hook
-def before_call(context, case, kwargs):
+def before_call(
+    context: schemathesis.HookContext, case: schemathesis.Case, kwargs: dict[str, object]
+) -> None:
     wait = (case.query or {}).get("wait")
     if isinstance(wait, str) and any(letter.isdigit() for letter in wait):
         case.query["wait"] = "20ms"

@@ -157,6 +157,9 @@ impl Job {
     }
 
     fn settle(&self, name: &str, error: String) -> PyResult<()> {
-        self.answer(verdict(name, error)?.into())
+        self.answer(match name {
+            "unavailable" => Handled::unavailable(error),
+            _ => verdict(name, error)?.into(),
+        })
     }
 }
