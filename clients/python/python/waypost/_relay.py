@@ -44,7 +44,7 @@ class Relay:
 
     def _reset(self) -> None:
         self._starting = threading.Lock()
-        self._is_running = False
+        self._is_running: bool = False
         self._sleepers: dict[int, asyncio.Future[None]] = {}
 
     def _run(self) -> None:
