@@ -167,6 +167,10 @@ pub const ROWS: &[Row] = &[
     row("two-hops", backlog(1200, 2.0, 700), &[]),
     row("poor-wifi", backlog(25, 7.0, 4_000), &[]),
     row("long-fat", backlog(600, 0.5, 100_000), &[]),
+    // The controller has not been tuned on these three links. Keep them out of its simulation.
+    row("ferry", backlog(350, 3.0, 3_000), &[]),
+    row("rural", backlog(45, 1.5, 1_500), &[]),
+    row("microwave", backlog(130, 0.8, 7_000), &[]),
     row("beside-tcp", Task::BesideTcp(Shape::new(60, 0.0, 8_000)), &[(TcpPercent, AtLeast(33.3))]),
     row(
         "readings",
