@@ -27,3 +27,5 @@ jobs:
       - run: apt-get update && apt-get install --yes python3-venv
       - run: rustup component add clippy rustfmt
       - run: .ci/run
+      # This check needs GitHub, which `.ci/run` does without.
+      - run: .ci/dependencies advisories
