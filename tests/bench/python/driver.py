@@ -98,12 +98,15 @@ async def nats_receive(url: str, source: str) -> None:
     async with await nats.connect(url) as client:
         subscription = await client.jetstream().pull_subscribe_bind(consumer, stream)
         output, stop = begin_receiving()
+        last = None
         while not stop.is_set():
             with contextlib.suppress(TimeoutError):
-                for message in await subscription.fetch(FETCH_MESSAGES, FETCH_SECONDS):
-                    output.add(message.data)
-                    await message.ack()
-        await client.flush()
+                for last in await subscription.fetch(FETCH_MESSAGES, FETCH_SECONDS):
+                    output.add(last.data)
+                    await last.ack()
+        if last:
+            # The answer to a repeated acknowledgment shows that the server has all of them.
+            await client.request(last.reply, timeout=60)
 
 
 COMMANDS: dict[tuple[str, str], Callable[..., Awaitable[None]]] = {

@@ -45,6 +45,7 @@ const ALL: &[Target] = &[
     Target { system: WaypostAmqp, ..share("256b", 0.333) },
     Target { system: WaypostDotnet, ..share("256b", 0.5) },
     Target { system: WaypostCalls, ..share("256b", 0.667) },
+    Target { system: WaypostPython, ..rate("256b", 2.0, NatsPython) },
     rate("4kib", 4.0, Nats),
     Target { system: WaypostCli, ..rate("4kib", 2.0, Nats) },
     rate("256kib", 2.5, RabbitmqQuorum),

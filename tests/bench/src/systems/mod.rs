@@ -3,6 +3,7 @@
 mod amqp;
 mod floor;
 pub mod nats;
+mod python;
 mod rabbitmq;
 pub mod waypost;
 mod waypost_calls;
@@ -47,12 +48,16 @@ pub enum System {
     WaypostOutbox,
     /// Default settings, through pipes to a WCF proxy and a WCF service under Mono
     WaypostWcf,
+    /// Default settings, through pipes to Python programs that use asyncio
+    WaypostPython,
     /// As `waypost`, with the requests of a console that is open on each node
     WaypostWatched,
     /// JetStream's fastest mode: limits retention, asynchronous persistence, one ack for many
     NatsFastest,
     /// JetStream work queues with default settings
     Nats,
+    /// As `nats`, through pipes to the same Python programs with nats-py
+    NatsPython,
     /// JetStream work queues that sync each message
     NatsSynced,
     /// Quorum queues and a shovel, through the same AMQP 1.0 client; from the PATH
@@ -69,24 +74,40 @@ pub struct Programs {
     /// The NATS server, version 2.12 or later
     #[arg(long, value_name = "FILE", env = "NATS_SERVER", default_value = "nats-server")]
     pub nats_server: PathBuf,
+    /// A Python with the packages waypost and nats-py [default: a new environment with both]
+    #[arg(long, value_name = "FILE")]
+    python: Option<PathBuf>,
     #[arg(skip)]
     built: OnceLock<PathBuf>,
+    #[arg(skip)]
+    built_python: OnceLock<PathBuf>,
 }
 
 impl Programs {
     pub fn waypost(&self) -> anyhow::Result<&Path> {
-        if let Some(program) = self.waypost.as_ref().or(self.built.get()) {
-            return Ok(program);
-        }
-        let program = waypost::build()?;
-        Ok(self.built.get_or_init(|| program))
+        self.waypost.as_deref().map_or_else(|| build_once(&self.built, waypost::build), Ok)
     }
+
+    fn python(&self) -> anyhow::Result<&Path> {
+        self.python.as_deref().map_or_else(|| build_once(&self.built_python, python::build), Ok)
+    }
+}
+
+fn build_once(
+    built: &OnceLock<PathBuf>,
+    build: fn() -> anyhow::Result<PathBuf>,
+) -> anyhow::Result<&Path> {
+    if let Some(program) = built.get() {
+        return Ok(program);
+    }
+    let program = build()?;
+    Ok(built.get_or_init(|| program))
 }
 
 impl System {
     /// Whether it syncs a message before it confirms it.
     pub fn syncs(self) -> bool {
-        !matches!(self, Self::NatsFastest | Self::Nats)
+        !matches!(self, Self::NatsFastest | Self::Nats | Self::NatsPython)
     }
 
     pub fn can_run(self, workload: &Workload) -> bool {
@@ -95,7 +116,9 @@ impl System {
             _ if workload.systems.contains(&self) => true,
             _ if !is_for_all || workload.usage != Usage::Plain => false,
             Self::WaypostCli => workload.senders == 1 && workload.in_flight > 1,
-            Self::WaypostDotnet | Self::WaypostOutbox => workload.senders == 1,
+            Self::WaypostDotnet | Self::WaypostOutbox | Self::WaypostPython | Self::NatsPython => {
+                workload.senders == 1
+            }
             Self::WaypostWcf => workload.senders == 1 && workload.in_flight == 1,
             _ => true,
         }
@@ -114,6 +137,14 @@ impl System {
             Self::WaypostDotnet => return waypost_dotnet::version(&LIBRARY),
             Self::WaypostOutbox => return waypost_dotnet::version(&OUTBOX),
             Self::WaypostWcf => return waypost_dotnet::version(&WCF),
+            Self::WaypostPython => return python::version(programs.python()?, "waypost"),
+            Self::NatsPython => {
+                let server = Self::Nats.version(programs)?;
+                return Ok(format!(
+                    "{server}, {}",
+                    python::version(programs.python()?, "nats-py")?
+                ));
+            }
             Self::RabbitmqQuorum => return rabbitmq::version(),
             Self::Floor => return Ok(env!("CARGO_PKG_VERSION").into()),
         };
@@ -149,6 +180,19 @@ impl System {
             Self::WaypostDotnet => dotnet(&LIBRARY).await,
             Self::WaypostOutbox => dotnet(&OUTBOX).await,
             Self::WaypostWcf => dotnet(&WCF).await,
+            Self::WaypostPython => {
+                let (python, program) = (programs.python()?, programs.waypost()?);
+                flow::measure(
+                    python::start_waypost(python, program, folder, workload).await?,
+                    trial,
+                )
+                .await
+            }
+            Self::NatsPython => {
+                let (python, program) = (programs.python()?, &programs.nats_server);
+                flow::measure(python::start_nats(python, program, folder, workload).await?, trial)
+                    .await
+            }
             Self::WaypostWatched => {
                 let route = waypost::start(None, programs.waypost()?, folder, workload).await?;
                 tokio::select! {

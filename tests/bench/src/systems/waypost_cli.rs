@@ -16,6 +16,7 @@ use crate::route::{Consumer, Producer, Route};
 use crate::server::Server;
 
 const PIPE_BYTES: usize = 64 << 10;
+const READY: &[u8; 6] = b"ready\n";
 
 pub async fn start(program: &Path, folder: &Path) -> anyhow::Result<Route<Sending, Receiving>> {
     let (servers, [_, client]) = waypost::start_nodes(program, folder).await?;
@@ -28,19 +29,40 @@ pub async fn start(program: &Path, folder: &Path) -> anyhow::Result<Route<Sendin
     through_pipes(send, run("b", ["receive", QUEUE, "--follow"])?, client, servers)
 }
 
-pub fn spawn(command: std::process::Command) -> std::io::Result<Child> {
+fn spawn(command: std::process::Command) -> std::io::Result<Child> {
     let mut command = Command::from(command);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command.kill_on_drop(true).spawn()
 }
 
-/// `send` takes a body on each line, and `receive` gives them. `client` is the receiving node's.
-pub fn through_pipes(
+/// Starts a driver, and waits for the line with which it says that it is ready.
+pub async fn spawn_until_ready(command: std::process::Command) -> anyhow::Result<Child> {
+    let (mut child, mut line) = (spawn(command)?, [0; READY.len()]);
+    if child.stdout.as_mut().context("no pipe")?.read_exact(&mut line).await.is_err() {
+        await_success(&mut child).await?;
+    }
+    ensure!(line == *READY, "the driver did not start");
+    Ok(child)
+}
+
+/// A client that can tell how many messages the receiving server still has to deliver.
+pub trait LeftOver {
+    async fn count(&mut self) -> anyhow::Result<u64>;
+}
+
+impl LeftOver for Client {
+    async fn count(&mut self) -> anyhow::Result<u64> {
+        waypost::left_over(self).await
+    }
+}
+
+/// `send` takes a body on each line, and `receive` gives them. `client` is the receiving server's.
+pub fn through_pipes<C>(
     mut send: Child,
     mut receive: Child,
-    client: Client,
+    client: C,
     servers: [Server; 2],
-) -> anyhow::Result<Route<Sending, Receiving>> {
+) -> anyhow::Result<Route<Sending, Receiving<C>>> {
     let input = send.stdin.take().map(|input| BufWriter::with_capacity(PIPE_BYTES, input));
     let output = BufReader::with_capacity(PIPE_BYTES, receive.stdout.take().context("no pipe")?);
     let consumer = Receiving { child: receive, output, line: Vec::new(), client };
@@ -50,7 +72,7 @@ pub fn through_pipes(
 async fn await_success(child: &mut Child) -> anyhow::Result<()> {
     let mut errors = String::new();
     child.stderr.as_mut().context("no pipe")?.read_to_string(&mut errors).await?;
-    ensure!(child.wait().await?.success(), "waypost failed: {errors}");
+    ensure!(child.wait().await?.success(), "the client failed: {errors}");
     Ok(())
 }
 
@@ -81,14 +103,14 @@ impl Producer for Sending {
     }
 }
 
-pub struct Receiving {
+pub struct Receiving<C = Client> {
     child: Child,
     output: BufReader<ChildStdout>,
     line: Vec<u8>,
-    client: Client,
+    client: C,
 }
 
-impl Consumer for Receiving {
+impl<C: LeftOver> Consumer for Receiving<C> {
     async fn next(
         &mut self,
         check: impl FnOnce(&[u8]) -> anyhow::Result<()>,
@@ -107,6 +129,6 @@ impl Consumer for Receiving {
     }
 
     async fn left_over(&mut self) -> anyhow::Result<u64> {
-        waypost::left_over(&self.client).await
+        self.client.count().await
     }
 }

@@ -3,18 +3,14 @@
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::ensure;
-use tokio::io::AsyncReadExt;
-
 use super::waypost::{self, ADDRESS, QUEUE};
-use super::waypost_cli::{Receiving, Sending, spawn, through_pipes};
+use super::waypost_cli::{Receiving, Sending, spawn_until_ready, through_pipes};
 use crate::route::Route;
 use crate::server::output_of;
 use crate::workload::Workload;
 
 const FOLDER: &str = env!("CARGO_MANIFEST_DIR");
 const BUILT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/dotnet/bin");
-const READY: &[u8; 6] = b"ready\n";
 
 /// A program with a command that sends its input's lines, and the command `receive`.
 pub struct Driver {
@@ -58,12 +54,7 @@ pub async fn start(
         let mut command = Command::new(driver.runtime);
         command.arg(format!("{BUILT}/{}", driver.program));
         command.args(arguments).env("WAYPOST_DATA", folder.join(node));
-        let (mut child, mut line) = (spawn(command)?, [0; READY.len()]);
-        if let Some(output) = &mut child.stdout {
-            output.read_exact(&mut line).await?;
-        }
-        ensure!(line == *READY, "the .NET driver did not start");
-        Ok(child)
+        spawn_until_ready(command).await
     };
     let send = drive("a", &[driver.send, ADDRESS, &workload.in_flight.to_string()]).await?;
     through_pipes(send, drive("b", &["receive", QUEUE]).await?, client, servers)

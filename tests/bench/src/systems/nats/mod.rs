@@ -89,6 +89,26 @@ pub async fn start(
     mode: Mode,
     workload: &Workload,
 ) -> anyhow::Result<Route<Sending, Receiving>> {
+    let window = (PULL_BYTES / workload.body_bytes).min(PULL_MESSAGES);
+    let Pair { producer, consumer, servers, .. } =
+        start_pair(program, folder, mode, window).await?;
+    Ok(Route { producers: vec![producer; workload.senders], consumer, servers: servers.into() })
+}
+
+/// The leaf and the hub, with a message already through them.
+pub struct Pair {
+    pub servers: [Server; 2],
+    pub ports: [u16; 2],
+    producer: Sending,
+    pub consumer: Receiving,
+}
+
+pub async fn start_pair(
+    program: &Path,
+    folder: &Path,
+    mode: Mode,
+    window: usize,
+) -> anyhow::Result<Pair> {
     let [port_a, port_b, leaf] = free_ports()?;
     let serve = |name, port, leaves| serve(program, folder, mode, name, port, leaves);
     let hub = json!({"listen": format!("127.0.0.1:{leaf}"), "compression": "off"});
@@ -100,17 +120,17 @@ pub async fn start(
     create_streams(&a, &b, mode).await?;
 
     let (client, deliveries) = Client::connect(port_b).await?;
-    let window = (PULL_BYTES / workload.body_bytes).min(PULL_MESSAGES);
     let acks_all = mode == Mode::Fastest;
     let mut consumer =
         Receiving { client, deliveries, window, pulled: 0, acks_all, count: 0, last: None };
     publish(&a, b"first").await?.await?;
     let first = tokio::time::timeout(Duration::from_secs(60), consumer.next(|_| Ok(())));
     first.await.context("the servers did not connect")??;
-    Ok(Route {
-        producers: vec![Sending(a); workload.senders],
+    Ok(Pair {
+        servers: [server_a, server_b],
+        ports: [port_a, port_b],
+        producer: Sending(a),
         consumer,
-        servers: vec![server_a, server_b],
     })
 }
 
