@@ -75,6 +75,7 @@ def program(data: Path, queue: str) -> Iterator[StartProgram]:
             process = subprocess.Popen(
                 [sys.executable, "-u", "-c", prelude + textwrap.dedent(source)],
                 env={**os.environ, "WAYPOST_DATA": str(data)},
+                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 text=True,

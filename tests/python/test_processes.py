@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import PATIENCE_SECONDS, StartProgram, command, texts, wait_until
+from conftest import PATIENCE_SECONDS, StartCluster, StartProgram, command, texts, wait_until
 from waypost import Client
 
 
@@ -22,6 +22,11 @@ def await_consumer(data: Path, queue: str) -> None:
 def assert_ends_quietly(process: subprocess.Popen[str], output: str = "") -> None:
     assert process.communicate(timeout=PATIENCE_SECONDS) == (output, "")
     assert process.returncode == 0
+
+
+def next_line(process: subprocess.Popen[str]) -> str:
+    assert process.stdout
+    return process.stdout.readline().strip()
 
 
 def interrupt(process: subprocess.Popen[str]) -> None:
@@ -66,12 +71,46 @@ def test_ctrl_c_in_a_handler_charges_nothing(
                     time.sleep(0.01)
         waypost.Client().consume(queue, handle)
     """)
-    assert process.stdout and process.stdout.readline() == "busy\n"
+    assert next_line(process) == "busy"
     interrupt(process)
     assert [(it.text, it.attempts) for it in client.peek(queue)] == [
         ("interrupted", 0),
         ("fetched", 0),
     ]
+
+
+def test_ctrl_c_does_not_wait_for_a_node_that_is_down(
+    waypost_cluster: StartCluster, program: StartProgram
+) -> None:
+    cluster = waypost_cluster("hq")
+    connect = f"({str(cluster.data('hq'))!r}, patience=3600)"
+    sources = [
+        f"""
+        client = waypost.Client{connect}
+        input("connected\\n")
+        pending = client.start_send(queue, "order")
+        print("sending")
+        pending.result()
+        """,
+        f"""
+        async def main():
+            async with waypost.AsyncClient{connect} as client:
+                input("connected\\n")
+                pending = await client.start_send(queue, "order")
+                print("sending")
+                await pending
+        asyncio.run(main())
+        """,
+    ]
+    processes = [program(source) for source in sources]
+    for process in processes:
+        assert next_line(process) == "connected"
+    cluster.stop("hq")
+    for process in processes:
+        print(file=process.stdin, flush=True)
+        assert next_line(process) == "sending"
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(interrupt, processes))
 
 
 def test_a_signal_handler_can_stop_a_consumer(

@@ -39,6 +39,7 @@ const CHECKED: &[&str] = &[
     "clients/rust",
     "clients/macros",
     "clients/codegen",
+    "clients/python",
     "tests/kit",
 ];
 
@@ -51,6 +52,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("waypost-macros", &[]),
     ("waypost-client", &["waypost-api", "waypost-macros"]),
     ("waypost-codegen", &["waypost-api"]),
+    ("waypost-python", &["waypost-client"]),
     ("waypost-testkit", &["waypost-api", "waypost-engine", "waypost-node", "waypost-client"]),
 ];
 

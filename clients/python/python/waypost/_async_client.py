@@ -13,7 +13,7 @@ from ._received import AsyncReceived, Receiving
 from ._relay import relay
 from ._transaction import AsyncTransaction
 from ._types import Body, Duration, Properties, QueueSettings
-from ._waiting import awaiting
+from ._waiting import awaiting, clean_up_awaiting
 
 
 class AsyncClient(BaseClient):
@@ -93,7 +93,7 @@ class AsyncClient(BaseClient):
     async def close(self) -> None:
         """Finishes the sends and verdicts so far, and closes the connection."""
         if closing := self._begin_close():
-            await awaiting(closing)
+            await clean_up_awaiting(closing)
 
     async def __aenter__(self) -> Self:
         return await self.connect()

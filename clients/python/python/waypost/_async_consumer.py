@@ -8,7 +8,7 @@ from typing import TypeAlias
 from . import _jobs, _native
 from ._native import Message
 from ._verdicts import describe
-from ._waiting import awaiting
+from ._waiting import awaiting, clean_up_awaiting
 
 AsyncHandler: TypeAlias = Callable[[Message], Awaitable[_jobs.Sends]]
 
@@ -31,7 +31,7 @@ class AsyncConsumer:
                 await self._run_tasks()
         finally:
             watcher.cancel()
-            await awaiting(self._consumer.finish())
+            await clean_up_awaiting(self._consumer.finish())
 
     async def _next_job(self) -> tuple[Message, _native.Job] | None:
         return None if self._stop.is_set() else await awaiting(self._consumer.next_job())

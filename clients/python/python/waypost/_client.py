@@ -13,7 +13,7 @@ from ._received import Received
 from ._relay import relay
 from ._transaction import Transaction
 from ._types import Body, Duration, Properties, QueueSettings
-from ._waiting import blocking
+from ._waiting import blocking, clean_up_blocking
 
 
 class Client(BaseClient):
@@ -93,7 +93,7 @@ class Client(BaseClient):
     def close(self) -> None:
         """Finishes the sends and verdicts so far, and closes the connection."""
         if closing := self._begin_close():
-            blocking(closing)
+            clean_up_blocking(closing)
 
     def __enter__(self) -> Self:
         return self

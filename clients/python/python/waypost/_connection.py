@@ -12,7 +12,7 @@ from . import _native
 from ._errors import NotRunning
 from ._types import Duration, QueueSettings
 from ._verdicts import as_utf8
-from ._waiting import awaiting, blocking, end_daemon_thread_at_exit, exiting
+from ._waiting import awaiting, blocking, clean_up_blocking, end_daemon_thread_at_exit, exiting
 
 LONGEST_PROGRAM_NAME = 100
 
@@ -98,4 +98,4 @@ def _close_all() -> None:
     exiting.set()
     for client in list(_open_clients):
         if closing := client._begin_close():
-            blocking(closing)
+            clean_up_blocking(closing)

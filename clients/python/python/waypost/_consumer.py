@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from . import _jobs, _native
 from ._native import Message
-from ._waiting import blocking
+from ._waiting import blocking, clean_up_blocking
 
 Handler: TypeAlias = Callable[[Message], _jobs.Sends]
 
@@ -33,7 +33,7 @@ class Consumer:
             else:
                 self._run_threads(concurrency)
         finally:
-            blocking(self._consumer.finish())
+            clean_up_blocking(self._consumer.finish())
 
     def _next_job(self) -> tuple[Message, _native.Job] | None:
         try:

@@ -1,6 +1,11 @@
 """The two ways to wait for an operation. Both cancel it if the wait is interrupted."""
 
+import asyncio
+import contextlib
+import math
+import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -12,6 +17,9 @@ T = TypeVar("T")
 
 SLICE_MILLISECONDS = 100
 """A blocked thread returns to Python this often, which is when signal handlers run."""
+
+GRACE_SECONDS = 3
+"""How long a clean-up waits for the node after Ctrl-C or a cancellation."""
 
 exiting = threading.Event()
 """Set when the interpreter's exit begins to close the clients."""
@@ -44,3 +52,26 @@ async def awaiting(operation: "_native.Operation[T]") -> T:
         return operation.result()
     finally:
         operation.cancel()
+
+
+def clean_up_blocking(operation: "_native.Operation[object]") -> None:
+    """Like `blocking`, but an interrupted program does not wait long for a node that is down."""
+    deadline = time.monotonic() + (GRACE_SECONDS if _is_interrupted() else math.inf)
+
+    def check_deadline() -> None:
+        if time.monotonic() > deadline:
+            raise TimeoutError
+
+    with contextlib.suppress(TimeoutError):
+        blocking(operation, check_deadline)
+
+
+async def clean_up_awaiting(operation: "_native.Operation[object]") -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(GRACE_SECONDS if _is_interrupted() else None):
+            await awaiting(operation)
+
+
+def _is_interrupted() -> bool:
+    error = getattr(sys, "last_value", None) if exiting.is_set() else sys.exception()
+    return isinstance(error, KeyboardInterrupt | asyncio.CancelledError)
