@@ -23,6 +23,11 @@ class Relay:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
 
+    def _reset(self) -> None:
+        self._starting = threading.Lock()
+        self._is_running = False
+        self._sleepers: dict[int, asyncio.Future[None]] = {}
+
     def start(self) -> None:
         with self._starting:
             if not self._is_running:
@@ -41,11 +46,6 @@ class Relay:
                 await woken
         finally:
             self._sleepers.pop(token, None)
-
-    def _reset(self) -> None:
-        self._starting = threading.Lock()
-        self._is_running: bool = False
-        self._sleepers: dict[int, asyncio.Future[None]] = {}
 
     def _run(self) -> None:
         while True:
