@@ -122,6 +122,39 @@ def test_an_outage_pauses_shows_why_and_charges_nothing(
     assert "the database is down" not in command(data, "status")
 
 
+def test_an_exception_group_counts_as_its_members_if_they_agree(
+    client: Client, queue: str, consume: Consume
+) -> None:
+    client.send(queue, "order")
+    down = waypost.Unavailable("the database is down")
+    raised: list[list[Exception]] = [
+        [down, ExceptionGroup("inner", [down])],
+        [down, KeyError("price")],
+        [waypost.Poison("no price")],
+    ]
+    seen = []
+
+    def handle(message: Message) -> None:
+        seen.append((message.attempts, message.history))
+        raise ExceptionGroup("tasks", raised.pop(0))
+
+    consume(handle)
+    assert seen == [(1, []), (1, []), (2, ["the database is down; KeyError: 'price'"])]
+    assert texts(client, f"{queue};poison") == ["order"]
+
+
+def test_an_async_consumer_refuses_an_event_that_blocks(data: Path, queue: str) -> None:
+    wrong: Any = threading.Event()
+    wrong.set()
+
+    async def main() -> None:
+        async with AsyncClient(data) as client:
+            await client.consume(queue, lambda message: asyncio.sleep(0), stop=wrong)
+
+    with pytest.raises(TypeError, match=r"asyncio\.Event"):
+        asyncio.run(main())
+
+
 @one_or_several
 def test_stop_finishes_what_runs_and_releases_the_rest(
     client: Client, queue: str, concurrency: int
@@ -147,10 +180,10 @@ def test_a_blocking_consumer_refuses_what_it_cannot_call(client: Client, queue: 
         pass
 
     client.send(queue, "order")
-    handlers: list[Any] = [handle, None]
+    handlers: list[Any] = [handle, None, lambda: None, lambda self, message: None]
     for handler in handlers:
         with pytest.raises(TypeError, match="handler"):
-            client.consume(queue, handler)
+            client.consume(queue, handler, until_idle=0)
     with pytest.raises(ValueError, match="concurrency"):
         client.consume(queue, print, concurrency=0)
     assert [message.attempts for message in client.peek(queue)] == [0]

@@ -117,3 +117,8 @@ def test_a_transaction_takes_no_other_clients_message(
         pytest.raises(ValueError, match="another client"),
     ):
         client.transaction().complete(order)
+
+
+def test_peek_refuses_a_negative_limit(client: Client, queue: str) -> None:
+    with pytest.raises(ValueError, match="limit must be 0 or more"):
+        client.peek(queue, -1)

@@ -72,6 +72,7 @@ def test_a_key_stores_one_message(client: Client, queue: str) -> None:
         ({"lable": "x"}, TypeError, "no property `lable`"),
         ({"headers": {"a": 1}}, TypeError, "in the property `headers`"),
         ({"priority": 300}, waypost.Refused, "use 0 to 7"),
+        ({"body_type": -1}, ValueError, "0 to 4294967295, not -1"),
         ({"delay": -1}, ValueError, "0 or more"),
         ({"delay": float("nan")}, ValueError, "0 or more"),
         ({"delay": "5s"}, TypeError, "seconds or a timedelta"),

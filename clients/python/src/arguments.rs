@@ -81,12 +81,18 @@ fn set_property(properties: &mut Properties, name: &str, value: &Bound<'_, PyAny
         "journal" => properties.journal = value.extract()?,
         "admin_queue" => properties.admin_queue = Some(parse(&text()?)?),
         "receipts" => properties.receipts = receipts(value.extract()?)?,
-        "body_type" => properties.body_type = value.extract()?,
-        "app_specific" => properties.app_specific = value.extract()?,
+        "body_type" => properties.body_type = unsigned(value)?,
+        "app_specific" => properties.app_specific = unsigned(value)?,
         "extension" => properties.extension = body(value)?.into(),
         _ => return Err(PyTypeError::new_err(format!("a message has no property `{name}`"))),
     }
     Ok(())
+}
+
+fn unsigned(value: &Bound<'_, PyAny>) -> PyResult<u32> {
+    let number: i64 = value.extract()?;
+    u32::try_from(number)
+        .map_err(|_| PyValueError::new_err(format!("expected 0 to {}, not {number}", u32::MAX)))
 }
 
 fn receipts(names: Vec<String>) -> PyResult<Receipts> {

@@ -125,7 +125,9 @@ impl Client {
         }))
     }
 
-    fn peek(&self, queue: &str, limit: usize) -> PyResult<Operation> {
+    fn peek(&self, queue: &str, limit: i64) -> PyResult<Operation> {
+        let limit = usize::try_from(limit)
+            .map_err(|_| PyValueError::new_err(format!("limit must be 0 or more, not {limit}")))?;
         let mut browser = self.0.get()?.browse(Source::Queue(parse(queue)?));
         Ok(Operation::new(async move {
             let mut messages = Vec::new();

@@ -1,6 +1,7 @@
 """The client for asyncio."""
 
 import asyncio
+import inspect
 from collections.abc import Iterable
 from typing import Self, Unpack
 
@@ -78,6 +79,8 @@ class AsyncClient(BaseClient):
         `stop` lets running handlers finish. Cancelling cancels them, and releases their messages.
         """
         require_callable(handler)
+        if stop is not None and not inspect.iscoroutinefunction(getattr(stop, "wait", None)):
+            raise TypeError("stop must be an asyncio.Event; any other would block the event loop")
         relay.start()
         consumer = self._connected().consume(queue, concurrency, ordered, until_idle)
         await AsyncConsumer(consumer, handler, stop).run(concurrency)

@@ -45,3 +45,10 @@ def require_callable(handler: object) -> None:
     """Otherwise every message of the queue would fail, one after another."""
     if not callable(handler):
         raise TypeError(f"the handler must be a function, not {type(handler).__name__}")
+    try:
+        # A decorator may supply arguments, so only the outermost function counts.
+        inspect.signature(handler, follow_wrapped=False).bind("message")
+    except TypeError as error:
+        raise TypeError(f"the handler must take one argument, the message: {error}") from None
+    except ValueError:
+        pass  # Some built-in functions do not tell their signature.

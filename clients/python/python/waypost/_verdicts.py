@@ -30,6 +30,12 @@ def verdict_for(error: BaseException) -> tuple[Verdict, str]:
             return "poison", _reason(error)
         case Reject():
             return "reject", _reason(error)
+        case ExceptionGroup(exceptions=members):
+            # A `TaskGroup` in the handler wraps whatever its tasks raise.
+            verdicts = [verdict_for(member) for member in members]
+            texts = dict.fromkeys(text for _, text in verdicts)
+            are_alike = len({verdict for verdict, _ in verdicts}) == 1
+            return verdicts[0][0] if are_alike else "fail", "; ".join(texts)
         case Exception():
             return "fail", describe(error)
         case _:
