@@ -17,6 +17,7 @@ use waypost_engine::io::{
 use waypost_storage::SteadyTime;
 use waypost_storage::io::StoreEvent;
 
+use super::enrolment::Enrolments;
 use super::open_store::OpenStore;
 use super::parts::NodeParts;
 use super::peer_chains::PeerChains;
@@ -24,7 +25,7 @@ use super::reload::Checked;
 use super::report::{Report, Reports};
 use super::traffic::Meters;
 use super::tunnels::Tunnels;
-use super::{enrolment, node_commands, surroundings};
+use super::{node_commands, surroundings};
 use crate::handle::{Answers, Event};
 use crate::link::Link;
 use crate::link::pump::{Arrival, LinkSender, pump};
@@ -58,6 +59,7 @@ pub(super) struct EventLoop<'a> {
     meters: Meters,
     tunnels: Tunnels,
     chains: PeerChains,
+    enrolments: Enrolments,
     links_opened: u64,
     /// The warning for each link that loses many packets.
     troubles: BTreeMap<LinkId, String>,
@@ -92,12 +94,13 @@ impl<'a> EventLoop<'a> {
             engine,
             store: open.store,
             now,
-            reports: open.reports,
+            reports: open.reports.clone(),
             clients: HashMap::new(),
             links: HashMap::new(),
             meters: Meters::default(),
             tunnels,
             chains: PeerChains::default(),
+            enrolments: Enrolments::new(open.reports),
             links_opened: 0,
             troubles: BTreeMap::new(),
             next_entropy: now.steady,
@@ -350,7 +353,7 @@ impl<'a> EventLoop<'a> {
             Output::CheckRevocations(link, entries) => {
                 return Some(self.parts.check_revocations(link, entries));
             }
-            Output::Enrolment(job) => enrolment::start_job(self.parts, &self.reports, job),
+            Output::Enrolment(job) => self.enrolments.start_job(self.parts, job),
             Output::Dial { dial, peer, address, transport } => {
                 let links = self.parts.links.clone();
                 let reports = self.reports.clone();
@@ -396,7 +399,7 @@ impl<'a> EventLoop<'a> {
             self.parts.identity_worker.note_link(opened.peer.clone());
         }
         if link.tls.is_hub && link.peer.own_key.is_some() {
-            enrolment::confirm_own_key(self.parts, &self.reports, link.peer.clone());
+            self.enrolments.confirm_own_key(self.parts, link.peer.clone());
         }
         self.links_opened += 1;
         let id = LinkId(self.links_opened);

@@ -20,8 +20,17 @@ pub(crate) struct IdentityWorker {
     node: Handle,
     jobs: mpsc::UnboundedSender<Job>,
     worker: JoinHandle<()>,
-    /// Revocations for the next write. A fleet that enrols at once brings one for each machine.
-    unsaved: Arc<Mutex<Vec<Revocation>>>,
+    unsaved: Batch<Revocation>,
+}
+
+/// Items that wait for the worker, which takes all that have gathered in one job. A fleet that enrols
+/// at once then costs one rewrite of a file for each batch, and not one for each machine.
+pub(super) struct Batch<T>(Arc<Mutex<Vec<T>>>);
+
+impl<T> Default for Batch<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
 }
 
 impl IdentityWorker {
@@ -33,7 +42,7 @@ impl IdentityWorker {
                 blocking(move || job(&folder)).await;
             }
         });
-        Self { node, jobs, worker, unsaved: Arc::default() }
+        Self { node, jobs, worker, unsaved: Batch::default() }
     }
 
     pub(super) fn command(
@@ -62,14 +71,7 @@ impl IdentityWorker {
     /// If this fails, the peers tell the node again after its next start.
     pub(super) fn save_revocations(&self, entries: Vec<Revocation>) {
         let tls = self.node.standing.tls();
-        let unsaved = self.unsaved.clone();
-        unsaved.lock().unwrap_or_else(PoisonError::into_inner).extend(entries);
-        self.add(move |folder| {
-            let entries =
-                std::mem::take(&mut *unsaved.lock().unwrap_or_else(PoisonError::into_inner));
-            if entries.is_empty() {
-                return;
-            }
+        self.add_to_batch(&self.unsaved, entries, move |folder, entries| {
             if let Err(cause) = trust::revocations::add(folder, &tls.authority, entries) {
                 tracing::warn!(%cause, "could not save the list of revoked keys");
             }
@@ -87,6 +89,23 @@ impl IdentityWorker {
     pub(super) fn add(&self, job: impl FnOnce(&Folder) + Send + 'static) {
         // The worker ends only after this sender, or with the runtime.
         let _ = self.jobs.send(Box::new(job));
+    }
+
+    /// Adds `items` to `batch`. `job` gets the whole batch, unless an earlier job has taken it.
+    pub(super) fn add_to_batch<T: Send + 'static>(
+        &self,
+        batch: &Batch<T>,
+        items: impl IntoIterator<Item = T>,
+        job: impl FnOnce(&Folder, Vec<T>) + Send + 'static,
+    ) {
+        let waiting = batch.0.clone();
+        waiting.lock().unwrap_or_else(PoisonError::into_inner).extend(items);
+        self.add(move |folder| {
+            let all = std::mem::take(&mut *waiting.lock().unwrap_or_else(PoisonError::into_inner));
+            if !all.is_empty() {
+                job(folder, all);
+            }
+        });
     }
 
     /// Returns when the folder is no longer in use here.

@@ -10,6 +10,7 @@ use super::certificates::{PublicKey, found_network, host_name, issue, sign_certi
 use super::invitation::Content;
 use super::invited::Invited;
 use super::managed::Managers;
+use super::revocations::RevokedKeys;
 use super::{Identity, Invitation, Member, armor, revocations};
 use crate::NodeError;
 use crate::folder::Folder;
@@ -123,34 +124,47 @@ impl<'a> Authority<'a> {
         ))
     }
 
-    /// The certificate for a member's own key.
-    pub(super) fn certify(&self, member: &Member) -> Result<Vec<u8>, NodeError> {
-        let public_key = PublicKey(member.own_key.as_ref().expect("the member has its own key"));
-        self.note_generation(member)?;
-        Ok(sign_certificate(&self.secret.certificate, &self.secret.key, member, &public_key)?)
+    /// The certificates for members' own keys.
+    pub(super) fn certify(&self, members: &[Member]) -> Result<Vec<Vec<u8>>, NodeError> {
+        self.note_generations(members)?;
+        let certify = |member: &Member| {
+            let key = PublicKey(member.own_key.as_ref().expect("the member has its own key"));
+            Ok(sign_certificate(&self.secret.certificate, &self.secret.key, member, &key)?)
+        };
+        members.iter().map(certify).collect()
     }
 
-    /// Revokes the keys that `member` had before its own, unless they are revoked already.
-    pub(super) fn revoke_invitation_of(
+    /// Revokes the keys that `members` had before their own, unless they are `revoked` already.
+    pub(super) fn revoke_invitations_of(
         &self,
-        member: &Member,
+        members: &[Member],
+        revoked: &RevokedKeys,
     ) -> Result<Vec<Revocation>, NodeError> {
-        self.note_generation(member)?;
-        if self.revoked_below(&member.name)? >= member.generation {
-            return Ok(Vec::new());
-        }
-        self.revoke_below(member.name.clone(), member.generation)
+        self.note_generations(members)?;
+        let entries = members
+            .iter()
+            .filter(|member| revoked.below(&member.name) < member.generation)
+            .map(|member| {
+                revocations::sign(&self.secret.key, member.name.clone(), member.generation)
+            })
+            .collect::<Result<_, _>>()?;
+        revocations::add(self.folder, &self.secret.certificate, entries)
     }
 
-    /// So that the name's next key, or its revocation, outranks this one. A name that the record has
-    /// lost stays unknown, since later keys may have been lost with it.
-    fn note_generation(&self, member: &Member) -> Result<(), NodeError> {
+    /// So that a name's next key, or its revocation, outranks the present one. A name that the record
+    /// has lost stays unknown, since later keys may have been lost with it.
+    fn note_generations(&self, members: &[Member]) -> Result<(), NodeError> {
         let mut invited = Invited::load(self.folder)?;
-        match invited.generations.get_mut(&member.name) {
-            Some(last) if *last < member.generation => *last = member.generation,
-            _ => return Ok(()),
+        let mut has_changed = false;
+        for member in members {
+            if let Some(last) = invited.generations.get_mut(&member.name)
+                && *last < member.generation
+            {
+                *last = member.generation;
+                has_changed = true;
+            }
         }
-        invited.save(self.folder)
+        if has_changed { invited.save(self.folder) } else { Ok(()) }
     }
 
     /// Revokes every key that `name` has been given.
@@ -194,7 +208,7 @@ impl<'a> Authority<'a> {
     }
 
     fn revoked_below(&self, name: &MachineName) -> Result<u64, NodeError> {
-        revocations::below(self.folder, &self.secret.certificate, name)
+        Ok(RevokedKeys::load(self.folder, &self.secret.certificate)?.below(name))
     }
 
     fn hub_address(&self, via: Option<Host>) -> Result<Host, NodeError> {

@@ -21,12 +21,18 @@ pub(super) struct Claims {
     /// The network's certificate, so that the record is left behind with its network.
     authority: Vec<u8>,
     public_keys: BTreeMap<InvitationId, Vec<u8>>,
+    #[serde(skip)]
+    has_unsaved: bool,
 }
 
 impl Claims {
     pub(super) fn load(folder: &Folder, authority: &[u8]) -> Result<Self, NodeError> {
         let stored = armor::read_file::<Self>(folder, CLAIMS, KIND)?;
-        let none = || Self { authority: authority.to_vec(), public_keys: BTreeMap::new() };
+        let none = || Self {
+            authority: authority.to_vec(),
+            public_keys: BTreeMap::new(),
+            has_unsaved: false,
+        };
         Ok(stored.filter(|claims| claims.authority == authority).unwrap_or_else(none))
     }
 
@@ -34,20 +40,20 @@ impl Claims {
         self.public_keys.get(invitation).map(Vec::as_slice)
     }
 
-    /// Returns once the claim is on disk.
-    pub(super) fn add(
-        mut self,
-        folder: &Folder,
-        invitation: InvitationId,
-        public_key: &[u8],
-    ) -> Result<(), NodeError> {
+    /// The claim must not be acted on before [`Self::save`] has succeeded.
+    pub(super) fn add(&mut self, invitation: InvitationId, public_key: &[u8]) {
         let former = self.public_keys.insert(invitation, public_key.to_vec());
         assert!(former.is_none(), "an invitation is claimed once");
-        self.save(folder)
+        self.has_unsaved = true;
     }
 
-    fn save(&self, folder: &Folder) -> Result<(), NodeError> {
-        folder.write(CLAIMS, &armor::write(KIND, self))
+    /// Returns once all claims are on disk.
+    pub(super) fn save(&mut self, folder: &Folder) -> Result<(), NodeError> {
+        if self.has_unsaved {
+            folder.write(CLAIMS, &armor::write(KIND, self))?;
+            self.has_unsaved = false;
+        }
+        Ok(())
     }
 }
 
@@ -59,5 +65,6 @@ pub(crate) fn carry_over(from: &Folder, to: &Folder, authority: &[u8]) -> Result
     }
     let mut claims = Claims::load(to, authority)?;
     claims.public_keys.extend(later);
+    claims.has_unsaved = true;
     claims.save(to)
 }

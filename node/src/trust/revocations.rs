@@ -73,14 +73,18 @@ pub(crate) fn load(folder: &Folder, authority: &[u8]) -> Result<Vec<Revocation>,
     Ok(if list.authority == authority { list.entries } else { Vec::new() })
 }
 
-/// The lowest generation of `name` that is not revoked.
-pub(super) fn below(
-    folder: &Folder,
-    authority: &[u8],
-    name: &MachineName,
-) -> Result<u64, NodeError> {
-    let revoked = load(folder, authority)?;
-    Ok(revoked.iter().find(|entry| entry.name == *name).map_or(0, |entry| entry.below))
+/// The keys that a folder's list revokes.
+pub(super) struct RevokedKeys(BTreeMap<MachineName, u64>);
+
+impl RevokedKeys {
+    pub(super) fn load(folder: &Folder, authority: &[u8]) -> Result<Self, NodeError> {
+        Ok(Self(load(folder, authority)?.into_iter().map(|it| (it.name, it.below)).collect()))
+    }
+
+    /// The lowest generation of `name` that is not revoked.
+    pub(super) fn below(&self, name: &MachineName) -> u64 {
+        self.0.get(name).copied().unwrap_or(0)
+    }
 }
 
 /// Adds checked entries to the folder's list, and returns those that were news to it.
@@ -89,6 +93,9 @@ pub(crate) fn add(
     authority: &[u8],
     mut entries: Vec<Revocation>,
 ) -> Result<Vec<Revocation>, NodeError> {
+    if entries.is_empty() {
+        return Ok(entries);
+    }
     let mut all = load(folder, authority)?;
     let mut newest: BTreeMap<_, _> = all.iter().map(|it| (it.name.clone(), it.below)).collect();
     entries.retain(|entry| {
