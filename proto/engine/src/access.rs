@@ -126,7 +126,11 @@ impl Token<'_> {
         }
         let name = quoted(&self.0.name);
         let what = queue.map_or("the whole node".into(), |queue| format!("queue {queue}"));
-        Err(forbidden(format!("token {name} may not {verb} {what}; create one with that right")))
+        let remedy = match (has_right, queue) {
+            (true, None) => "create one without --queues",
+            _ => "create one with that right",
+        };
+        Err(forbidden(format!("token {name} may not {verb} {what}; {remedy}")))
     }
 
     fn permits_destination(&self, to: &Destination) -> Result<(), Error> {

@@ -63,6 +63,10 @@ fn a_token_has_only_its_rights_and_queues() {
     ] {
         api.call(line).refuses(403, "forbidden", "may not");
     }
+    let manager = Api::limited(&hq, "manager --rights all --queues orders");
+    for line in ["GET /v1/fleet", "GET /v1/orders", "POST /v1/orders/1/cancel"] {
+        manager.call(line).refuses(403, "forbidden", "without --queues");
+    }
     usual.call("POST /v1/console/tickets?user=x").refuses(403, "forbidden", "every right");
 }
 
