@@ -81,11 +81,15 @@ fn the_hub_manages_the_machines_that_allow_it_and_both_log_who_asked() {
     hq.run("--at shop outgoing forget hq").says(2, &["cannot be run on another machine"]);
     hq.ok("--at shop peer set hq --min-priority 7");
     assert_eq!(hq.json("--at shop peer list")[0]["own_terms"]["min_priority"], 7);
+    #[cfg(unix)]
+    let asker = format!(", uid {})", rustix::process::geteuid().as_raw());
+    #[cfg(not(unix))]
+    let asker = String::from("(pid");
     for log in [&hq, &shop] {
         wait_until("the order is logged", || {
             log.read("log")
                 .lines()
-                .any(|line| line.contains("create queue prices") && line.contains("(pid"))
+                .any(|line| line.contains("create queue prices") && line.contains(&asker))
         });
     }
     hq.run("--at shop peek prices").says(2, &["cannot be run on another machine"]);

@@ -80,17 +80,25 @@ async fn refuse(stream: &Stream, max_clients: usize) -> io::Result<()> {
     read_hello(stream, &mut Frames::default()).await.map(drop)
 }
 
+/// Names a program for the log. Only its name is its own word; the numbers come from the system.
+fn describe_caller(program: &str, stream: &Stream) -> String {
+    let program: String = program.chars().filter(|letter| !letter.is_control()).collect();
+    let Ok(peer) = stream.peer_creds() else { return program };
+    let Some(pid) = peer.pid() else { return program };
+    #[cfg(unix)]
+    if let Some(uid) = peer.euid() {
+        return format!("{program} (pid {pid}, uid {uid})");
+    }
+    format!("{program} (pid {pid})")
+}
+
 async fn serve(node: &Handle, stream: &Stream) -> io::Result<()> {
     let mut frames = Frames::default();
     let hello = match timeout(HELLO_TIME, read_hello(stream, &mut frames)).await?? {
         Ok(hello) => hello,
         Err(error) => return answer_hello(stream, Err(error)).await,
     };
-    let program: String = hello.program.chars().filter(|letter| !letter.is_control()).collect();
-    let caller = match stream.peer_creds().ok().and_then(|peer| peer.pid()) {
-        Some(pid) => format!("{program} (pid {pid})"),
-        None => program,
-    };
+    let caller = describe_caller(&hello.program, stream);
     let connection = node.connect(Caller::Local(caller.clone()));
     answer_hello(stream, Ok(node.welcome())).await?;
     let account = connection.account().clone();
