@@ -83,7 +83,13 @@ start_shop() {
 }
 
 from_shop() { shop send net.msmq://hq/private/orders "$1" --wait-delivered 60s >/dev/null; }
-holds() { [[ $(hq receive "$1" --all | xargs) == "$2" ]]; }
+
+# holds QUEUE BODIES: receiving empties the queue, and gives exactly these bodies.
+holds() {
+    local bodies
+    bodies=$(hq receive "$1" --all | xargs)
+    [[ $bodies == "$2" ]] || { echo "$1 held '$bodies', not '$2'" && false; }
+}
 
 # package FILE NAME SOURCE: a program is packaged by the scripts in the folder SOURCE.
 package() {
