@@ -40,6 +40,11 @@ impl Error {
         Self::Refused(Refusal::new(code, message))
     }
 
+    pub(crate) fn lease_lost() -> Self {
+        let cause = "the lease has ended, so the message is delivered again unless it was removed";
+        Self::refused(ErrorCode::LeaseLost, cause)
+    }
+
     pub(crate) fn closed() -> Self {
         Self::NotRunning("the client is closed; connect again".into())
     }

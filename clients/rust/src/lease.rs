@@ -8,7 +8,7 @@ use waypost_api::{LeaseId, Settle};
 
 use crate::answer::{Answer, Waiter};
 use crate::held_leases::HeldLeases;
-use crate::{Client, Delivery, Error, ErrorCode, PendingSettle, Period, Verdict};
+use crate::{Client, Delivery, Error, PendingSettle, Period, Verdict};
 
 /// What turns the answer to a take into received messages.
 #[derive(Debug)]
@@ -93,9 +93,7 @@ impl Lease {
         let was_held = self.is_held();
         self.end(&verdict);
         if !was_held {
-            let cause =
-                "the lease has ended, so the message is delivered again unless it was removed";
-            return Answer::failed(Error::refused(ErrorCode::LeaseLost, cause));
+            return Answer::failed(Error::lease_lost());
         }
         let settle = Settle { lease: self.id(), verdict };
         self.take.taker.client.with_outbox(|outbox| outbox.settle(settle))

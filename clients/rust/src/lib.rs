@@ -37,6 +37,7 @@ mod peek;
 mod pending;
 mod prefetch;
 mod receiver;
+mod relaying;
 mod request;
 mod shared;
 pub mod signals;

@@ -75,7 +75,7 @@ impl Draft {
 
     /// Whether a send or a settle may still join.
     pub(crate) fn is_open(&self) -> bool {
-        self.commit.mode != CommitMode::Transaction
+        !self.commit.mode.is_all_or_nothing()
             && self.upload.is_none()
             && self.bytes < FULL_BYTES
             && self.items() < FULL_ITEMS

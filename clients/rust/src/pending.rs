@@ -16,7 +16,7 @@ use crate::{Client, Delivery, Error, Received, Result};
 /// A queued call's id, and the flag that cancels the call.
 type Ticket = (u64, Arc<AtomicBool>);
 
-/// Either `Command::Take` or `Command::TakeStreaming`.
+/// `Command::Take`, or one of the commands that extend it.
 pub(crate) type TakeCommand = fn(Take) -> Command;
 
 /// The answer to a request that is already queued. Dropping it cancels a take or a peek.
@@ -79,6 +79,12 @@ impl Client {
     /// Like [`Self::take`], but large bodies stay at the node, for [`Self::read_body`].
     pub async fn take_streaming(&self, take: Take) -> Result<Vec<Received>> {
         self.take_with(Command::TakeStreaming, take).await
+    }
+
+    /// Like [`Self::take_streaming`], for a program that no message can crash. If this client dies
+    /// or stalls from now on, the messages that it holds return as they were, with no attempt charged.
+    pub async fn take_blameless(&self, take: Take) -> Result<Vec<Received>> {
+        self.take_with(Command::TakeBlameless, take).await
     }
 
     async fn take_with(&self, command: TakeCommand, take: Take) -> Result<Vec<Received>> {

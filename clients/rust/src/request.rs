@@ -43,8 +43,8 @@ pub(crate) enum Asker {
 
 /// Whether `command` is a take or a peek.
 pub(crate) fn asks_for_messages(command: &Command) -> bool {
-    use Command::{Peek, PeekStreaming, Take, TakeStreaming};
-    matches!(command, Take(_) | Peek(_) | TakeStreaming(_) | PeekStreaming(_))
+    use Command::{Peek, PeekStreaming, Take, TakeBlameless, TakeStreaming};
+    matches!(command, Take(_) | Peek(_) | TakeStreaming(_) | TakeBlameless(_) | PeekStreaming(_))
 }
 
 impl Call {
@@ -95,6 +95,8 @@ impl Call {
             Take(_)
                 | Peek(_)
                 | TakeStreaming(_)
+                | TakeBlameless(_)
+                | FinalBelow(_)
                 | PeekStreaming(_)
                 | ReadBody(_)
                 | BeginUpload { .. }
@@ -145,7 +147,9 @@ impl Call {
     pub(crate) fn prepare(&mut self) {
         self.transmitted_at = Instant::now();
         let wait = match &mut self.command {
-            Command::Take(take) | Command::TakeStreaming(take) => &mut take.wait,
+            Command::Take(take) | Command::TakeStreaming(take) | Command::TakeBlameless(take) => {
+                &mut take.wait
+            }
             Command::Peek(peek) | Command::PeekStreaming(peek) => &mut peek.wait,
             Command::AwaitDelivery { wait, .. }
             | Command::AwaitDeliveryAt { wait, .. }

@@ -112,7 +112,7 @@ fn check_limits(draft: &Draft) -> Result<()> {
     ))
 }
 
-fn submit(
+pub(crate) fn submit(
     client: &Client,
     draft: Result<Draft>,
 ) -> impl Future<Output = Result<Vec<Sent>>> + use<> {

@@ -276,6 +276,13 @@ pub enum Command {
     },
     /// [`Reply::Outages`]
     ListOutages,
+    /// Like [`Self::TakeStreaming`], from a program that no message can crash. From now on, a lease
+    /// of this connection that ends without a verdict charges nothing. [`Reply::Messages`]
+    TakeBlameless(Take),
+    /// Where the messages of these leases came from. Refused if any is lost. [`Reply::Origins`]
+    Origins(Vec<LeaseId>),
+    /// For each feed, the position below which no message is delivered again. [`Reply::Positions`]
+    FinalBelow(Vec<crate::Feed>),
 }
 
 /// Commands that need the node's keys or files.
@@ -424,6 +431,10 @@ pub enum Reply {
     Fleet(crate::FleetReply),
     /// The programs that have paused, because something that they need is down.
     Outages(Vec<crate::OutageView>),
+    /// The origins of leased messages, in the order asked for.
+    Origins(Vec<crate::Origins>),
+    /// A position for each feed, in the order asked for.
+    Positions(Vec<u64>),
 }
 
 /// For the log of who did what.

@@ -93,6 +93,16 @@ pub enum CommitMode {
     InOrder,
     /// All or nothing. The sends to one queue, at one priority, become visible together.
     Transaction,
+    /// All or nothing on this node. After that each message travels by itself, so one that its
+    /// destination cannot take makes no dead letters of the others.
+    Atomic,
+}
+
+impl CommitMode {
+    /// Whether the refusal of one send or settle refuses the whole commit.
+    pub fn is_all_or_nothing(self) -> bool {
+        matches!(self, Self::Transaction | Self::Atomic)
+    }
 }
 
 /// A commit's place in its client's session.

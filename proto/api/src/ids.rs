@@ -28,6 +28,16 @@ impl MessageId {
         Self(self.number().wrapping_add(steps.into()).to_be_bytes())
     }
 
+    /// The run that the id was built from, cut to seven bytes.
+    pub fn run(self) -> u64 {
+        (self.number() >> (32 + Self::COUNTER_BITS)) as u64
+    }
+
+    /// The message's number, which rises within a run.
+    pub fn counter(self) -> u64 {
+        self.number() as u64 & ((1 << Self::COUNTER_BITS) - 1)
+    }
+
     /// Tells this id from others at the same place in a log or a lane.
     pub fn tag(self) -> u32 {
         let number = self.number();

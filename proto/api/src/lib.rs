@@ -21,6 +21,7 @@ mod names;
 #[cfg(feature = "openapi")]
 mod openapi;
 mod orders;
+mod origins;
 mod outages;
 mod problems;
 mod rate;
@@ -49,6 +50,7 @@ pub use kept::{FinishCounts, KeptView, Whereabouts};
 pub use message::{Class, Message, Priority, Properties, Receipts};
 pub use names::{MachineName, QueueName, Subqueue};
 pub use orders::*;
+pub use origins::{Feed, Origins};
 pub use outages::{DetachedOutage, OutageReport, OutageView};
 pub use problems::*;
 pub use rate::Rate;

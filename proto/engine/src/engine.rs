@@ -19,6 +19,7 @@ use crate::ops::commit::{self, Committer, Renewal};
 use crate::ops::finish_waits::FinishWaits;
 use crate::ops::manage::Manager;
 use crate::ops::orders::{self, OrderDesk};
+use crate::ops::origins;
 use crate::ops::outgoing::{self, AwaitDelivery};
 use crate::ops::peers;
 use crate::ops::queries::Inspector;
@@ -575,6 +576,14 @@ impl Engine {
             Command::EndOutage { id, detached } => {
                 status.outages.end(client, *id, *detached);
                 cx.env.reply(asker, Ok(Reply::Done));
+            }
+            Command::Origins(leases) => {
+                let origins = origins::of_leases(leases, queues, cx.state())?;
+                cx.env.reply(asker, Ok(Reply::Origins(origins)));
+            }
+            Command::FinalBelow(feeds) => {
+                let positions = feeds.iter().map(|feed| origins::final_below(feed, cx.state()).0);
+                cx.reply_after_sync(asker, Ok(Reply::Positions(positions.collect())));
             }
             Command::OpenSession => sessions::open(asker, &client.caller, cx),
             Command::CloseSession(session) => sessions::close(asker, *session, cx),

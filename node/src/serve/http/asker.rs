@@ -6,7 +6,7 @@ use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::IntoResponse;
-use waypost_api::{Caller, Command, Commit, CommitMode, Committed, ErrorCode, Reply};
+use waypost_api::{Caller, Command, Commit, Committed, ErrorCode, Reply};
 
 use super::problem::{Answer, Count, Problem, json};
 use crate::budget::Account;
@@ -78,7 +78,7 @@ impl Asker {
     }
 
     pub(super) async fn commit(&self, commit: Commit) -> Answer<Committed> {
-        let is_transaction = commit.mode == CommitMode::Transaction;
+        let is_transaction = commit.mode.is_all_or_nothing();
         let committed = ask!(self, Command::Commit(commit), Committed);
         // The engine lists another machine's refusal of a transaction, instead of failing.
         match committed.refused_settles.first().filter(|_| is_transaction) {

@@ -82,7 +82,9 @@ impl LargeBodies {
             Command::CommitUploads(UploadCommit { commit, uploads }) => {
                 (Command::Commit(commit), Self { uploads, ..Self::default() })
             }
-            Command::TakeStreaming(take) => (Command::Take(take), streaming()),
+            Command::TakeStreaming(take) | Command::TakeBlameless(take) => {
+                (Command::Take(take), streaming())
+            }
             Command::PeekStreaming(peek) => (Command::Peek(peek), streaming()),
             plain => (plain, Self::default()),
         }
@@ -102,7 +104,7 @@ impl Clients {
             }
             Caller::Machine(name) => format!("a program on {name}"),
         };
-        let client = Arc::new(Client { id, caller, label: label.into() });
+        let client = Arc::new(Client { id, caller, label: label.into(), is_blameless: false });
         let connection = Connection {
             client,
             route,
@@ -154,6 +156,9 @@ impl Clients {
         cx: &mut Cx,
     ) -> Option<Request> {
         let connection = self.connections.get_mut(&asker.client)?;
+        if matches!(command, Command::TakeBlameless(_)) && !connection.client.is_blameless {
+            Arc::make_mut(&mut connection.client).is_blameless = true;
+        }
         let (mut command, large_bodies) = LargeBodies::split_from(command);
         sessions::confine_to_caller(&connection.client.caller, &mut command);
         connection.unanswered += 1;

@@ -22,10 +22,13 @@ impl Asker {
 
 /// What is fixed about a client for as long as it is connected. A part that keeps work for a client
 /// keeps a shared copy, so that it can check the client's rights without asking another part.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Client {
     pub(crate) id: ClientId,
     pub(crate) caller: Caller,
     /// Names the client in logs and listings.
     pub(crate) label: Arc<str>,
+    /// The client has said that no message can crash it, so its death charges none. Work that began
+    /// before that keeps the copy in which this is not set.
+    pub(crate) is_blameless: bool,
 }

@@ -6,6 +6,7 @@ pub(crate) mod finish_waits;
 pub(crate) mod fleet;
 pub(crate) mod manage;
 pub(crate) mod orders;
+pub(crate) mod origins;
 mod outages;
 pub(crate) mod outgoing;
 pub(crate) mod peers;

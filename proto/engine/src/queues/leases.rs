@@ -264,7 +264,12 @@ mod tests {
     }
 
     fn terms() -> Terms {
-        let consumer = Client { id: CLIENT, caller: Caller::Local("a".into()), label: "a".into() };
+        let consumer = Client {
+            id: CLIENT,
+            caller: Caller::Local("a".into()),
+            label: "a".into(),
+            is_blameless: false,
+        };
         Terms {
             consumer: Arc::new(consumer),
             detached: false,

@@ -190,6 +190,12 @@ impl Queues {
         refused
     }
 
+    /// Where the message of `lease` lies. Its page is loaded.
+    pub(crate) fn place_of(&self, lease: LeaseId) -> Result<(BacklogId, Position), Error> {
+        let (grant, message) = self.leases.find(lease).ok_or_else(validate::lease_lost)?;
+        Ok((grant.terms().backlog, message.position))
+    }
+
     /// What `settles` would add to the log.
     pub(crate) fn cost_of_settles(&self, settles: &[Settle], cx: &Cx) -> SettleCost {
         SettleCost::of(settles, &self.leases, cx.state())

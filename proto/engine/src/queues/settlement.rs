@@ -156,9 +156,14 @@ impl<'a> Settlement<'a> {
         let was_delivered_alone = grant.delivered() == 1;
         let leases: Vec<LeaseId> = grant.open_leases().map(|(lease, _)| lease).collect();
         let was_all_it_held = holdings == Holdings::OnlyThisGrant && leases.len() == 1;
+        let is_blameless = grant.terms().consumer.is_blameless;
         for lease in leases {
             let ended = self.end_lease(lease, cx).expect("the lease is open");
             let mut message = unlease(ended, cx);
+            if is_blameless {
+                self.put_back(message, cx);
+                continue;
+            }
             // On a full disk the attempt goes uncounted, to keep the space for removals.
             if !message.entry.extra().trying
                 && !cx.storage.disk_has_room(ENTRY_CHANGE_BYTES, Purpose::Exchange)

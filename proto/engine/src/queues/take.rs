@@ -55,6 +55,7 @@ pub(super) fn try_take(
     }
     if let [only] = &deliveries[..]
         && (take.max == 1 || only.alone)
+        && !client.is_blameless
     {
         mark_as_being_tried(backlog, Position(only.position), cx);
     }

@@ -63,7 +63,7 @@ fn check_verdict(backlog: BacklogId, verdict: &Verdict, cx: &Cx) -> Result<(), E
     directory::check_move_target(&QueuePath { name: name.clone(), subqueue }, cx)
 }
 
-fn lease_lost() -> Error {
+pub(super) fn lease_lost() -> Error {
     let text = "the lease is lost: it ran out, the node restarted, or the message was removed; \
                 a message that is still queued will be delivered again";
     Error::new(ErrorCode::LeaseLost, text)

@@ -383,8 +383,12 @@ mod tests {
     /// A list of sleeping takes with these filters, whose tickets count from 1.
     fn asleep(filters: impl IntoIterator<Item = Filter>) -> (WaitList, ListId) {
         let mut waiters = WaitList::default();
-        let client =
-            Client { id: ClientId(1), caller: Caller::Local("a".into()), label: "a".into() };
+        let client = Client {
+            id: ClientId(1),
+            caller: Caller::Local("a".into()),
+            label: "a".into(),
+            is_blameless: false,
+        };
         let client = Arc::new(client);
         for (filter, id) in filters.into_iter().zip(1..) {
             let take = Take { filter, ..Take::one(Address::local(path())) };

@@ -99,7 +99,7 @@ impl Committer<'_> {
         let mut settles =
             ValidatedSettles::validate(commit, &own_settles, self.client, self.queues, cx)?;
         let sends = ValidatedSends::validate(commit, uploaded, settles.effects, cx)?;
-        if commit.mode == CommitMode::Transaction {
+        if commit.mode.is_all_or_nothing() {
             self.remote_calls.check_one_machine(&self.client.caller, commit)?;
             let refused_settle = settles.refused.pop().map(|(_, error)| error);
             if let Some(error) = sends.first_refusal().or(refused_settle) {
@@ -107,7 +107,7 @@ impl Committer<'_> {
             }
         }
 
-        let is_exchange = commit.mode == CommitMode::Transaction && !commit.sends.is_empty();
+        let is_exchange = commit.mode.is_all_or_nothing() && !commit.sends.is_empty();
         let doubling = Doubling::of(is_exchange && self.queues.settles_flagged(&own_settles), cx);
 
         // From here on nothing may fail or wait.
@@ -171,7 +171,7 @@ impl Committer<'_> {
                 "the answer from {lender} was lost; a message that was not settled there is delivered again"
             );
             let unknown = Error::new(ErrorCode::Unreachable, text);
-            if commit.mode == CommitMode::Transaction {
+            if commit.mode.is_all_or_nothing() {
                 return Err(unknown);
             }
             committed.refused_settles.push((*lease, unknown));

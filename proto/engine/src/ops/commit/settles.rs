@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use waypost_api::{Commit, CommitMode, Error, LeaseId, Settle, Verdict};
+use waypost_api::{Commit, Error, LeaseId, Settle, Verdict};
 use waypost_storage::{Purpose, Stall, Step};
 
 use super::cost::{MAX_REFUSALS, SendCost, SettleEffects};
@@ -38,7 +38,7 @@ impl ValidatedSettles {
             reserve_space(own, cost, &mut refused, cx)?;
         }
         // Only in a transaction is it certain that the sends come with the removals.
-        let is_exchange = commit.mode == CommitMode::Transaction
+        let is_exchange = commit.mode.is_all_or_nothing()
             && commit.sends.iter().any(|sending| !sending.messages.is_empty());
         let freed_bytes = if is_exchange { queues.bytes_completed_by(own, cx) } else { 0 };
         Ok(Self { refused, effects: SettleEffects { written_bytes: cost.total(), freed_bytes } })

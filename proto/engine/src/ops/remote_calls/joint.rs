@@ -1,6 +1,6 @@
 //! Merging the answers to a request that several machines carry out in part.
 
-use waypost_api::{Command, CommitMode, Error, ErrorCode, Reply};
+use waypost_api::{Command, Error, ErrorCode, Reply};
 
 /// The answer so far to a commit or renewal that names other machines' leases.
 ///
@@ -26,7 +26,7 @@ impl JointAnswer {
                 all.refused_settles.extend(part.refused_settles);
             }
             (Ok(Reply::Committed(all)), Err(error), Command::Commit(part))
-                if part.mode != CommitMode::Transaction =>
+                if !part.mode.is_all_or_nothing() =>
             {
                 let refused = part.settles.iter().map(|settle| (settle.lease, error.clone()));
                 all.refused_settles.extend(refused);

@@ -122,8 +122,32 @@ impl Frozen for Commit {
     }
 }
 
-frozen! {
-    enum CommitMode for api::CommitMode { Each, InOrder, Transaction }
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum CommitMode {
+    Each,
+    InOrder,
+    Transaction,
+}
+
+impl Frozen for CommitMode {
+    type Live = api::CommitMode;
+
+    fn freeze(live: &api::CommitMode) -> Self {
+        match live {
+            api::CommitMode::Each => Self::Each,
+            api::CommitMode::InOrder => Self::InOrder,
+            // The two differ only in their sends, and none crosses a link.
+            api::CommitMode::Transaction | api::CommitMode::Atomic => Self::Transaction,
+        }
+    }
+
+    fn thaw(self) -> api::CommitMode {
+        match self {
+            Self::Each => api::CommitMode::Each,
+            Self::InOrder => api::CommitMode::InOrder,
+            Self::Transaction => api::CommitMode::Transaction,
+        }
+    }
 }
 
 frozen! {

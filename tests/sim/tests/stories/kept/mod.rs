@@ -2,6 +2,7 @@
 
 mod flags;
 mod losses;
+mod origins;
 mod reports;
 mod room;
 mod room_for_bodies;
