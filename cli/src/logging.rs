@@ -6,6 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{mem, thread};
 
+use tracing::Level;
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::fmt::{FormatFields, format};
 use waypost_api::text::escaped;
@@ -25,6 +26,13 @@ pub(crate) fn escaped_fields() -> impl for<'a> FormatFields<'a> + Send + Sync + 
         }
     });
     field.delimited(" ")
+}
+
+/// Sets up the log of a command that is no node: each warning is a plain line on standard error.
+pub(crate) fn print_warnings() {
+    let logs = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(Level::WARN);
+    let logs = logs.fmt_fields(escaped_fields());
+    logs.without_time().with_level(false).with_target(false).with_ansi(false).init();
 }
 
 /// A buffer in front of the log's destination. Each `write` is one line, and is never split.

@@ -24,6 +24,7 @@ mod outgoing;
 mod peek;
 mod peer;
 mod ping;
+mod postgres;
 mod queue;
 mod receive;
 mod reload;
@@ -71,6 +72,8 @@ pub(crate) enum Command {
     Peek(peek::Arguments),
     /// Run a command for each message
     Run(run::Arguments),
+    /// Move a queue into a PostgreSQL table, or send the rows of one
+    Postgres(postgres::Arguments),
     /// Call an operation of a queued service
     Call(Box<call::Arguments>),
     /// Show a service's contract, or write a client for it
@@ -156,6 +159,7 @@ impl Command {
             Self::Receive(arguments) => receive::run(arguments, context).await,
             Self::Peek(arguments) => peek::run(arguments, context).await,
             Self::Run(arguments) => run::run(arguments, context).await,
+            Self::Postgres(arguments) => postgres::run(arguments, context).await,
             Self::Call(arguments) => call::run(*arguments, context).await,
             Self::Contract(arguments) => contract::run(arguments, context).await,
             Self::Import(arguments) => import::run(arguments, context).await,

@@ -6,7 +6,6 @@ use std::ffi::OsString;
 use std::num::NonZeroU16;
 use std::sync::{Arc, OnceLock};
 
-use tracing::Level;
 use waypost_client::{Address, ConsumeOptions, Delivery, Handled, Period, ReceiveOptions, Verdict};
 
 use self::child::{Ending, Trigger};
@@ -49,9 +48,7 @@ pub(crate) async fn run(arguments: Arguments, context: &Context) -> anyhow::Resu
     if timeout == Some(Period::ZERO) {
         Err(WrongCall("a --timeout of 0 would kill every command; leave it out for none".into()))?;
     }
-    let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(Level::WARN);
-    let logs = logs.fmt_fields(logging::escaped_fields());
-    logs.without_time().with_level(false).with_target(false).with_ansi(false).init();
+    logging::print_warnings();
     let client = context.client().await?;
     let stop = signals::stop_token()?;
     let data = context.data()?;
