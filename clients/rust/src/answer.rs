@@ -69,14 +69,24 @@ impl Waiter {
 pub struct PendingSend {
     pub(crate) waiter: Waiter,
     pub(crate) index: u32,
+    /// Whether the refusal of an earlier message in its commit also refuses this one.
+    pub(crate) in_order: bool,
 }
 
 impl Future for PendingSend {
     type Output = Result<Sent>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let index = self.index;
-        self.waiter.poll(context).map(|committed| Ok(committed?.outcome(index)?))
+        let (index, in_order) = (self.index, self.in_order);
+        self.waiter.poll(context).map(|committed| {
+            let committed = committed?;
+            committed.outcome(index).map_err(|refusal| {
+                // The node gives one cause for the rest of the commit, and it is the first one's.
+                let follows_refused =
+                    in_order && index > 0 && committed.outcome(index - 1).is_err();
+                if follows_refused { Error::earlier_refused() } else { refusal.into() }
+            })
+        })
     }
 }
 

@@ -45,6 +45,11 @@ impl Error {
         Self::refused(ErrorCode::LeaseLost, cause)
     }
 
+    pub(crate) fn earlier_refused() -> Self {
+        let cause = "an earlier send failed, and this one must not overtake it; connect again";
+        Self::refused(ErrorCode::EarlierRefused, cause)
+    }
+
     pub(crate) fn closed() -> Self {
         Self::NotRunning("the client is closed; connect again".into())
     }

@@ -157,7 +157,7 @@ impl Outbox {
             return self.refuse(error);
         }
         let (answer, index) = self.join(|draft| draft.add_send(to, message));
-        PendingSend { waiter: Waiter::new(answer), index }
+        self.pending(answer, index)
     }
 
     /// The message gets a commit of its own, because a lost upload refuses its whole commit.
@@ -172,13 +172,18 @@ impl Outbox {
         let index = draft.add_send(to, message);
         let answer = Arc::<Answer>::default();
         self.push_batch(Batch { draft, answer: answer.clone() });
-        Ok(PendingSend { waiter: Waiter::new(answer), index })
+        Ok(self.pending(answer, index))
     }
 
     /// A send that has failed before it was queued.
     pub(crate) fn refuse(&mut self, error: Error) -> PendingSend {
         self.send_failed = true;
-        PendingSend { waiter: Waiter::new(Answer::failed(error)), index: 0 }
+        self.pending(Answer::failed(error), 0)
+    }
+
+    fn pending(&self, answer: Arc<Answer>, index: u32) -> PendingSend {
+        let in_order = self.mode == CommitMode::InOrder;
+        PendingSend { waiter: Waiter::new(answer), index, in_order }
     }
 
     pub(crate) fn settle(&mut self, settle: Settle) -> Arc<Answer> {
@@ -235,8 +240,7 @@ impl Outbox {
 
     fn admit(&self, message: &Message) -> Result<()> {
         if self.send_failed && self.mode == CommitMode::InOrder {
-            let cause = "an earlier send failed, and this one must not overtake it; connect again";
-            return Err(Error::refused(ErrorCode::EarlierRefused, cause));
+            return Err(Error::earlier_refused());
         }
         self.check_room()?;
         self.check_size(message)
