@@ -82,3 +82,13 @@ def test_a_cluster_names_mistakes_and_cleans_up() -> None:
         with pytest.raises(LabError, match="only hq"):
             cluster.client("shop")
     assert not cluster.data("hq").exists()
+
+
+def test_a_cluster_waits_for_a_queue_with_a_space_in_its_name(
+    waypost_cluster: StartCluster,
+) -> None:
+    cluster = waypost_cluster("hq", "shop")
+    cluster.create_queue("hq", "new orders")
+    cluster.client("shop").send("net.msmq://hq/private/new%20orders", "40 crates")
+    cluster.wait_for_messages("hq", "new orders", 1)
+    assert texts(cluster.client("hq"), "new orders") == ["40 crates"]

@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 import waypost
-from conftest import texts
+from conftest import StartCluster, texts, wait_until
 from waypost import Body, Client
 
 
@@ -126,7 +126,7 @@ def test_send_many_says_which_were_refused(client: Client) -> None:
     assert texts(client, "small") == ["a", "c"]
 
 
-@pytest.mark.parametrize("bodies", ["text", b"bytes", ["good", None]])
+@pytest.mark.parametrize("bodies", ["text", b"bytes", {"crates": 40}, ["good", None]])
 def test_send_many_sends_none_of_bad_bodies(client: Client, queue: str, bodies: Any) -> None:
     with pytest.raises(TypeError):
         client.send_many(queue, bodies)
@@ -142,6 +142,14 @@ def test_an_in_order_client_stores_a_prefix(data: Path, client: Client, queue: s
     assert texts(client, queue) == [queue]
 
 
+def test_sends_behind_a_refused_one_do_not_get_its_cause(data: Path, client: Client) -> None:
+    client.create_queue("narrow", quota_bytes=10_000)
+    with Client(data, in_order=True) as strict, pytest.raises(waypost.NotAllSent) as failure:
+        strict.send_many("narrow", ["a", "b" * 20_000, "c", "d"])
+    codes = [getattr(result, "code", None) for result in failure.value.results]
+    assert codes == [None, "queue_full", "earlier_refused", "earlier_refused"]
+
+
 def test_threads_share_a_client(client: Client, queue: str) -> None:
     with ThreadPoolExecutor(8) as threads:
         ids = set(threads.map(lambda number: client.send(queue, str(number)).id, range(200)))
@@ -155,6 +163,22 @@ def test_a_queue_is_created_once_and_with_known_settings(client: Client) -> None
     misspelt: Any = {"retrys": 1}
     with pytest.raises(waypost.Refused, match="retrys"):
         client.create_queue("unset", **misspelt)
+
+
+def test_a_queue_can_be_opened_to_all_machines_or_to_some(waypost_cluster: StartCluster) -> None:
+    cluster = waypost_cluster("hq", "shop")
+    allowed = {"all": ["all"], "star": "*", "named": (" Shop",), "none": ["none"]}
+    for name, machines in allowed.items():
+        cluster.create_queue("hq", name, allow_send=machines)
+        cluster.client("shop").send(f"net.msmq://hq/private/{name}", "order")
+    for name in ("all", "star", "named"):
+        cluster.wait_for_messages("hq", name, 1)
+    wait_until(lambda: "may not send to queue none" in cluster.report())
+
+
+def test_a_long_program_name_is_cut(data: Path) -> None:
+    with Client(data, program="x" * 5000) as client:
+        assert client.machine == "hq"
 
 
 def test_without_a_node_or_after_close_nothing_waits(tmp_path: Path, client: Client) -> None:

@@ -8,7 +8,8 @@ use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDelta, PyDict, PyString};
-use waypost_client::{Message, Period, Properties, Receipts, Refusal};
+use waypost_client::api::Machines;
+use waypost_client::{Message, Period, Properties, Receipts, Refusal, serde_json};
 
 use crate::errors::exception;
 
@@ -32,6 +33,13 @@ pub(crate) fn period(value: &Bound<'_, PyAny>) -> PyResult<Period> {
 #[pyfunction]
 pub(crate) fn duration_text(value: &Bound<'_, PyAny>) -> PyResult<String> {
     Ok(period(value)?.to_string())
+}
+
+/// Writes a list of machines as the node's JSON has it. The list may be `["all"]` or `["none"]`.
+#[pyfunction]
+pub(crate) fn machines_json(names: Vec<String>) -> PyResult<String> {
+    let machines = Machines::listed(names.iter().map(String::as_str)).map_err(exception)?;
+    Ok(serde_json::json!(machines).to_string())
 }
 
 /// Copies a body, since the client's threads must not refer to Python's memory.

@@ -25,7 +25,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        arguments::duration_text,
+        arguments::{duration_text, machines_json},
         client::{Client, Confirmation, connect, default_data},
         consumer::{Consumer, Job},
         delivery::Delivery,

@@ -34,7 +34,8 @@ class BaseClient:
         shown in the node's log and status.
         """
         folder = Path(_native.default_data() if data is None else data).absolute()
-        self._arguments = (folder, program or _program_name(), patience, in_order, express)
+        name = as_utf8(program or _program_name())[:LONGEST_PROGRAM_NAME]
+        self._arguments = (folder, name, patience, in_order, express)
         self._connection: _native.Client | None = None
         self._process_id = os.getpid()
         self._created()
@@ -80,13 +81,15 @@ class BaseClient:
 def _setting_as_json(key: str, value: Any) -> object:
     if key in ("retry_delay", "journal_age") and value is not None:
         return _native.duration_text(value)
-    return {"only": value} if isinstance(value, list) else value
+    if key in ("allow_send", "allow_read"):
+        return json.loads(_native.machines_json([value] if isinstance(value, str) else list(value)))
+    return value
 
 
 def _program_name() -> str:
     script = Path(sys.argv[0] if sys.argv else "")
     name = script.parent.name if script.stem == "__main__" else script.stem
-    return "python" if name in ("", "-", "-c", "-m") else as_utf8(name)[:LONGEST_PROGRAM_NAME]
+    return "python" if name in ("", "-", "-c", "-m") else name
 
 
 _open_clients: weakref.WeakSet[BaseClient] = weakref.WeakSet()

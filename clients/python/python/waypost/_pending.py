@@ -1,6 +1,6 @@
 """The results of sends."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from typing import Any, cast
 
 from . import _native
@@ -30,7 +30,9 @@ class PendingSend:
 
 
 def several(bodies: Iterable[Body]) -> Iterable[Body]:
-    """Refuses a single body, which would be sent character by character."""
+    """Refuses a single body, which would be sent character by character, or key by key."""
+    if isinstance(bodies, Mapping):
+        raise TypeError("send_many would send only the keys of a mapping; give it a list of bodies")
     if isinstance(bodies, Body):
         raise TypeError("send_many takes several bodies; put this one in a list, or use send")
     return bodies

@@ -47,5 +47,5 @@ class QueueSettings(TypedDict, total=False):
     journal_bytes: int | None
     journal_age: Duration | None
     ordered: bool
-    allow_send: Literal["all"] | list[str]
-    allow_read: Literal["all"] | list[str]
+    allow_send: Sequence[str]
+    allow_read: Sequence[str]

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 from typing import Self, Unpack
+from urllib.parse import quote
 
 from ._client import Client
 from ._errors import Error
@@ -104,6 +105,9 @@ class Cluster:
 
     def wait_for_messages(self, node: str, queue: str, count: int) -> None:
         """Waits until the queue holds exactly that many."""
+        if len(queue.split()) > 1:
+            # The lab splits its commands at spaces, and only this form of address can escape them.
+            queue = f"net.msmq://localhost/private/{quote(queue.strip())}"
         self.tell(f"wait {node} {queue} {count}")
 
     def report(self) -> str:
