@@ -11,6 +11,7 @@ mod features;
 mod figures;
 mod measure;
 mod pace;
+mod postgres;
 mod report;
 mod route;
 mod schedule;
@@ -55,10 +56,12 @@ struct Arguments {
     programs: Programs,
     #[command(flatten)]
     links: bad_links::Options,
+    #[command(flatten)]
+    database: postgres::Options,
 }
 
 fn main() -> anyhow::Result<()> {
-    let Arguments { choice, features, json, from, chart, scratch, programs, links } =
+    let Arguments { choice, features, json, from, chart, scratch, programs, links, database } =
         Arguments::parse();
     let scratch = &scratch.unwrap_or_else(std::env::temp_dir);
     if links.bad_links.is_some() {
@@ -68,6 +71,9 @@ fn main() -> anyhow::Result<()> {
     let runtime = &tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     if features {
         return runtime.block_on(features::run(programs.waypost()?, scratch, json));
+    }
+    if let postgres::Options { postgres: Some(folder), rows } = database {
+        return runtime.block_on(postgres::run(&folder, rows, programs.waypost()?, scratch, json));
     }
     let rows = match from {
         Some(file) => report::load(&file)?,

@@ -27,15 +27,17 @@ fn spawn(command: &mut Command, log: &Path) -> anyhow::Result<Child> {
 
 impl Server {
     /// All its output goes to the file `log`. Returns once that has the text `ready`.
-    pub async fn start(
-        mut command: Command,
-        log: &Path,
-        ready: &'static str,
-    ) -> anyhow::Result<Self> {
-        let child = spawn(&mut command, log)?;
-        let mut server = Self { command, child, log: log.into(), ready };
+    pub async fn start(command: Command, log: &Path, ready: &'static str) -> anyhow::Result<Self> {
+        let mut server = Self::spawn(command, log)?;
+        server.ready = ready;
         server.await_output(ready).await?;
         Ok(server)
+    }
+
+    /// Like [`Self::start`], for a program that prints nothing when it is ready.
+    pub fn spawn(mut command: Command, log: &Path) -> anyhow::Result<Self> {
+        let child = spawn(&mut command, log)?;
+        Ok(Self { command, child, log: log.into(), ready: "" })
     }
 
     /// With SIGKILL.
