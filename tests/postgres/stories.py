@@ -196,7 +196,7 @@ def main() -> None:
     story.add_argument("--orders", type=int, default=10_000, help="from each shop")
     story.set_defaults(run=lambda lab, given: hubs(lab, given.shops, given.orders))
     story = stories.add_parser("scattered", help=scattered.__doc__)
-    story.add_argument("--messages", type=int, default=200_000)
+    story.add_argument("--messages", type=int, default=100_000)
     story.set_defaults(run=lambda lab, given: scattered(lab, given.messages))
     given = parser.parse_args()
     print({name: value for name, value in vars(given).items() if name != "run"}, flush=True)
