@@ -6,7 +6,7 @@
 //!
 //! | level | modules | hold |
 //! |---|---|---|
-//! | 0 | `units`, `ids`, `body`, `tuning`, `audit`, `schedule` | numbers and small tools |
+//! | 0 | `units`, `ids`, `body`, `tuning`, `audit`, `schedule`, `small_map` | numbers and small tools |
 //! | 1 | [`io`] | the jobs for the store, and its answers |
 //! | 2 | [`backlog`], `values`, `change` | the live values, and the changes to them |
 //! | 3 | [`format`](mod@format) | their frozen twins, which define the bytes |
@@ -29,6 +29,7 @@ mod recovery;
 pub mod repair;
 pub mod rows;
 mod schedule;
+mod small_map;
 pub mod state;
 mod storage;
 #[cfg(test)]
@@ -49,6 +50,7 @@ pub use parts::sync_policy::LazySync;
 pub use recovery::{Recovered, Recovery};
 pub use rows::Probe;
 pub use schedule::{Schedule, Stall, Step};
+pub use small_map::SmallMap;
 pub use state::DIRTY_ENTRY_BYTES;
 pub use storage::{BodyReader, Storage};
 pub use tuning::Tuning;

@@ -9,8 +9,8 @@
 use std::collections::btree_map::Entry as MapEntry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use waypost_storage::Position;
 use waypost_storage::backlog::Backlog;
+use waypost_storage::{Position, SmallMap};
 
 /// How many searches by label keep their place while nobody waits for them, for the next take.
 const IDLE_SEARCHES: usize = 16;
@@ -50,6 +50,12 @@ impl HeldGroups {
 #[derive(Default)]
 pub(super) struct DeliveryOrder {
     held: HeldGroups,
+    /// `None` while nothing has been looked through. An idle queue then costs little memory.
+    cursors: Option<Box<Cursors>>,
+}
+
+#[derive(Default)]
+struct Cursors {
     /// For the takes without a filter.
     plain: PageCursor,
     /// A label's cursor stays for at least as long as a take waits for that label.
@@ -61,9 +67,10 @@ pub(super) struct DeliveryOrder {
 impl DeliveryOrder {
     /// The cursor for takes by `label` or for plain takes, and the groups that are held.
     pub(super) fn cursor(&mut self, label: Option<&String>) -> (&mut PageCursor, &HeldGroups) {
-        let Some(label) = label else { return (&mut self.plain, &self.held) };
-        self.idle_labels.retain(|idle| idle != label);
-        (self.by_label.entry(label.clone()).or_default(), &self.held)
+        let cursors = &mut **self.cursors.get_or_insert_default();
+        let Some(label) = label else { return (&mut cursors.plain, &self.held) };
+        cursors.idle_labels.retain(|idle| idle != label);
+        (cursors.by_label.entry(label.clone()).or_default(), &self.held)
     }
 
     pub(super) fn held(&self) -> &HeldGroups {
@@ -72,13 +79,16 @@ impl DeliveryOrder {
 
     /// Notes that the last take that waited for `label` has left.
     pub(super) fn retire_label(&mut self, label: &String) {
-        if self.by_label.contains_key(label) && !self.idle_labels.contains(label) {
-            self.idle_labels.push_back(label.clone());
+        let Some(Cursors { by_label, idle_labels, .. }) = self.cursors.as_deref_mut() else {
+            return;
+        };
+        if by_label.contains_key(label) && !idle_labels.contains(label) {
+            idle_labels.push_back(label.clone());
         }
-        if self.idle_labels.len() > IDLE_SEARCHES
-            && let Some(stalest) = self.idle_labels.pop_front()
+        if idle_labels.len() > IDLE_SEARCHES
+            && let Some(stalest) = idle_labels.pop_front()
         {
-            self.by_label.remove(&stalest);
+            by_label.remove(&stalest);
         }
     }
 
@@ -115,17 +125,19 @@ impl DeliveryOrder {
 
     /// Forgets all cursors, once the backlog is empty. Fences may still hold groups.
     pub(super) fn reset_cursors(&mut self) {
-        *self = Self { held: std::mem::take(&mut self.held), ..Self::default() };
+        self.cursors = None;
     }
 
     /// How many messages plain takes have skipped in groups that are still busy.
     pub(super) fn skipped_messages(&self, retry: Option<&Backlog>) -> u64 {
-        let busy = self.plain.parked.iter().filter(|(group, _)| self.held.is_busy(**group, retry));
+        let parked = self.cursors.iter().flat_map(|cursors| &cursors.plain.parked);
+        let busy = parked.filter(|(group, _)| self.held.is_busy(**group, retry));
         busy.flat_map(|(_, pages)| pages.values()).map(|count| u64::from(*count)).sum()
     }
 
     fn cursors(&mut self) -> impl Iterator<Item = &mut PageCursor> {
-        std::iter::once(&mut self.plain).chain(self.by_label.values_mut())
+        let cursors = self.cursors.as_deref_mut().into_iter();
+        cursors.flat_map(|all| std::iter::once(&mut all.plain).chain(all.by_label.values_mut()))
     }
 }
 
@@ -165,7 +177,7 @@ impl PageCursor {
     /// The first page that may have a free message. It may no longer be among `pages`.
     pub(super) fn next_page<Page>(
         &mut self,
-        pages: &BTreeMap<Position, Page>,
+        pages: &SmallMap<Position, Page>,
         is_busy: impl Fn(Group) -> bool,
     ) -> Option<Position> {
         // A group that is busy again is unparked again when it is next free.
@@ -246,7 +258,7 @@ mod tests {
     const GROUP: Group = 7;
 
     fn next_page(order: &mut DeliveryOrder, label: Option<&String>) -> Option<Position> {
-        let pages = BTreeMap::from(PAGES.map(|key| (key, ())));
+        let pages = SmallMap::from_iter(PAGES.map(|key| (key, ())));
         let (cursor, held) = order.cursor(label);
         cursor.next_page(&pages, |group| held.is_busy(group, None))
     }

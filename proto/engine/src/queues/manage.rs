@@ -32,7 +32,7 @@ pub(crate) enum Deletion {
 /// Gives the queues in the node's settings file their declared settings.
 pub(super) fn declare_queues(waiters: &mut WaitList, cx: &mut Cx) {
     for (name, settings) in cx.env.config.queues.clone() {
-        if cx.state().queues.get(&name).is_some_and(|queue| queue.settings != settings) {
+        if cx.state().queues.get(&name).is_some_and(|queue| *queue.settings != settings) {
             tracing::warn!("queue {name} had other settings, and now gets those of waypost.toml");
         }
         if let Err(error) = store_settings(&name, &settings, waiters, cx) {
@@ -89,7 +89,7 @@ pub(super) fn change_queue(
     waiters: &mut WaitList,
     cx: &mut Cx,
 ) -> Result<Reply, Error> {
-    let present = &directory::queue(name, cx)?.settings;
+    let present = &*directory::queue(name, cx)?.settings;
     let wanted = present.clone().with(changes);
     let differs = wanted != *present;
     store_settings(name, &wanted, waiters, cx)?;
@@ -111,7 +111,7 @@ fn store_settings(
             "dead letters must always find room, so the system queues take no quota",
         ));
     }
-    if cx.state().queues.get(name).is_none_or(|queue| queue.settings != *settings) {
+    if cx.state().queues.get(name).is_none_or(|queue| *queue.settings != *settings) {
         cx.storage.record(Change::QueueSet { name: name.clone(), settings: settings.clone() });
         wake_waiters_and_journal(name, waiters, cx);
         cx.env.emit(Event::QueueChanged(name.clone()));

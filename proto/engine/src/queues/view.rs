@@ -142,7 +142,7 @@ impl<'a> Viewer<'a> {
         });
         QueueView {
             name: name.clone(),
-            settings: queue.settings.clone(),
+            settings: (*queue.settings).clone(),
             messages,
             ready: unleased - held,
             leased: consumption.leased,

@@ -17,6 +17,7 @@ use waypost_api::{Priority, QueuePath, Subqueue, Timestamp};
 
 use crate::audit::Audit;
 pub use crate::ids::{BacklogId, PageId};
+use crate::small_map::SmallMap;
 use crate::units::Position;
 
 /// The index of one queue, subqueue or lane.
@@ -29,7 +30,7 @@ pub struct Backlog {
     /// Which queue or lane this is.
     pub place: Place,
     /// The pages, by their keys.
-    pub pages: BTreeMap<Position, Page>,
+    pub pages: SmallMap<Position, Page>,
     /// For each rank, the position of the next new message.
     pub next: [Position; Position::RANKS],
     /// The number of entries.
@@ -50,7 +51,7 @@ impl Backlog {
         let next = std::array::from_fn(|rank| Position::start_of_rank(rank) + 1);
         Self {
             place,
-            pages: BTreeMap::new(),
+            pages: SmallMap::default(),
             next,
             count: 0,
             bytes: 0,
@@ -164,7 +165,10 @@ impl Backlog {
         };
         let before = self.pages.range(..=position).next_back();
         let key = before.filter(fits).map_or(position, |(key, _)| *key);
-        (key, self.pages.entry(key).or_insert_with(Page::empty))
+        if before.is_none_or(|(existing, _)| *existing != key) {
+            self.pages.insert(key, Page::empty());
+        }
+        (key, self.pages.get_mut(&key).expect("the page was found or made"))
     }
 
     /// Puts `entry` into the loaded page `key`, and returns the entry that it replaces.
@@ -248,8 +252,7 @@ impl Backlog {
 
     /// Panics unless the entry is loaded.
     pub(crate) fn set_leased(&mut self, position: Position, is_leased: bool) -> &Entry {
-        let holding = self.pages.range_mut(..=position).next_back();
-        let (_, page) = holding.expect("only an entry that exists is leased");
+        let page = self.pages.floor_mut(&position).expect("only an entry that exists is leased");
         page.set_leased(position, is_leased)
     }
 
@@ -259,7 +262,7 @@ impl Backlog {
         assert!(self.count > 0 || self.bytes == 0, "the bytes of {:?}", self.place);
         assert!(self.visible.iter().zip(&self.next).all(|(visible, next)| visible <= next));
         assert!(self.pages.iter().is_sorted_by(|(_, page), (next_key, _)| page.last < **next_key));
-        for (key, page) in &self.pages {
+        for (key, page) in self.pages.iter() {
             page.check_invariants(*key);
         }
     }

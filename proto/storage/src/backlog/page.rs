@@ -60,7 +60,8 @@ const NOT_LOADED: &str = "a page is loaded before its entries are used";
 
 impl Page {
     pub(super) fn empty() -> Self {
-        let cache = Cached { entries: Some(VecDeque::new()), ..Cached::default() };
+        // Most pages of a node with very many queues never get a second entry.
+        let cache = Cached { entries: Some(VecDeque::with_capacity(1)), ..Cached::default() };
         Self { cache, ..Self::default() }
     }
 

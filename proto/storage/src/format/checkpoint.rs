@@ -1,6 +1,7 @@
 //! A checkpoint: the whole state as a series of sections, each about one thing.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use waypost_api::{Address, Host, MachineName, Period, QueueName, SessionId, Subqueue, Timestamp};
@@ -11,6 +12,7 @@ use super::{
 };
 use crate::body::BodyId;
 use crate::ids::{BacklogId, Epoch, InflowId, Sender};
+use crate::small_map::SmallMap;
 use crate::units::{LogOffset, Position, TimerTime};
 use crate::{Few, io, values};
 
@@ -57,8 +59,8 @@ frozen! {
 
 frozen! {
     struct Queue for values::Queue {
-        settings: QueueSettings,
-        backlogs: BTreeMap<Option<Subqueue>, BacklogId>,
+        settings: Arc<QueueSettings>,
+        backlogs: SmallMap<Option<Subqueue>, BacklogId>,
         contract: Option<String>,
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -14,6 +15,7 @@ use waypost_api::{
 use crate::Few;
 use crate::body::{BodyId, Content};
 use crate::ids::{BacklogId, Epoch, LookupKey, Sender};
+use crate::small_map::SmallMap;
 use crate::units::{ClockShift, LogOffset, Position, TimerTime};
 
 /// A type whose bytes never change, and which stands for the live type `Live` on a disk or a link.
@@ -232,6 +234,30 @@ impl<K: Clone + Ord, F: Frozen> Frozen for BTreeMap<K, F> {
 
     fn thaw(self) -> Self::Live {
         self.into_iter().map(|(key, value)| (key, value.thaw())).collect()
+    }
+}
+
+impl<K: Clone + Ord, F: Frozen> Frozen for SmallMap<K, F> {
+    type Live = SmallMap<K, F::Live>;
+
+    fn freeze(live: &Self::Live) -> Self {
+        live.iter().map(|(key, value)| (key.clone(), F::freeze(value))).collect()
+    }
+
+    fn thaw(self) -> Self::Live {
+        self.into_entries().map(|(key, value)| (key, value.thaw())).collect()
+    }
+}
+
+impl<F: Frozen + Clone> Frozen for Arc<F> {
+    type Live = Arc<F::Live>;
+
+    fn freeze(live: &Self::Live) -> Self {
+        Self::new(F::freeze(live))
+    }
+
+    fn thaw(self) -> Self::Live {
+        Arc::new(Self::unwrap_or_clone(self).thaw())
     }
 }
 

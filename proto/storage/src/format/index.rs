@@ -6,6 +6,7 @@ use super::convert::Frozen;
 use crate::backlog::{self, Extra};
 use crate::body::{BodyId, BodyRef, Content};
 use crate::ids::{BacklogId, Epoch, Sender};
+use crate::small_map::SmallMap;
 use crate::units::{LogOffset, Position, TimerTime};
 use crate::{Few, frozen, io, values};
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,7 @@ frozen! {
 frozen! {
     struct Backlog for backlog::Backlog {
         place: Place,
-        pages: BTreeMap<Position, PageSummary>,
+        pages: SmallMap<Position, PageSummary>,
         next: [Position; 8],
         count: u64,
         bytes: u64,

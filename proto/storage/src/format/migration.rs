@@ -103,7 +103,7 @@ struct Queue {
 impl Queue {
     fn migrate(self) -> super::Queue {
         super::Queue {
-            settings: self.settings.migrate(),
+            settings: self.settings.migrate().into(),
             backlogs: self.backlogs.into_iter().collect(),
             contract: self.contract,
         }

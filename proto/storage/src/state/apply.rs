@@ -98,7 +98,8 @@ impl State {
                 }
             }
             Change::QueueSet { name, settings } => {
-                self.queues.entry(name).or_default().settings = settings
+                let settings = self.shared_settings(settings.into());
+                self.queues.entry(name).or_default().settings = settings;
             }
             Change::QueueDeleted(name) => self.delete_queue(&name),
             Change::Contract { queue, contract } => {
@@ -207,11 +208,10 @@ impl State {
     }
 
     fn delete_queue(&mut self, name: &QueueName) {
-        for id in
-            self.queues.swap_remove(name).into_iter().flat_map(|queue| queue.backlogs.into_values())
-        {
-            self.backlogs.swap_remove(&id);
-            self.lineage.revived.swap_remove(&id);
+        let Some(queue) = self.queues.swap_remove(name) else { return };
+        for id in queue.backlogs.values() {
+            self.backlogs.swap_remove(id);
+            self.lineage.revived.swap_remove(id);
         }
     }
 

@@ -149,9 +149,8 @@ impl State {
         let mut origins = OriginRuns::default();
         let mut next = backlog.page_from(*positions.start());
         while let Some(key) = next.filter(|key| key <= positions.end()) {
-            let mut pages = backlog.pages.range(key..);
-            let is_loaded = pages.next().is_some_and(|(_, page)| page.is_loaded());
-            next = pages.next().map(|(key, _)| *key);
+            let is_loaded = backlog.pages[&key].is_loaded();
+            next = backlog.pages.range(key..).nth(1).map(|(key, _)| *key);
             if !is_loaded {
                 audit.note(Inconsistency::PageNotLoaded((id, key)));
                 continue;

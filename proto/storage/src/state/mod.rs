@@ -16,13 +16,14 @@ mod salvage;
 mod sections;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
 pub use derived::Derived;
 pub(crate) use events::StateEvent;
 use events::StateEvents;
 use waypost_api::{
-    Address, Host, Incident, MachineName, Priority, QueueName, QueuePath, SessionId, TokenHash,
-    TokenView,
+    Address, Host, Incident, MachineName, Priority, QueueName, QueuePath, QueueSettings, SessionId,
+    TokenHash, TokenView,
 };
 
 use crate::backlog::{Backlog, Entry, LaneKey, Page, Place};
@@ -141,6 +142,13 @@ impl State {
     /// Whether the queue is being emptied in order to be deleted.
     pub fn is_being_deleted(&self, name: &QueueName) -> bool {
         self.derived.being_deleted.contains(name)
+    }
+
+    /// The newest queue's settings if they equal `settings`. Where there are very many queues, a
+    /// program has made them all alike.
+    fn shared_settings(&self, settings: Arc<QueueSettings>) -> Arc<QueueSettings> {
+        let newest = self.queues.last().map(|(_, queue)| &queue.settings);
+        newest.filter(|newest| **newest == settings).cloned().unwrap_or(settings)
     }
 
     /// The number of the backlog at `path`, if a message has opened it.

@@ -140,7 +140,11 @@ impl State {
             Section::Usage(usage) => self.usage = usage.thaw(),
             Section::Stamps(stamps) => self.stamps = stamps.thaw(),
             Section::Backlog(id, backlog) => _ = self.backlogs.insert(id, backlog.thaw()),
-            Section::Queue(name, queue) => _ = self.queues.insert(name, queue.thaw()),
+            Section::Queue(name, queue) => {
+                let mut queue = queue.thaw();
+                queue.settings = self.shared_settings(queue.settings);
+                self.queues.insert(name, queue);
+            }
             Section::Progress(lane, progress) => _ = self.progress.insert(lane, progress.thaw()),
             Section::Keeping(lane, keeping) => _ = self.keeping.insert(lane, keeping.thaw()),
             Section::Inflow(id, inflow) => self.inflows.insert(id, inflow.thaw()),

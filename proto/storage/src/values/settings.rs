@@ -1,19 +1,21 @@
 //! What the state keeps about each queue, commit session and peer.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
+use std::sync::Arc;
 
 use waypost_api::{Committed, Error, Host, QueueSettings, Subqueue, Terms};
 
 use crate::ids::{BacklogId, Epoch};
+use crate::small_map::SmallMap;
 use crate::units::TimerTime;
 
 /// A queue on this machine.
 #[derive(Clone, Debug, Default)]
 pub struct Queue {
-    /// What its operator has set.
-    pub settings: QueueSettings,
+    /// What its operator has set. Queues that were made one after another share equal settings.
+    pub settings: Arc<QueueSettings>,
     /// The queue itself under `None`, and its subqueues. Each is opened by its first message.
-    pub backlogs: BTreeMap<Option<Subqueue>, BacklogId>,
+    pub backlogs: SmallMap<Option<Subqueue>, BacklogId>,
     /// The description of its messages, if a service has published one.
     pub contract: Option<String>,
 }

@@ -82,7 +82,7 @@ fn describe_source(source: &Source) -> String {
 
 /// The checks that only the machine which carries out the order can make.
 pub(super) fn check_here(command: &Command, cx: &Cx) -> Result<(), Error> {
-    let settings = |name: &QueueName| directory::queue(name, cx).map(|queue| &queue.settings);
+    let settings = |name: &QueueName| directory::queue(name, cx).map(|queue| &*queue.settings);
     match command {
         Command::CreateQueue { settings, .. } => check_readers(&QueueSettings::default(), settings),
         Command::ChangeQueue { name, changes } => {
