@@ -130,8 +130,12 @@ impl Dialer {
         let silent = |error| explain("no answer from", error);
         let greeted = match (transport, &self.quic) {
             (Transport::Quic, Ok(endpoint)) => {
-                let answer = within(ANSWER_TIME, endpoint.call(client, peer, to)).await;
+                let slot = within(ANSWER_TIME, async { Ok(endpoint.call_slots.admit(to).await) });
+                let slot = slot.await.map_err(silent)?;
+                // Boxed, so that a call takes little memory while it waits for a slot.
+                let answer = Box::pin(within(ANSWER_TIME, endpoint.call(client, peer, to))).await;
                 let answer = answer.map_err(silent)?;
+                drop(slot);
                 if let Race::Leads(lead) = race {
                     lead.on_answered();
                 }
@@ -155,7 +159,7 @@ impl Dialer {
         };
         let greeted = greeted.map_err(|error| explain("no full handshake with", error))?;
         let mut link = validate_greeting(peer, greeted)?;
-        let probed = within(PROBE_TIME, link.probe()).await;
+        let probed = Box::pin(within(PROBE_TIME, link.probe())).await;
         probed.map_err(|error| explain("nothing but the handshake reaches", error))?;
         Ok(link)
     }
@@ -197,10 +201,11 @@ fn validate_greeting(
     Ok(link)
 }
 
-async fn read_greeting(
+/// Boxed, so that the dials to dead peers, which never get this far, hold no room for a handshake.
+fn read_greeting(
     handshake: impl Future<Output = io::Result<Link>>,
-) -> io::Result<(Link, String)> {
-    within(HANDSHAKE_TIME, async {
+) -> impl Future<Output = io::Result<(Link, String)>> {
+    Box::pin(within(HANDSHAKE_TIME, async {
         let mut link = handshake.await?;
         let mut line = Vec::new();
         // Byte by byte, since the frames that follow are the pump's.
@@ -211,8 +216,7 @@ async fn read_greeting(
             }
         }
         Err(io::Error::other("its greeting has no end"))
-    })
-    .await
+    }))
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {

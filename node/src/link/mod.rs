@@ -6,6 +6,7 @@
 //! only that line tells it that it was accepted.
 
 mod acceptor;
+mod call_slots;
 mod codec;
 mod congestion;
 mod dial;
@@ -19,6 +20,7 @@ mod round_trip;
 mod stream;
 mod tcp;
 pub(crate) mod tunnel;
+mod version_probe;
 
 use std::sync::Arc;
 

@@ -20,8 +20,10 @@ use waypost_api::{MachineName, Transport};
 use waypost_engine::wire::LINK_ALPN;
 
 use super::acceptor::Acceptor;
+use super::call_slots::CallSlots;
 use super::meter::Meter;
 use super::stream::{Link, canonical, member_of};
+use super::version_probe::ProbingSocket;
 use crate::trust::Tls;
 
 const PENDING_HANDSHAKES: usize = 512;
@@ -39,6 +41,7 @@ const MTU_SEARCH_INTERVAL: Duration = Duration::from_secs(12 * 3600);
 pub(super) struct Endpoint {
     endpoint: quinn::Endpoint,
     segmentation_offload: bool,
+    pub(super) call_slots: Arc<CallSlots>,
 }
 
 impl Endpoint {
@@ -58,9 +61,11 @@ impl Endpoint {
         let mut server = server_config(&acceptor.standing.tls())?;
         server.max_incoming(PENDING_HANDSHAKES).incoming_buffer_size_total(4 << 20);
         let tasks = Arc::new(acceptor.tasks.clone());
+        let socket = Arc::new(ProbingSocket::new(socket)?);
+        let call_slots = Arc::new(CallSlots::new(socket.clone()));
         let endpoint =
             quinn::Endpoint::new_with_abstract_socket(config, Some(server), socket, tasks)?;
-        Ok(Self { endpoint, segmentation_offload })
+        Ok(Self { endpoint, segmentation_offload, call_slots })
     }
 
     fn transport(&self) -> Arc<TransportConfig> {

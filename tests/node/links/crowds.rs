@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use waypost_client::api::{LaneState, Transport};
 use waypost_client::{ErrorCode, Message};
 use waypost_testkit::{Cluster, Result};
@@ -38,6 +39,27 @@ async fn fifty_dead_peers_and_one_that_never_reads_hold_up_no_other() -> Result 
         .await?;
     assert_eq!(shop.status().await?.outgoing, 51 * 200);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_crowd_of_unanswered_calls_holds_up_no_peer_that_only_udp_reaches() -> Result {
+    let mut cluster = pair().await?;
+    // Only a QUIC call from `shop` can make the next link.
+    cluster.shape("shop", "hq", |link| link.tcp_blocked = true)?;
+    set_peer(&cluster, "hq", "shop", NOWHERE).await?;
+    let shop = cluster.client("shop").await?;
+    shop.block_peer("hq".parse()?, true).await?;
+    wait_for_link(&cluster, "shop", "hq", None).await?;
+    let add_dead_peer = async |number: usize| -> Result {
+        Ok(shop.set_peer(format!("dead{number}").parse()?, Some(NOWHERE.parse()?)).await?)
+    };
+    try_join_all((0..600).map(add_dead_peer)).await?;
+    shop.block_peer("hq".parse()?, false).await?;
+
+    // Less than any dial takes to fail, so this did not wait for one.
+    cluster.set_patience(Duration::from_secs(6));
+    send_from(&shop, "hq", 0..1, SMALL).await?;
+    expect(&cluster, "hq", 0..1).await
 }
 
 async fn stampede(senders: usize) -> Result {
