@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{Api, text};
-use crate::node::{Node, ORDERS_AT_HQ};
+use crate::node::{Node, ORDERS_AT_HQ, wait_until};
 
 #[test]
 fn a_change_of_settings_keeps_the_others() {
@@ -75,6 +75,23 @@ fn metrics_show_what_waits_and_why() {
     ] {
         assert!(metrics.lines().any(|found| found == line), "{line} in {metrics}");
     }
+}
+
+#[test]
+fn metrics_beyond_the_limit_keep_what_needs_a_person_and_count_the_rest() {
+    let (shop, _hq) = Node::pair();
+    shop.ok("outgoing pause away");
+    for queue in ["a", "a", "b"] {
+        shop.send(&format!("net.msmq://away/private/{queue} older"));
+    }
+    shop.send("net.msmq://hq/private/typo newer");
+    let api = Api::limited(&shop, "prometheus --rights monitor");
+    let scrape = || api.call("GET /metrics?limit=1").text();
+    wait_until("the missing queue has series", || scrape().contains(r#"state="queue_missing""#));
+    let metrics = scrape();
+    assert!(!metrics.contains(r#"host="away""#), "{metrics}");
+    assert!(metrics.contains(r#"waypost_left_out_messages{of="outgoing"} 3.0"#), "{metrics}");
+    assert!(api.call("GET /metrics").text().contains(r#"host="away",queue="b""#));
 }
 
 #[test]

@@ -12,6 +12,8 @@ use waypost_api::{
     SubqueueView, Timestamp,
 };
 
+use super::series_limit::LeftOut;
+
 #[derive(Debug)]
 pub(super) struct Snapshot {
     pub(super) status: StatusView,
@@ -21,6 +23,8 @@ pub(super) struct Snapshot {
     pub(super) lanes: Vec<LaneView>,
     pub(super) peers: Vec<(PeerView, LinkView)>,
     pub(super) fleet: Vec<MachineView>,
+    /// By the prefix of the metrics that they are left out of.
+    pub(super) left_out: [(&'static str, LeftOut); 3],
 }
 
 /// Name, help, type, and how to read it off a thing at a moment.
@@ -67,6 +71,12 @@ const QUEUE: &[Metric<QueueView>] = &[
 
 const PROBLEM_KIND: &[Metric<u64>] =
     &[("problems_of_kind", "For each kind that there is now", Gauge, |count, _| *count)];
+
+#[rustfmt::skip]
+const LEFT_OUT: &[Metric<LeftOut>] = &[
+    ("left_out_queues", "Beyond the scrape's limit, and so without series", Gauge, |it, _| it.count),
+    ("left_out_messages", "In those queues", Gauge, |it, _| it.messages),
+];
 
 const SUBQUEUE: &[Metric<SubqueueView>] =
     &[("subqueue_messages", "In a subqueue that is not empty", Gauge, |it, _| it.messages)];
@@ -197,6 +207,8 @@ impl Collector for Snapshot {
         let kinds =
             problem_counts.iter().map(|(kind, count)| (count, vec![("kind", kind.clone())]));
         self.write(encoder, PROBLEM_KIND, kinds)?;
+        let left_out = self.left_out.iter().map(|(of, it)| (it, vec![("of", (*of).to_owned())]));
+        self.write(encoder, LEFT_OUT, left_out)?;
         let private = queues.iter().filter(|queue| !queue.name.is_system());
         self.write(encoder, QUEUE, private.map(|queue| (queue, vec![named(queue)])))?;
         let subqueues = queues.iter().flat_map(|queue| {

@@ -27,6 +27,7 @@ mod queues;
 mod receiving;
 mod routes;
 mod sending;
+mod series_limit;
 mod server;
 mod tokens;
 mod trace;

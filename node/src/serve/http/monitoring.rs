@@ -13,6 +13,7 @@ use super::asker::{Asker, ask};
 use super::extract::Query;
 use super::metrics::Snapshot;
 use super::problem::{Answer, Count, Problem, json};
+use super::series_limit::{DEFAULT_LIMIT, keep_most_pressing};
 use super::server::Server;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -39,18 +40,38 @@ pub(super) async fn dismiss_incidents(asker: Asker, Query(seen): Query<Seen>) ->
     asker.count(Command::DismissIncidents(seen.through.unwrap_or(Timestamp(u64::MAX)))).await
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Scrape {
+    /// How many queues get series of their own, and how many outgoing queues; by default 5,000
+    limit: Option<u32>,
+}
+
 /// Give the metrics to Prometheus
-#[utoipa::path(get, path = "/metrics", tag = "monitoring",
+#[utoipa::path(get, path = "/metrics", tag = "monitoring", params(Scrape),
     responses((status = OK, description = "In the OpenMetrics text format", body = String,
         content_type = "application/openmetrics-text")))]
-pub(super) async fn metrics(asker: Asker) -> Answer {
+pub(super) async fn metrics(asker: Asker, Query(scrape): Query<Scrape>) -> Answer {
     let (status, kinds) = *ask!(asker, Command::StatusReport, StatusReport);
+    let limit = scrape.limit.map_or(DEFAULT_LIMIT, |limit| limit as usize);
+    let mut kept = ask!(asker, Command::ListKept, Kept);
+    let kept_left_out = keep_most_pressing(&mut kept, limit);
+    let mut queues = ask!(asker, Command::ListQueues, Queues);
+    let queues_left_out = keep_most_pressing(&mut queues, limit);
+    let mut lanes = ask!(asker, Command::ListOutgoing, Outgoing);
+    let lanes_left_out = keep_most_pressing(&mut lanes, limit);
     let snapshot = Snapshot {
         status,
         problem_counts: kinds.problem_counts,
-        kept: ask!(asker, Command::ListKept, Kept),
-        queues: ask!(asker, Command::ListQueues, Queues),
-        lanes: ask!(asker, Command::ListOutgoing, Outgoing),
+        kept,
+        queues,
+        lanes,
+        left_out: [
+            ("queue", queues_left_out),
+            ("outgoing", lanes_left_out),
+            ("kept", kept_left_out),
+        ],
         peers: ask!(asker, Command::PeerReport, PeerReport),
         fleet: super::fleet::machines(&asker).await?,
     };
