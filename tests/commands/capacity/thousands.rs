@@ -27,7 +27,7 @@ const BODY_BYTES: usize = 256;
 const AT_ONCE: usize = 16;
 
 /// `VmRSS` is now, and `VmHWM` the peak.
-fn mebibytes(node: &Node, field: &str) -> f64 {
+pub(super) fn mebibytes(node: &Node, field: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{}/status", node.pid())).unwrap();
     let line = status.lines().find(|line| line.starts_with(field)).unwrap();
     line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
@@ -46,7 +46,7 @@ async fn percent_of_a_core(node: &Node, seconds: u64) -> f64 {
     100.0 * (cpu_seconds(node) - before) / seconds as f64
 }
 
-async fn wait_for(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+pub(super) async fn wait_for(what: &str, mut condition: impl AsyncFnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(120);
     while !condition().await {
         assert!(Instant::now() < deadline, "waited in vain until {what}");
