@@ -1,10 +1,11 @@
 //! Torn tails, damage, and what a repair makes of it.
 
-use waypost_api::{ErrorCode, IncidentKind, LaneState, Take};
+use waypost_api::{ErrorCode, IncidentKind, LaneState, Message, Take};
 use waypost_node::store::StoreError;
 use waypost_sim::{Node, Operation, SimDisk, World, address, bodies, seconds};
 use waypost_storage::io::FRAME_HEADER_BYTES;
 
+use crate::formats::keyed;
 use crate::{assert_mentions, orders, ship_and_shore};
 
 const HEADER: usize = FRAME_HEADER_BYTES as usize;
@@ -269,6 +270,35 @@ fn lost_index_pages_are_built_again_from_the_records() {
     assert_mentions(&findings.damage, "are found again");
     world.start(hq);
     assert_eq!(world.drain(hq, "orders"), orders(3..100));
+}
+
+#[test]
+fn a_damaged_block_of_keys_refuses_a_repeat_until_a_repair_reports_the_loss() {
+    let (mut world, hq, disk) = hq_with(0);
+    let send = |world: &mut World, number: u32| {
+        let message = Message::new("order").with_properties(keyed(&number.to_string()));
+        world.try_send(hq, "orders", message)
+    };
+    let ids: Vec<_> = (0..60).map(|number| send(&mut world, number).unwrap().id).collect();
+    world.drain(hq, "orders");
+    world.restart(hq);
+    world.kill(hq);
+    // The message is gone, so the only copy of its id that still counts is in its key's record.
+    while let Some(place) = disk.find(&ids[0].0) {
+        flip(&disk, place);
+    }
+    world.start(hq);
+    let refusal = send(&mut world, 0).unwrap_err();
+    assert_eq!(refusal.code, ErrorCode::StoreFailed);
+    assert!(refusal.to_string().contains("waypost check --repair"), "{refusal}");
+    world.send(hq, "orders", "without a key");
+
+    world.kill(hq);
+    world.repair(hq);
+    world.start(hq);
+    assert_mentions(&world.incidents(hq, IncidentKind::Damage), "may be stored twice");
+    assert_eq!(send(&mut world, 59).unwrap().id, ids[59], "the other blocks still count");
+    assert_eq!(world.drain(hq, "orders"), ["without a key"]);
 }
 
 #[test]

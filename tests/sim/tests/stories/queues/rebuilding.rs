@@ -75,3 +75,23 @@ fn keys_and_ids_work_for_as_long_as_the_tables_have_no_room() {
         assert_eq!(send_keyed(&mut world, shore, number), *id);
     }
 }
+
+#[test]
+fn no_key_is_forgotten_whichever_write_or_read_of_the_sorted_files_fails() {
+    // The keys fill enough checkpoints for a merge, and these calls span it.
+    for calls in 0..48 {
+        let (mut world, _, shore) = with_queue(QueueSettings::default());
+        let send_all = |world: &mut World| -> Vec<MessageId> {
+            (0..100).map(|number| send_keyed(world, shore, number)).collect()
+        };
+        let ids = send_all(&mut world);
+        world.kill(shore);
+        world.tables(shore).delete();
+        world.tables(shore).fail_after(calls);
+        world.start(shore);
+        assert_eq!(send_all(&mut world), ids, "with a failure after {calls} calls");
+        world.power_cycle(shore);
+        assert_eq!(send_all(&mut world), ids, "after a power cut");
+        assert_eq!(world.queue(shore, "orders").messages, 100);
+    }
+}
