@@ -1,6 +1,6 @@
 //! The operator's commands on the peer table and on aliases, and the problems of membership.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use waypost_api::{
     Error, ErrorCode, Host, LaneState, LinkView, MachineName, NodeCommand, PeerView, Period,
@@ -212,7 +212,12 @@ pub(crate) fn list(links: &Links, cx: &Cx) -> Vec<PeerView> {
         .filter(|(name, record)| !is_removed(record) || state.terms.contains_key(*name));
     let awaited = links.known_peers().filter(|name| messages_waiting_for(name, state) > 0);
     let names: BTreeSet<&MachineName> = recorded.map(|(name, _)| name).chain(awaited).collect();
-    names.into_iter().map(|name| view(name, links, cx)).collect()
+    let mut aliases: BTreeMap<&MachineName, Vec<Host>> = BTreeMap::new();
+    for (alias, name) in &state.aliases {
+        aliases.entry(name).or_default().push(alias.clone());
+    }
+    let view = |name| view(name, aliases.remove(name).unwrap_or_default(), links, cx);
+    names.into_iter().map(view).collect()
 }
 
 /// Like [`list`], with the terms and the traffic of each link.
@@ -238,7 +243,7 @@ fn is_removed(record: &PeerRecord) -> bool {
     record.generation > 0 && *record == only_generation
 }
 
-fn view(name: &MachineName, links: &Links, cx: &Cx) -> PeerView {
+fn view(name: &MachineName, aliases: Vec<Host>, links: &Links, cx: &Cx) -> PeerView {
     let state = cx.state();
     let record = state.peers.get(name).cloned().unwrap_or_default();
     let link = links.link_to(name);
@@ -247,7 +252,7 @@ fn view(name: &MachineName, links: &Links, cx: &Cx) -> PeerView {
     PeerView {
         name: name.clone(),
         address: record.address.or(record.seen_at).or_else(|| links.address_hint(name).cloned()),
-        aliases: directory::aliases_of(name, state),
+        aliases,
         blocked: record.blocked,
         transport: opened.map(|opened| opened.transport),
         remote: opened.map(|opened| opened.remote.to_string()),
