@@ -69,6 +69,8 @@ impl Postgres {
         let [port] = free_ports()?;
         let mut postgres = command("postgres");
         postgres.args(["-h", "127.0.0.1", "-k", "", "-p", &port.to_string()]);
+        // The server ends by a kill, which would leave its files in /dev/shm behind.
+        postgres.arg("--dynamic_shared_memory_type=mmap");
         let log = folder.join("postgres.log");
         let server = Server::start(postgres, &log, "ready to accept connections").await?;
         let url = format!("postgresql://bench@127.0.0.1:{port}/postgres");
