@@ -200,8 +200,8 @@ async fn a_thousand_backlogs_reach_one_restarted_hub() {
     restart_and_idle(&mut hub, MACHINES).await;
 }
 
-/// The variable `FLEET_SIZE` makes the fleet smaller. If `WAYPOST_RELEASED` names the program of the
-/// last release, an idle hub of that release is measured too.
+/// The variable `FLEET_SIZE` makes the fleet smaller, down to 100. If `WAYPOST_RELEASED` names the
+/// program of the last release, an idle hub of that release is measured too.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "takes five minutes, 8 GiB of memory and 4 GiB in /dev/shm"]
 async fn a_fleet_of_a_thousand_is_seen_and_managed_from_its_hub() {
