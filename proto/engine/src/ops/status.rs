@@ -25,6 +25,8 @@ use crate::senders::Senders;
 const SHOWN_PROBLEMS: usize = 50;
 /// How often the node looks at its own health.
 const HEALTH_INTERVAL: Period = Period::seconds(5);
+/// Less free disk space than this is a problem, even while the log has room in its segments.
+const LOW_DISK_MEBIBYTES: u64 = 32;
 
 /// Puts the node's status together from all parts.
 #[derive(Default)]
@@ -138,6 +140,9 @@ impl Status {
         cx: &Cx,
     ) -> Vec<Problem> {
         let mut problems = cx.storage.problems();
+        if !problems.iter().any(|problem| matches!(problem, Problem::DiskFull(_))) {
+            problems.extend(self.low_disk());
+        }
         let reported = self.reported.iter();
         problems.extend(reported.map(|(topic, text)| Problem::Node { topic, text: text.clone() }));
         problems.extend(peers::problems(links, cx));
@@ -148,6 +153,16 @@ impl Status {
         problems.extend(outgoing::unprotected(cx));
         problems.extend(self.stalls.problems(cx));
         problems
+    }
+
+    /// The store learns of a full disk only by refusing a message, which a quiet node may never do.
+    fn low_disk(&self) -> Option<Problem> {
+        self.free_disk_bytes.filter(|free| *free < LOW_DISK_MEBIBYTES << 20)?;
+        let text = format!(
+            "the disk has less than {LOW_DISK_MEBIBYTES} MiB left, so the node may soon refuse \
+             messages; free some space"
+        );
+        Some(Problem::Node { topic: "disk_low", text })
     }
 }
 

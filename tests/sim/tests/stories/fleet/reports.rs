@@ -36,6 +36,19 @@ fn the_hub_shows_a_problem_soon_and_the_worst_machine_first() {
 }
 
 #[test]
+fn a_disk_that_another_program_has_filled_shows_before_any_message_is_refused() {
+    let mut world = World::seeded();
+    let hq = hub(&mut world);
+    let shop = member(&mut world, "shop");
+    world.input(shop, Input::FreeDisk(0));
+    let view = await_view(&mut world, hq, "shop", |it| it.free_disk_bytes == Some(0));
+    assert_eq!((view.state, view.problems), (MachineState::Faulty, vec!["disk_low".into()]));
+
+    world.input(shop, Input::FreeDisk(32 << 20));
+    await_view(&mut world, hq, "shop", |it| it.state == MachineState::Ok);
+}
+
+#[test]
 fn reports_and_last_seen_outlast_the_hub() {
     let mut world = World::seeded();
     let hq = hub(&mut world);
