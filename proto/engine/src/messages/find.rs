@@ -1,6 +1,6 @@
 //! Looking at messages without taking them: peeks, and finding a message by its id.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use waypost_api::{Cursor, Delivery, Filter, MessageId, Peek, limits};
@@ -21,16 +21,21 @@ pub(crate) fn pages_matching(
     filter: &Filter,
     cx: &mut Cx,
 ) -> Step<Vec<Position>> {
-    let probe = match filter {
-        Filter::Id(id) => Probe::IdBlock(id.block()),
-        Filter::CorrelationId(text) => Probe::Correlation(text_hash(text)),
-        Filter::LookupId(position) => {
-            let key = cx.state().backlogs[&backlog].page_of(Position(*position));
-            return Ok(key.into_iter().collect());
-        }
-        Filter::Any | Filter::Label(_) => return Ok(Vec::new()),
-    };
+    if let Filter::LookupId(position) = filter {
+        let key = cx.state().backlogs[&backlog].page_of(Position(*position));
+        return Ok(key.into_iter().collect());
+    }
+    let Some(probe) = probe_for(filter) else { return Ok(Vec::new()) };
     Ok(cx.storage.pages_with(probe, Some(backlog))?.into_iter().map(|(_, key)| key).collect())
+}
+
+/// What to ask the look-up tables for, if they can help with `filter`.
+fn probe_for(filter: &Filter) -> Option<Probe> {
+    match filter {
+        Filter::Id(id) => Some(Probe::IdBlock(id.block())),
+        Filter::CorrelationId(text) => Some(Probe::Correlation(text_hash(text))),
+        Filter::LookupId(_) | Filter::Any | Filter::Label(_) => None,
+    }
 }
 
 /// The messages that `peek` asks for. `backlogs` must be in rising order.
@@ -44,6 +49,9 @@ pub(crate) fn peek(
     cx: &mut Cx,
 ) -> Step<Vec<Delivery>> {
     let Peek { ref filter, body_limit, skip_leased, ref mut after, max, .. } = *peek;
+    // A search starts again after each wait. So one question to the tables covers all backlogs.
+    let probe = probe_for(filter).filter(|_| backlogs.len() > 1);
+    let pages = probe.map(|probe| cx.storage.pages_with(probe, None)).transpose()?;
     let found = DeliveryBatch::new(max, cx.env.memory);
     let is_listing = !filter.is_look_up() && (max > 1 || *filter != Filter::Any);
     let mut search = Search {
@@ -57,7 +65,8 @@ pub(crate) fn peek(
         found,
         unread: Vec::new(),
     };
-    let ended = backlogs.iter().try_for_each(|backlog| search.scan_backlog(*backlog, cx));
+    let ended =
+        backlogs.iter().try_for_each(|backlog| search.scan_backlog(*backlog, pages.as_ref(), cx));
     let deliveries = search.found.finish(ended)?;
     with_file_bodies(deliveries, &search.unread, cx)
 }
@@ -159,13 +168,24 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn scan_backlog(&mut self, backlog: BacklogId, cx: &mut Cx) -> Step<()> {
+    /// `matching` has the pages of all backlogs that may match, if those have been looked up.
+    fn scan_backlog(
+        &mut self,
+        backlog: BacklogId,
+        matching: Option<&BTreeSet<PageId>>,
+        cx: &mut Cx,
+    ) -> Step<()> {
         let mut from = match *self.after {
             Some(after) if after.backlog > backlog.0 => return Ok(()),
             Some(after) if after.backlog == backlog.0 => Position(after.position.saturating_add(1)),
             _ => Position::MIN,
         };
-        let mut indexed_pages = pages_matching(backlog, self.filter, cx)?.into_iter();
+        let own = (backlog, Position::MIN)..=(backlog, Position::MAX);
+        let keys = match matching {
+            Some(pages) => pages.range(own).map(|(_, key)| *key).collect(),
+            None => pages_matching(backlog, self.filter, cx)?,
+        };
+        let mut indexed_pages = keys.into_iter();
         while !self.found.is_full() {
             let next = if self.filter.is_look_up() {
                 indexed_pages.next()
