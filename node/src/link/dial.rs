@@ -9,6 +9,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use rustls::AlertDescription;
 use tokio::io::AsyncReadExt;
+use tokio::sync::SemaphorePermit;
 use tokio::time::{sleep, timeout};
 use waypost_api::{DialFailure, Host, MachineName, PEER_PORT, Transport};
 use waypost_engine::wire::LINK_ALPN;
@@ -89,7 +90,9 @@ impl Dialer {
             .zip(addresses.into_iter().take(MOST_ADDRESSES))
             .map(|(place, to)| async move {
                 sleep(STAGGER * place).await;
-                self.call(peer, to, transport, race).await
+                let slot = self.wait_for_slot(to, transport).await?;
+                // Boxed, so that a dial takes little memory while it waits for a slot.
+                Box::pin(self.call(peer, to, transport, race, slot)).await
             })
             .collect();
         let mut failure = DialFailure::Unresolved(format!("{} has no address", host.name()));
@@ -114,12 +117,24 @@ impl Dialer {
         found.map_err(|cause| DialFailure::Unresolved(cause.to_string()))
     }
 
+    /// Only a QUIC call may need a slot.
+    async fn wait_for_slot(
+        &self,
+        to: SocketAddr,
+        transport: Transport,
+    ) -> Result<Option<SemaphorePermit<'_>>, DialFailure> {
+        let (Transport::Quic, Ok(endpoint)) = (transport, &self.quic) else { return Ok(None) };
+        let slot = within(ANSWER_TIME, async { Ok(endpoint.call_slots.admit(to).await) }).await;
+        slot.map_err(|error| explain(to, "no answer from", &error))
+    }
+
     async fn call(
         &self,
         peer: &MachineName,
         to: SocketAddr,
         transport: Transport,
         race: &Race,
+        slot: Option<SemaphorePermit<'_>>,
     ) -> Result<Link, DialFailure> {
         let tls = self.standing.tls();
         let (client, wrong_name) = tls.client();
@@ -130,10 +145,7 @@ impl Dialer {
         let silent = |error| explain("no answer from", error);
         let greeted = match (transport, &self.quic) {
             (Transport::Quic, Ok(endpoint)) => {
-                let slot = within(ANSWER_TIME, async { Ok(endpoint.call_slots.admit(to).await) });
-                let slot = slot.await.map_err(silent)?;
-                // Boxed, so that a call takes little memory while it waits for a slot.
-                let answer = Box::pin(within(ANSWER_TIME, endpoint.call(client, peer, to))).await;
+                let answer = within(ANSWER_TIME, endpoint.call(client, peer, to)).await;
                 let answer = answer.map_err(silent)?;
                 drop(slot);
                 if let Race::Leads(lead) = race {
