@@ -33,10 +33,10 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             page_entries: 1024,
-            cached_pages: 48,
+            cached_pages: 32,
             cached_bytes: 7 << 20,
             checkpoint_bytes: 32 << 20,
-            checkpoint_entries: 64_000,
+            checkpoint_entries: 48_000,
             checkpoint_keys: 16_384,
             lane_credit: 8 << 20,
             link_credit: 3 << 20,
