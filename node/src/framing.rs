@@ -7,7 +7,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 const LENGTH_BYTES: usize = 4;
 /// A quiet connection holds a buffer of this size, and a busy one up to the next.
-const SMALLEST_READ_BYTES: usize = 4 << 10;
+const SMALLEST_READ_BYTES: usize = 1 << 10;
 const LARGEST_READ_BYTES: usize = 32 << 10;
 /// Beyond this, memory follows the bytes that have come, not the length that was announced.
 const TRUSTED_BYTES: usize = 4 << 20;

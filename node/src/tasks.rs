@@ -20,6 +20,8 @@ pub(crate) struct Tasks {
 impl Tasks {
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         let ended = self.ended.clone();
+        // The block below would otherwise make room for the task twice, and a hub has one for each link.
+        let task = Box::pin(task);
         let task = async move {
             tokio::select! {
                 biased;
