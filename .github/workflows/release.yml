@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 makes a draft release with the Debian packages, the Windows program and
+# A tag such as v0.2.0 makes a draft release with the Debian packages, the Windows program and
 # the Python wheels.
 name: release
 
