@@ -72,7 +72,7 @@ class Connecting(LabTest):
         file.write_bytes(b"\xef\xbb\xbftop secret\r\n")
         from_file = self.lab.bridge(self.hq, *inbox, url, "--password-file", str(file))
         from_environment = self.lab.bridge(self.hq, *inbox[:-1])
-        from_environment.environment |= {"PGPASSWORD": "top secret", "WAYPOST_POSTGRES_URL": url}
+        from_environment.environment |= {"PGPASSWORD": "top secret\r", "WAYPOST_POSTGRES_URL": url}
         for bridge in [from_file, from_environment]:
             self.hq.run("send", "orders", "40 crates")
             bridge.start()

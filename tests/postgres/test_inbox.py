@@ -76,6 +76,31 @@ class Rows(LabTest):
         self.assertEqual(hq.bodies("orders;poison"), ["order 13", "not in Latin-1"])
         self.assertIn("no_thirteen", str(hq.peek("orders;poison")[0]))
 
+    def test_a_message_that_a_trigger_refuses_in_any_way_is_poison(self) -> None:
+        hq, database = self.lab.node("hq"), self.database()
+        self.lab.inbox(hq, database)
+        database.sql("""
+            CREATE TABLE sales (number int PRIMARY KEY, crates int NOT NULL);
+            INSERT INTO sales VALUES (1, 40);
+            CREATE FUNCTION book() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                CASE NEW.body
+                WHEN 'order 1' THEN INSERT INTO sales VALUES (1, 40);
+                WHEN 'order 2' THEN INSERT INTO sales VALUES (2, NULL);
+                WHEN 'order 3' THEN RAISE 'sold out';
+                WHEN 'order 4' THEN RAISE check_violation;
+                WHEN 'order 5' THEN RAISE 'sold out' USING ERRCODE = 'U0001';
+                WHEN 'order 6' THEN ASSERT false;
+                ELSE NULL;
+                END CASE;
+                RETURN NULL;
+            END $$;
+            CREATE TRIGGER book AFTER INSERT ON inbox FOR EACH ROW EXECUTE FUNCTION book()
+        """)
+        hq.send("orders", orders(0, 8))
+        hq.wait_for_count("orders", 0)
+        self.assertEqual(database.bodies(), ["order 0", "order 7"])
+        self.assertEqual(hq.bodies("orders;poison"), orders(1, 7))
+
 
 class Outages(LabTest):
     def test_what_is_no_fault_of_a_message_charges_none_and_shows_in_the_status(self) -> None:

@@ -25,7 +25,7 @@ class Rows(LabTest):
             INSERT INTO outbox (destination, machine_group, body) VALUES (' Orders ', 'tills', '');
             INSERT INTO outbox
               (destination, label, priority, content_type, correlation_id, reply_to, headers, body)
-            VALUES ('net.msmq://shop/private/orders', 'l', 1, 'a/b', 'c', 're', '{"n": 4}', 'x')
+            VALUES ('net.msmq://shop/private/orders', 'l', 1, 'a/b', 'c', 're', '{"n": 1.10}', 'x')
         """)
         shop.wait_for_count("orders", 2)
         self.assertEqual((hq.bodies("orders"), shop.bodies("orders")), ([""], ["", "x"]))
@@ -35,7 +35,7 @@ class Rows(LabTest):
             "content_type": "a/b",
             "correlation_id": "c",
             "reply_to": "net.msmq://hq/private/re",
-            "headers": {"n": "4"},
+            "headers": {"n": "1.10"},
         }
         self.assertEqual({name: shop.peek("orders")[1][name] for name in expected}, expected)
         database.wait_for_count("outbox", 0)
@@ -80,6 +80,35 @@ class Rows(LabTest):
         self.assertEqual(len(errors), len(causes))
         for cause in causes.values():
             self.assertIn(cause, "\n".join(errors))
+
+    def test_a_row_is_set_aside_even_if_its_text_or_its_cause_cannot_be_converted(self) -> None:
+        hq = self.lab.node("hq")
+        for encoding, destination, cause in [
+            ("SQL_ASCII", r"caf\xe9", "invalid byte sequence"),
+            ("WIN1252", r"caf\x81", "has no equivalent"),
+            ("LATIN1", "net.msmq://hq/private/%E6%B3%A8;poison", "cannot send to ?;poison"),
+        ]:
+            with self.subTest(encoding):
+                database = self.database(f"TEMPLATE template0 ENCODING '{encoding}'")
+                self.lab.outbox(hq, database)
+                rows = f"('orders', 'before'), (E'{destination}', ''), ('orders', 'after')"
+                database.sql(f"INSERT INTO outbox (destination, body) VALUES {rows}")
+                database.wait_for_count("outbox", 0)
+                self.assertIn(cause, database.value("SELECT error FROM outbox_failed"))
+        self.assertEqual(hq.bodies("orders"), ["before", "after"] * 3)
+
+    def test_a_sent_row_that_the_table_keeps_is_not_sent_again(self) -> None:
+        hq, database = self.lab.node("hq"), self.database()
+        self.lab.outbox(hq, database)
+        database.sql(f"""
+            CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+            CREATE TRIGGER keep BEFORE DELETE ON outbox FOR EACH ROW EXECUTE FUNCTION keep();
+            {insert("once")}
+        """)
+        hq.wait_for_status("keeps sent rows in outbox")
+        database.sql("DROP TRIGGER keep ON outbox")
+        database.wait_for_count("outbox", 0)
+        self.assertEqual(hq.bodies("orders"), ["once"])
 
     def test_rows_for_a_missing_queue_wait_in_their_order_and_hold_up_no_others(self) -> None:
         hq, database = self.lab.node("hq"), self.database()

@@ -3,7 +3,7 @@
 use std::error::Error as _;
 use std::{io, iter};
 
-use tokio_postgres::error::SqlState;
+use tokio_postgres::error::{DbError, SqlState};
 use waypost_client::ErrorCode;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -47,6 +47,13 @@ impl Error {
         matches!(self, Self::Node(error) if error.code() == Some(ErrorCode::LeaseLost))
     }
 
+    /// Whether a text cannot be converted between the database's encoding and UTF-8.
+    pub(crate) fn is_untranslatable(&self) -> bool {
+        let Self::Database(error) = self else { return false };
+        let states = [SqlState::CHARACTER_NOT_IN_REPERTOIRE, SqlState::UNTRANSLATABLE_CHARACTER];
+        error.code().is_some_and(|state| states.contains(state))
+    }
+
     /// Whether the content of one of the messages that were being stored is the cause.
     pub(crate) fn is_fault_of_a_message(&self) -> bool {
         let error = match self {
@@ -55,24 +62,36 @@ impl Error {
             Self::Setup(_) | Self::Unavailable(_) => return false,
         };
         error.as_db_error().is_some_and(|error| match class(error.code()) {
+            // `RAISE` can give its error any code.
+            _ if error.routine() == Some("exec_stmt_raise") => true,
+            PLPGSQL_ERROR => true,
             DATA_EXCEPTION => *error.code() != SqlState::SEQUENCE_GENERATOR_LIMIT_EXCEEDED,
+            // The trigger has put a value of the message into one of the application's tables.
+            INTEGRITY_VIOLATION if is_from_trigger(error) => {
+                error.constraint().is_some() || error.column().is_some()
+            }
             // A new column without a default, or a missing partition, names no constraint. Like a
             // key that has been set back, it would refuse every message.
             INTEGRITY_VIOLATION => error.constraint().is_some_and(|name| !name.ends_with("_pkey")),
-            _ => {
-                [SqlState::PROGRAM_LIMIT_EXCEEDED, SqlState::RAISE_EXCEPTION].contains(error.code())
-            }
+            _ => *error.code() == SqlState::PROGRAM_LIMIT_EXCEEDED,
         })
     }
 }
 
 const DATA_EXCEPTION: &str = "22";
 const INTEGRITY_VIOLATION: &str = "23";
+/// A failed `ASSERT`, or a `STRICT` query without exactly one row.
+const PLPGSQL_ERROR: &str = "P0";
 /// A refused login, an unknown database, an unknown schema, and a missing object or right.
 const SETUP_CLASSES: [&str; 4] = ["28", "3D", "3F", "42"];
 
 fn class(state: &SqlState) -> &str {
     state.code().get(..2).unwrap_or_default()
+}
+
+/// The bridges call no functions of their own, so one in an error's context belongs to the table.
+fn is_from_trigger(error: &DbError) -> bool {
+    error.where_().is_some_and(|context| context.contains("PL/pgSQL"))
 }
 
 pub(crate) fn needs_person(error: &tokio_postgres::Error) -> bool {

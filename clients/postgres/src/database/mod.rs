@@ -93,17 +93,12 @@ async fn open(
 
 impl Password {
     fn read(&self) -> Result<String> {
-        match self {
-            Self::Text(password) => Ok(password.clone()),
-            Self::File(path) => match std::fs::read_to_string(path) {
-                Ok(text) => {
-                    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
-                }
-                Err(error) => Err(Error::Setup(format!(
-                    "cannot read the password from {}: {error}",
-                    path.display()
-                ))),
-            },
-        }
+        let text = match self {
+            Self::Text(password) => password.clone(),
+            Self::File(path) => std::fs::read_to_string(path).map_err(|error| {
+                Error::Setup(format!("cannot read the password from {}: {error}", path.display()))
+            })?,
+        };
+        Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
     }
 }

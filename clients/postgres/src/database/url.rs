@@ -37,11 +37,7 @@ struct TlsChoice {
 }
 
 pub(super) fn parse(url: &str) -> Result<(Vec<Server>, TlsFiles)> {
-    let url = trimmed(url);
-    if !["postgresql://", "postgres://"].iter().any(|scheme| url.starts_with(scheme)) {
-        return Err(Error::Setup("write it as postgresql://USER@HOST/DATABASE".into()));
-    }
-    let (rest, tls) = split_off_tls(url);
+    let (rest, tls) = split_off_tls(&tidied(url)?);
     let all: Config = rest.parse().map_err(|error| Error::Setup(error::describe(&error)))?;
     let (hosts, ports, addresses) = (all.get_hosts(), all.get_ports(), all.get_hostaddrs());
     if hosts.is_empty() {
@@ -55,6 +51,23 @@ pub(super) fn parse(url: &str) -> Result<(Vec<Server>, TlsFiles)> {
         server(&all, host, port, addresses.get(index).copied(), &tls)
     });
     Ok((servers.collect(), tls.files))
+}
+
+/// The URL with the scheme that the driver knows, and without spaces around its hosts.
+fn tidied(url: &str) -> Result<String> {
+    let (scheme, rest) = trimmed(url).split_once("://").unwrap_or(("", ""));
+    if !["postgresql", "postgres"].iter().any(|known| known.eq_ignore_ascii_case(scheme)) {
+        return Err(Error::Setup("write it as postgresql://USER@HOST/DATABASE".into()));
+    }
+    let (login, place) = rest.split_at(rest.find('@').map_or(0, |at| at + 1));
+    // The driver ends the login at the first `@`. It would take the rest of a password for a host,
+    // whose name goes to the name server, the log and the status.
+    if place.contains('@') || login.contains("password=") {
+        return Err(Error::Setup("write each @ as %40, except the one before the host".into()));
+    }
+    let (hosts, path) = place.split_at(place.find(['/', '?']).unwrap_or(place.len()));
+    let hosts: Vec<&str> = hosts.split(',').map(str::trim).collect();
+    Ok(format!("postgresql://{login}{}{path}", hosts.join(",")))
 }
 
 fn split_off_tls(url: &str) -> (String, TlsChoice) {
@@ -144,6 +157,14 @@ mod tests {
     }
 
     #[test]
+    fn the_case_of_the_scheme_and_spaces_around_hosts_change_nothing() {
+        assert_eq!(
+            servers("PostgreSQL://app@db1:5433 , localhost /shop"),
+            servers("postgresql://app@db1:5433,localhost/shop")
+        );
+    }
+
+    #[test]
     fn the_other_parameters_reach_the_driver() {
         let url = " postgresql://app:a?b@db/shop?sslrootcert=my%20ca.pem&connect_timeout=3\r\n";
         let (servers, files) = parse(url).unwrap();
@@ -156,7 +177,13 @@ mod tests {
 
     #[test]
     fn an_error_does_not_repeat_the_password() {
-        for url in ["mysql://a:secret@db", "postgres://a:secret@db:x", "postgres://a:secret@/db"] {
+        for url in [
+            "mysql://a:secret@db",
+            "postgres://a:secret@db:x",
+            "postgres://a:secret@/db",
+            "postgres://a:top@secret@db/shop",
+            "postgres://db/shop?user=a&password=top@secret",
+        ] {
             let Err(error) = parse(url) else { panic!("{url} was accepted") };
             assert!(!error.to_string().contains("secret"), "{error}");
         }

@@ -185,7 +185,17 @@ impl Bridge for Outbox<'_> {
             return Ok(());
         }
         self.pause = SHORTEST_PAUSE;
-        if let Some((turn, marker, rows)) = self.begin_turn(session, false).await?
+        let begun = match self.begin_turn(session, false).await {
+            Err(error) if error.is_untranslatable() => {
+                let bad = self.queries().unreadable_rows(session, &self.holds).await?;
+                if bad.is_empty() {
+                    return Err(error);
+                }
+                return self.queries().set_aside(session, &bad).await;
+            }
+            begun => begun?,
+        };
+        if let Some((turn, marker, rows)) = begun
             && self.send(session, turn, &marker.series, rows).await?
         {
             self.holds.end_those_due(began);

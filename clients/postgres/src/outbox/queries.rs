@@ -66,19 +66,28 @@ impl Queries<'_> {
         Ok(transaction.query_typed_one(&update, &[]).await?.get(0))
     }
 
+    /// Deletes the rows that `marker` lists. Fails if one stays, since it would be sent again.
     pub(super) async fn delete_sent(
         &self,
         transaction: &Transaction<'_>,
         marker: &Marker,
     ) -> Result<()> {
-        let delete = format!(
-            "DELETE FROM {} WHERE position = ANY($1) AND inserted_at <= $2",
-            self.0.rows.sql()
-        );
+        let rows = &self.0.rows;
+        let sent = format!("FROM {} WHERE position = ANY($1) AND inserted_at <= $2", rows.sql());
         let parameters: [(&(dyn ToSql + Sync), Type); _] =
             [(&marker.sent, Type::INT8_ARRAY), (&marker.newest, Type::TIMESTAMPTZ)];
-        transaction.execute_typed(&delete, &parameters).await?;
-        Ok(())
+        let (delete, find) = (format!("DELETE {sent}"), format!("SELECT {sent} LIMIT 1"));
+        let deleted = transaction.execute_typed(&delete, &parameters).await?;
+        // The count is also short if an earlier turn, or the application, has deleted some.
+        if deleted == marker.sent.len() as u64
+            || transaction.query_typed(&find, &parameters).await?.is_empty()
+        {
+            return Ok(());
+        }
+        Err(Error::Setup(format!(
+            "a trigger, a rule or a row security policy keeps sent rows in {rows}; let the outbox \
+             delete them"
+        )))
     }
 
     /// Whether [`Self::next_rows`] would find any. Unlike a turn, this writes nothing.
@@ -117,6 +126,35 @@ impl Queries<'_> {
         Ok(transaction.query_typed(&query, &parameters).await?.iter().map(Row::read).collect())
     }
 
+    /// The rows that make [`Self::next_rows`] fail, since a text of theirs cannot be read as UTF-8.
+    /// The server's error names no row, so each is read by itself.
+    pub(super) async fn unreadable_rows(
+        &self,
+        session: &Session,
+        holds: &Holds,
+    ) -> Result<Vec<BadRow>> {
+        let (destinations, groups) = holds.resting();
+        // The failed turn was rolled back, so the batch that was sent last may still lie in front.
+        let list =
+            format!("SELECT position {} LIMIT {}", self.rows_in_order("$1, $2"), 2 * BATCH_ROWS);
+        let parameters: [(&(dyn ToSql + Sync), Type); _] =
+            [(&destinations, Type::TEXT_ARRAY), (&groups, Type::TEXT_ARRAY)];
+        let read = format!("SELECT {} FROM {} WHERE position = $1", row::TEXTS, self.0.rows.sql());
+        let mut bad = Vec::new();
+        for listed in session.query_typed(&list, &parameters).await? {
+            let position: i64 = listed.get(0);
+            let texts = session.query_typed(&read, &[(&position, Type::INT8)]).await;
+            match texts.map_err(Error::Database) {
+                Ok(_) => {}
+                Err(error) if error.is_untranslatable() => {
+                    bad.push(BadRow { position, cause: error.to_string() });
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(bad)
+    }
+
     /// The end of a query for the rows whose routes are not in the two arrays of `resting`.
     fn rows_in_order(&self, resting: &str) -> String {
         format!(
@@ -130,6 +168,34 @@ impl Queries<'_> {
     pub(super) async fn set_aside(&self, session: &Session, bad: &[BadRow]) -> Result<()> {
         let Some(first) = bad.first() else { return Ok(()) };
         let Tables { rows, failed, .. } = self.0;
+        let (positions, causes): (Vec<i64>, Vec<String>) =
+            bad.iter().map(|row| (row.position, waypost_api::text::one_line(&row.cause))).unzip();
+        let count = match self.move_to_failed(session, &positions, &causes).await {
+            // A cause can name a queue whose letters the address had percent-encoded.
+            Err(error) if error.is_untranslatable() => {
+                let in_ascii: Vec<String> = causes
+                    .iter()
+                    .map(|cause| cause.replace(|letter: char| !letter.is_ascii(), "?"))
+                    .collect();
+                self.move_to_failed(session, &positions, &in_ascii).await?
+            }
+            moved => moved?,
+        };
+        tracing::warn!(
+            "moved {count} of the rows of {rows} to {failed}, since they can never be sent: {}",
+            first.cause
+        );
+        Ok(())
+    }
+
+    /// Returns how many rows it has moved.
+    async fn move_to_failed(
+        &self,
+        session: &Session,
+        positions: &[i64],
+        causes: &[String],
+    ) -> Result<u64> {
+        let Tables { rows, failed, .. } = self.0;
         let content = schema::names(&CONTENT);
         let statement = format!(
             "WITH moved AS (
@@ -139,15 +205,8 @@ impl Queries<'_> {
             rows.sql(),
             failed.sql()
         );
-        let (positions, causes): (Vec<i64>, Vec<String>) =
-            bad.iter().map(|row| (row.position, waypost_api::text::one_line(&row.cause))).unzip();
         let parameters: [(&(dyn ToSql + Sync), Type); _] =
             [(&positions, Type::INT8_ARRAY), (&causes, Type::TEXT_ARRAY)];
-        let count = session.execute_typed(&statement, &parameters).await?;
-        tracing::warn!(
-            "moved {count} of the rows of {rows} to {failed}, since they can never be sent: {}",
-            first.cause
-        );
-        Ok(())
+        Ok(session.execute_typed(&statement, &parameters).await?)
     }
 }

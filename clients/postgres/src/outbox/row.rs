@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use serde_json::Value;
+use serde_json::value::RawValue;
 use waypost_api::text::quoted;
 use waypost_client::{Destination, Message, Priority, Properties, Refusal};
 
@@ -13,6 +13,10 @@ use waypost_client::{Destination, Message, Priority, Properties, Refusal};
 pub(super) const SELECTED: &str = "position, inserted_at, destination, coalesce(machine_group, ''), \
     label, priority, content_type, correlation_id, reply_to, headers::text, \
     CASE WHEN octet_length(body) <= $1 THEN body END, octet_length(body)";
+
+/// The columns among [`SELECTED`] that the server converts to UTF-8.
+pub(super) const TEXTS: &str =
+    "destination, machine_group, label, content_type, correlation_id, reply_to, headers::text";
 
 /// Where a row is to go, as the application has spelled it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,14 +73,14 @@ fn read_message(row: &tokio_postgres::Row) -> Result<Message, Box<dyn std::error
     Ok(Message::new(Bytes::copy_from_slice(body)).with_properties(properties))
 }
 
-/// A value that is no string becomes its JSON text.
+/// A value that is no string keeps its JSON text, since parsing a number would round it.
 fn read_headers(json: &str) -> Result<BTreeMap<String, String>, Refusal> {
-    let headers: Option<BTreeMap<String, Value>> = serde_json::from_str(json).map_err(|_| {
-        Refusal::invalid(r#"the headers are no JSON object; write them as {"name": "value"}"#)
-    })?;
-    let as_text = |value| match value {
-        Value::String(text) => text,
-        other => other.to_string(),
+    let headers: Option<BTreeMap<String, &RawValue>> =
+        serde_json::from_str(json).map_err(|_| {
+            Refusal::invalid(r#"the headers are no JSON object; write them as {"name": "value"}"#)
+        })?;
+    let as_text = |value: &RawValue| -> String {
+        serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned())
     };
     Ok(headers.into_iter().flatten().map(|(name, value)| (name, as_text(value))).collect())
 }
