@@ -29,8 +29,10 @@ impl Namespace {
             .context("cannot make a network namespace; this needs root")?;
         let device = open_tun().context("cannot make a TUN device")?;
         ip("link set lo up")?;
-        // Without an IPv6 address, the kernel sends nothing of its own.
-        ip(&format!("link set {DEVICE} addrgenmode none txqueuelen 10000 up"))?;
+        // Without an IPv6 address, the kernel sends nothing of its own. The mode needs a call of
+        // its own, because the device takes an address as it comes up.
+        ip(&format!("link set {DEVICE} addrgenmode none"))?;
+        ip(&format!("link set {DEVICE} txqueuelen 10000 up"))?;
         ip(&format!("address add {address}/24 dev {DEVICE}"))?;
         Ok((Self(File::open("/proc/thread-self/ns/net")?), device))
     }
