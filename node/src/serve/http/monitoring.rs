@@ -45,6 +45,7 @@ pub(super) async fn dismiss_incidents(asker: Asker, Query(seen): Query<Seen>) ->
 #[serde(deny_unknown_fields)]
 pub(super) struct Scrape {
     /// How many queues get series of their own, and how many outgoing queues; by default 5,000
+    #[param(format = "uint32")]
     limit: Option<u32>,
 }
 
