@@ -204,6 +204,26 @@ for folder in full empty; do
     holds orders "saved $folder local"
 done
 
+say "a trigger from the template outlasts a stop of the node, and an upgrade restarts it"
+hq queue create jobs >/dev/null
+hq queue create results >/dev/null
+mkdir -p "$root/etc/waypost/run"
+echo 'COMMAND=waypost --data /var/lib/waypost send results ran' >"$root/etc/waypost/run/jobs.env"
+inside systemctl enable --quiet --now waypost-run@jobs
+runs_a_job() { hq send jobs job >/dev/null && [[ $(hq receive results --wait 60s) == ran ]]; }
+trigger_property() { inside systemctl show waypost-run@jobs --value --property "$1"; }
+is_settled() { [[ -z $(hq peek jobs 2>/dev/null) ]]; }
+runs_a_job
+within 30 is_settled
+inside systemctl stop waypost
+inside systemctl start waypost
+runs_a_job
+within 30 is_settled
+pid=$(trigger_property MainPID)
+install_package new
+[[ $(trigger_property MainPID) != "$pid" ]]
+runs_a_job
+
 say "the node comes back after a reboot"
 hq send orders rebooted >/dev/null
 power_off
@@ -212,8 +232,11 @@ holds orders rebooted
 
 say "purging stops the node and keeps its messages"
 hq send orders purged >/dev/null
+inside systemctl disable --quiet waypost-run@jobs
+rm -r "$root/etc/waypost/run"
 inside dpkg --purge waypost >>"$work/dpkg.log"
 [[ $(property ActiveState) == inactive && ! -e $root/etc/waypost ]]
+[[ $(trigger_property ActiveState) == inactive ]]
 install_package new
 holds orders purged
 inside dpkg --purge waypost >>"$work/dpkg.log"
